@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint types
+
+demo: .venv/core
+	$(BIN)/phasegate gifts "for my sister who loves camping, under \$$80"
+
+test: .venv/dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+
+# mypy needs the package's name on disk, so it runs on a link called "phasegate".
+types: .venv/dev
+	@work=$$(mktemp -d) && ln -s "$(CURDIR)" "$$work/phasegate" && cd "$$work" && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file phasegate/pyproject.toml --explicit-package-bases \
+		--cache-dir "$(CURDIR)/.mypy_cache" \
+		$(addprefix phasegate/,app diagrams fsm gifts models phases store testing tools); \
+	status=$$?; rm -r "$$work"; exit $$status
+
+.venv/core .venv/dev:
+	touch $@

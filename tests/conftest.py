@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from redis_server import RedisServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_user(tmp_path_factory):
+    """No test sees the user's keys, runs or caches."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [n for n in os.environ if n.startswith(("PHASEGATE_", "OPENAI_", "OTEL_"))]:
+            patch.delenv(name)
+        patch.setenv("XDG_DATA_HOME", str(home / "data"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _redis(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(_redis):
+    """An empty Redis."""
+    import redis
+
+    with redis.Redis.from_url(_redis.url) as client:
+        client.flushall()
+    return _redis.url
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of others' catalogs and requests, which is not part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "catalogs").is_dir():
+        pytest.skip("../shared/catalogs is absent")
+    return folder
