@@ -2,6 +2,7 @@
 
 from .base import ContextOverflow, Model, ModelError, ModelUnavailable
 from .messages import Call, Message, Reply, Request, ToolSpec, Usage
+from .scripted import ScriptedModel
 
 __all__ = [
     "Call",
@@ -12,6 +13,7 @@ __all__ = [
     "ModelUnavailable",
     "Reply",
     "Request",
+    "ScriptedModel",
     "ToolSpec",
     "Usage",
 ]
