@@ -1,0 +1,162 @@
+"""What SQLite and Redis share: large events kept apart, waiting readers, and retention.
+
+An event over `BLOB_BYTES` leaves "@store:<sha256>" or "@bucket:<sha256>" in the journal. A blob in
+the store is written with its event. One in a bucket is written before, and removed before its run,
+so that a deletion cut short can be repeated.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+from .base import Claim, Fenced, Listing, Store, StoreError, Write
+from .bucket import Bucket
+from .watch import Watch
+
+BLOB_BYTES = 64 * 1024
+
+
+@dataclass(slots=True)
+class Packed:
+    """Events as the journal holds them."""
+
+    entries: list[str] = field(default_factory=list)
+    blobs: dict[str, str] = field(default_factory=dict)  # For the store itself, by digest.
+    in_bucket: bool = False
+
+
+class Backend(Store):
+    def __init__(self, blobs: str | None) -> None:
+        self._bucket = Bucket(blobs) if blobs else None
+        self._watch = Watch(self._lengths)
+
+    async def create(self, listing: Listing, events: Sequence[str]) -> bool:
+        created = await self._create(listing, await self._pack(listing.id, events))
+        if created:
+            self._watch.tell(listing.id, len(events))
+        return created
+
+    async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
+        position = max(position, 0)
+        entries = await self._read(run_id, position)
+        if not entries and wait > 0:
+            await self._watch.wait(run_id, position, wait)
+            entries = await self._read(run_id, position)
+        return await self._unpack(run_id, entries)
+
+    async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        claim = await self._acquire(run_id, token, position)
+        try:
+            return claim and replace(claim, events=await self._unpack(run_id, claim.events))
+        except StoreError:
+            await self.release(run_id, token)  # Another process may be able to read it.
+            raise
+
+    async def append(self, run_id: str, write: Write) -> list[str]:
+        packed = await self._pack(run_id, write.events)
+        try:
+            inbox = await self._append(run_id, write, packed)
+        except Fenced:
+            if self._bucket and packed.in_bucket and await self._in_bucket(run_id) is None:
+                await self._bucket.clear(run_id)  # Uploaded after the run was deleted.
+            raise
+        if write.then == "hold" or not inbox:
+            self._watch.tell(run_id, write.position + len(write.events))
+        return inbox
+
+    async def delete(self, run_id: str) -> bool:
+        if not self._bucket:
+            if await self._in_bucket(run_id):
+                raise _needs_bucket(run_id)
+            return await self._delete(run_id)
+        await self._bucket.clear(run_id)
+        found = await self._delete(run_id)
+        await self._bucket.clear(run_id)  # Its driver may have written meanwhile.
+        return found
+
+    async def purge(self, ended_before: float, workflow: str | None = None) -> int:
+        count = 0
+        while run_ids := await self._ended(ended_before, workflow, 100):
+            for run_id in run_ids:
+                count += await self.delete(run_id)
+        return count
+
+    async def _pack(self, run_id: str, events: Sequence[str]) -> Packed:
+        packed = Packed()
+        for event in events:
+            data = event.encode()
+            # JSON never starts with "@"; other text that does must not pass for a reference.
+            if len(data) <= BLOB_BYTES and not event.startswith("@"):
+                packed.entries.append(event)
+                continue
+            digest = sha256(data).hexdigest()
+            if self._bucket:
+                await self._bucket.put(run_id, digest, event)
+                packed.in_bucket = True
+            else:
+                packed.blobs[digest] = event
+            packed.entries.append(f"@{'bucket' if self._bucket else 'store'}:{digest}")
+        return packed
+
+    async def _unpack(self, run_id: str, entries: list[str]) -> list[str]:
+        return [await self._fetch(run_id, e) if e.startswith("@") else e for e in entries]
+
+    async def _fetch(self, run_id: str, reference: str) -> str:
+        place, _, digest = reference.partition(":")
+        if place == "@store":
+            text, where = await self._blob(run_id, digest), "the store"
+        elif self._bucket:
+            text, where = await self._bucket.get(run_id, digest), self._bucket.url
+        else:
+            raise _needs_bucket(run_id)
+        if text is None or sha256(text.encode()).hexdigest() != digest:
+            fault = "missing from" if text is None else "damaged in"
+            raise StoreError(f"A large event of run {run_id!r} is {fault} {where} ({digest}).")
+        return text
+
+    @abstractmethod
+    async def _create(self, listing: Listing, packed: Packed) -> bool: ...
+
+    @abstractmethod
+    async def _read(self, run_id: str, position: int) -> list[str]: ...
+
+    @abstractmethod
+    async def _lengths(self, run_ids: list[str]) -> list[int]: ...
+
+    @abstractmethod
+    async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None: ...
+
+    @abstractmethod
+    async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]: ...
+
+    @abstractmethod
+    async def _blob(self, run_id: str, digest: str) -> str | None: ...
+
+    @abstractmethod
+    async def _in_bucket(self, run_id: str) -> bool | None:
+        """Whether the run has events in an object store. None if there is no such run."""
+
+    @abstractmethod
+    async def _delete(self, run_id: str) -> bool: ...
+
+    @abstractmethod
+    async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]: ...
+
+
+def fenced(run_id: str) -> Fenced:
+    return Fenced(f"Run {run_id!r} was taken by another driver, or deleted.")
+
+
+def no_such_page(after: str) -> StoreError:
+    return StoreError(f"Cannot list the runs after {after!r}: there is no such run.")
+
+
+def newer_layout(name: str, found: object) -> StoreError:
+    return StoreError(
+        f"{name} was written by a newer phasegate (layout {found}). Upgrade to use it."
+    )
+
+
+def _needs_bucket(run_id: str) -> StoreError:
+    return StoreError(f"Run {run_id!r} has events in an object store. Name it with `blobs`.")

@@ -1,0 +1,5 @@
+"""The store for one machine."""
+
+from .store import SQLiteStore
+
+__all__ = ["SQLiteStore"]

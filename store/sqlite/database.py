@@ -1,0 +1,173 @@
+"""Running transactions: in place for a database in memory, on threads for a file."""
+
+import asyncio
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..backend import newer_layout
+from ..base import StoreError
+
+LAYOUT = 1
+APPLICATION_ID = int.from_bytes(b"PhGt")
+LOCK_SECONDS = 30.0
+
+T = TypeVar("T")
+Job = Callable[[sqlite3.Connection], T]
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._db: sqlite3.Connection | None = None
+
+    async def run(self, job: Job[T]) -> T:
+        with _errors(":memory:"):
+            self._db = self._db or _connect(":memory:")
+            with self._db as db:
+                db.execute("BEGIN")
+                return job(db)
+
+    async def aclose(self) -> None:
+        """Keep the runs for as long as the store itself is kept, as a file would."""
+
+    def __del__(self) -> None:
+        if self._db:
+            self._db.close()
+
+
+class File:
+    """A connection on its own thread. Jobs that queue up share one commit, and so one fsync."""
+
+    def __init__(self, path: Path, begin: str) -> None:
+        self._path, self._begin = path, begin
+        self._db: sqlite3.Connection | None = None
+        self._thread: ThreadPoolExecutor | None = None
+        self._queue: deque[tuple[Job[Any], Future[Any]]] = deque()
+
+    async def run(self, job: Job[T]) -> T:
+        outcome: Future[T] = Future()
+        self._queue.append((job, outcome))
+        self._thread = self._thread or ThreadPoolExecutor(1, "phasegate-sqlite")
+        self._thread.submit(self._drain)
+        return await asyncio.wrap_future(outcome)
+
+    async def aclose(self) -> None:
+        if thread := self._thread:
+            await asyncio.wrap_future(thread.submit(self._close))
+
+    def _close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    def _drain(self) -> None:
+        queued = [self._queue.popleft() for _ in range(len(self._queue))]
+        batch = [each for each in queued if each[1].set_running_or_notify_cancel()]
+        if batch:
+            self._commit(batch)
+
+    def _commit(self, batch: list[tuple[Job[Any], Future[Any]]]) -> None:
+        try:
+            with _errors(self._path), self._open() as db:
+                db.execute(self._begin)
+                results = [self._attempt(db, job) for job, _ in batch]
+        except Exception as error:
+            results = [error] * len(batch)
+        for (_, outcome), result in zip(batch, results, strict=True):
+            if isinstance(result, Exception):
+                outcome.set_exception(result)
+            else:
+                outcome.set_result(result)
+
+    def _attempt(self, db: sqlite3.Connection, job: Job[T]) -> T | Exception:
+        """A job's own error undoes that job alone."""
+        db.execute("SAVEPOINT job")
+        try:
+            with _errors(self._path):
+                return job(db)
+        except Exception as error:
+            if not db.in_transaction:  # A full disk, say, has undone the whole batch.
+                raise
+            db.execute("ROLLBACK TO job")
+            return error
+
+    def _open(self) -> sqlite3.Connection:
+        if self._db is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._db = _connect(self._path)
+        return self._db
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    try:
+        if _is_new(db, path):
+            _lay_out(db, path)
+        # FULL, as a tool that runs at most once relies on its start outliving a power cut.
+        for setting in (
+            "synchronous = FULL",
+            "fullfsync = 1",
+            "foreign_keys = 1",
+            "secure_delete = 1",
+        ):
+            db.execute(f"PRAGMA {setting}")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _is_new(db: sqlite3.Connection, path: Path | str) -> bool:
+    application, layout, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application != APPLICATION_ID:
+        raise StoreError(f"{path} is another program's database. Name a file for phasegate alone.")
+    if layout > LAYOUT:
+        raise newer_layout(str(path), layout)
+    return not tables
+
+
+def _lay_out(db: sqlite3.Connection, path: Path | str) -> None:
+    _use_wal(db)
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if _is_new(db, path):  # Another process may have come first.
+            for statement in _schema():
+                db.execute(statement)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {LAYOUT}")
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # This one statement reports a lock at once instead of waiting for it.
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+@cache
+def _schema() -> list[str]:
+    return Path(__file__).with_name("schema.sql").read_text().split(";")
+
+
+@contextmanager
+def _errors(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError, UnicodeError, OverflowError) as error:
+        raise StoreError(f"Cannot use the SQLite store {path}: {error}") from error

@@ -1,0 +1,243 @@
+"""The store's protocol in SQL. Each method is one transaction."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from sqlite3 import Connection, Row
+from typing import Any
+
+from ..backend import Backend, Packed, fenced, no_such_page
+from ..base import LEASE_SECONDS, Claim, Listing, Write
+from .database import File, Memory
+
+
+class SQLiteStore(Backend):
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        blobs: str | None = None,
+        clock: Callable[[], float] = time.time,
+        lease: float = LEASE_SECONDS,
+    ) -> None:
+        super().__init__(blobs)
+        self._clock, self._lease = clock, lease
+        self._reader: Memory | File
+        self._writer: Memory | File
+        if path == ":memory:":
+            self._reader = self._writer = Memory()
+        else:
+            file = Path(os.path.expanduser(path)).absolute()
+            self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
+
+    async def _create(self, listing: Listing, packed: Packed) -> bool:
+        def job(db: Connection) -> bool:
+            if _run(db, listing.id):
+                return False
+            due = self._clock() if listing.status == "running" else None
+            names = (listing.id, listing.workflow, listing.owner, listing.status)
+            db.execute(
+                "INSERT INTO runs (id, workflow, owner, status, created, updated, due)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (*names, listing.created, listing.updated, due),
+            )
+            _add_events(db, listing.id, 0, packed)
+            return True
+
+        return await self._writer.run(job)
+
+    async def _read(self, run_id: str, position: int) -> list[str]:
+        return await self._reader.run(lambda db: _events(db, run_id, position))
+
+    async def _lengths(self, run_ids: list[str]) -> list[int]:
+        query = "SELECT length FROM runs WHERE id = ?"
+        return await self._reader.run(lambda db: [sum(_column(db, query, i)) for i in run_ids])
+
+    async def post(self, run_id: str, command: str) -> bool:
+        def job(db: Connection) -> bool:
+            run = _run(db, run_id)
+            if not run or run["ended"] is not None:
+                return False
+            db.execute("INSERT INTO inbox (run, body) VALUES (?, ?)", (run_id, command))
+            _update(db, run, due=self._due_by_now(run))
+            return True
+
+        return await self._writer.run(job)
+
+    async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        def job(db: Connection) -> Claim | None:
+            run, now = _run(db, run_id), self._clock()
+            if not run or run["ended"] is not None:
+                return None
+            again = run["token"] == token
+            if not again and run["token"] is not None and run["lease"] > now:
+                return None
+            lapsed = bool(run["lapsed"]) if again else run["token"] is not None
+            _update(db, run, token=token, lease=now + self._lease, lapsed=lapsed)
+            return Claim(_events(db, run_id, position), _inbox(db, run_id), lapsed)
+
+        return await self._writer.run(job)
+
+    async def renew(self, run_id: str, token: str) -> list[str]:
+        def job(db: Connection) -> list[str]:
+            _update(db, _held(db, run_id, token), lease=self._clock() + self._lease)
+            return _inbox(db, run_id)
+
+        return await self._writer.run(job)
+
+    async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
+        def job(db: Connection) -> list[str]:
+            if _column(db, "SELECT 1 FROM releases WHERE run = ? AND write = ?", run_id, write.id):
+                return []
+            run, inbox = _held(db, run_id, write.token), _inbox(db, run_id)
+            _update(db, run, lease=self._clock() + self._lease)
+            if run["last_write"] == write.id:
+                return inbox
+            if run["length"] != write.position:
+                raise fenced(run_id)
+            left = inbox[write.consume :]
+            if write.then == "hold" or not left:
+                self._write(db, run, write, packed)
+            return left
+
+        return await self._writer.run(job)
+
+    def _write(self, db: Connection, run: Row, write: Write, packed: Packed) -> None:
+        now = self._clock()
+        _add_events(db, run["id"], write.position, packed)
+        db.execute(
+            "DELETE FROM inbox WHERE number IN"
+            " (SELECT number FROM inbox WHERE run = ? ORDER BY number LIMIT ?)",
+            (run["id"], write.consume),
+        )
+        changes: dict[str, Any] = {"status": write.status, "updated": now, "last_write": write.id}
+        if write.then != "hold":
+            db.execute("INSERT INTO releases VALUES (?, ?)", (run["id"], write.id))
+            changes |= {"token": None, "due": write.wake_at}
+        if write.status == "running":
+            changes["due"] = self._due_by_now(run) if write.then == "hold" else now
+        if write.then == "end":
+            changes |= {"ended": now, "due": None}
+        _update(db, run, **changes)
+
+    async def release(self, run_id: str, token: str) -> None:
+        def job(db: Connection) -> None:
+            if (run := _run(db, run_id)) and run["token"] == token:
+                _update(db, run, token=None, due=self._due_by_now(run))
+
+        await self._writer.run(job)
+
+    def _due_by_now(self, run: Row) -> float:
+        return self._clock() if run["due"] is None else min(self._clock(), float(run["due"]))
+
+    async def listings(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        owner: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Listing]:
+        equal = {"workflow": workflow, "status": status, "owner": owner}
+        names = [name for name, value in equal.items() if value is not None]
+        tests = [f"{name} = :{name}" for name in names]
+        tests += ["created >= :since"] if since is not None else []
+
+        def job(db: Connection) -> list[Listing]:
+            end = (float("inf") if until is None else until, "")
+            if after is not None:
+                if not (last := _run(db, after)):
+                    raise no_such_page(after)
+                end = min(end, (last["created"], after))
+            rows = db.execute(
+                "SELECT id, workflow, owner, status, created, updated"
+                f" FROM runs INDEXED BY {'_'.join(['runs_by', *names])}"
+                f" WHERE {' AND '.join([*tests, '(created, id) < (:end, :id)'])}"
+                " ORDER BY created DESC, id DESC LIMIT max(:limit, 0)",
+                equal | {"since": since, "end": end[0], "id": end[1], "limit": limit},
+            )
+            return [Listing(*row) for row in rows]
+
+        return await self._reader.run(job)
+
+    async def due(self, workflow: str, limit: int = 100) -> list[str]:
+        now = self._clock()
+        query = (
+            "SELECT id FROM runs INDEXED BY runs_due WHERE workflow = ? AND due <= ?"
+            " AND (token IS NULL OR lease <= ?) ORDER BY due LIMIT max(?, 0)"
+        )
+        return await self._select(query, workflow, now, now, limit)
+
+    async def backlog(self, workflow: str) -> int:
+        query = "SELECT count(*) FROM runs INDEXED BY runs_due WHERE workflow = ? AND due <= ?"
+        return sum(await self._select(query, workflow, self._clock()))
+
+    async def _blob(self, run_id: str, digest: str) -> str | None:
+        query = "SELECT body FROM blobs WHERE run = ? AND digest = ?"
+        return next(iter(await self._select(query, run_id, digest)), None)
+
+    async def _in_bucket(self, run_id: str) -> bool | None:
+        found = await self._select("SELECT in_bucket FROM runs WHERE id = ?", run_id)
+        return bool(found[0]) if found else None
+
+    async def _delete(self, run_id: str) -> bool:
+        query = "DELETE FROM runs WHERE id = ?"
+        return await self._writer.run(lambda db: db.execute(query, (run_id,)).rowcount > 0)
+
+    async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
+        query = "SELECT id FROM runs WHERE ended < ? AND workflow = coalesce(?, workflow) LIMIT ?"
+        return await self._select(query, before, workflow, limit)
+
+    async def aclose(self) -> None:
+        await self._reader.aclose()
+        await self._writer.aclose()
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return await self._reader.run(lambda db: _column(db, query, *values))
+
+
+def _column(db: Connection, query: str, *values: object) -> list[Any]:
+    return [row[0] for row in db.execute(query, values)]
+
+
+def _run(db: Connection, run_id: str) -> Row | None:
+    run: Row | None = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return run
+
+
+def _held(db: Connection, run_id: str, token: str) -> Row:
+    run = _run(db, run_id)
+    if not run or run["token"] != token:
+        raise fenced(run_id)
+    return run
+
+
+def _update(db: Connection, run: Row, **values: object) -> None:
+    # Setting a column rewrites its indexes even when the value is the same.
+    if changed := {name: value for name, value in values.items() if run[name] != value}:
+        columns = ", ".join(f"{name} = ?" for name in changed)
+        db.execute(f"UPDATE runs SET {columns} WHERE id = ?", (*changed.values(), run["id"]))
+
+
+def _events(db: Connection, run_id: str, position: int) -> list[str]:
+    query = "SELECT body FROM events WHERE run = ? AND position >= ? ORDER BY position"
+    return _column(db, query, run_id, position)
+
+
+def _inbox(db: Connection, run_id: str) -> list[str]:
+    return _column(db, "SELECT body FROM inbox WHERE run = ? ORDER BY number", run_id)
+
+
+def _add_events(db: Connection, run_id: str, position: int, packed: Packed) -> None:
+    events = [(run_id, *numbered) for numbered in enumerate(packed.entries, position)]
+    db.executemany("INSERT INTO events VALUES (?, ?, ?)", events)
+    blobs = [(run_id, *blob) for blob in packed.blobs.items()]
+    db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+    db.execute(
+        "UPDATE runs SET length = ?, in_bucket = in_bucket OR ? WHERE id = ?",
+        (position + len(events), packed.in_bucket, run_id),
+    )
