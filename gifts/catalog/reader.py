@@ -1,46 +1,126 @@
-"""Turn a catalog file into products."""
+"""Turn a catalog file into products, and account for every row."""
 
-import csv
 import os
-from collections.abc import Iterator
-from decimal import Decimal
+import pickle
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, groupby
+from pathlib import Path
 
-from ..product import Product, Shipping
-from .rows import CatalogError, Skipped
+from ..product import Product
+from .files import READERS, kind_of, reading
+from .offers import Incomplete, Options, offer
+from .platforms import platform_of
+from .prices import is_code
+from .rows import CatalogError, Row, Skipped
+from .values import line, prose, web_address
 
 
 def read_catalog(
     path: str | os.PathLike[str], *, shop_url: str | None = None, currency: str | None = None
 ) -> Iterator[Product | Skipped]:
-    """Stream the products that can be bought, and the rows that were left out."""
-    seen = set()
-    try:
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            for number, row in enumerate(csv.DictReader(file, delimiter="\t", restval=""), 2):
-                try:
-                    if row["id"] in seen:
-                        raise ValueError("repeats an id")
-                    seen.add(row["id"])
-                    yield _product(row, currency)
-                except (ValueError, ArithmeticError) as error:
-                    yield Skipped(number, row["title"], str(error))
-    except (OSError, UnicodeError, KeyError) as error:
-        raise CatalogError(f"Cannot read {path} as a Merchant feed: {error}") from error
+    """Stream the products that can be bought, and the rows that were left out.
+
+    `shop_url` and `currency` supply what the file lacks. `CatalogError` can come at any point.
+    """
+    for entry in Catalog(path, shop_url=shop_url, currency=currency):
+        yield entry.product if isinstance(entry, Listing) else entry
 
 
-def _product(row: dict[str, str], currency: str | None) -> Product:
-    if row.get("availability", "in_stock") != "in_stock":
-        raise ValueError("sold out")
-    amount, _, code = (row.get("sale_price") or row["price"]).partition(" ")
-    ways = [way.split(":") for way in row.get("shipping", "").split(",") if way]
-    return Product(
-        id=row["id"],
-        title=row["title"],
-        description=row.get("description", ""),
-        price=Decimal(amount),
-        currency=code or currency or "",
-        url=row["link"],
-        image_url=row.get("image_link", ""),
-        category=row.get("product_type", ""),
-        shipping=tuple(Shipping(country=w[0], cost=Decimal(w[3].split()[0])) for w in ways),
-    )
+@dataclass(frozen=True)
+class Listing:
+    product: Product
+    rows: list[int]  # Its own, and those of the variants and images that were folded into it.
+
+
+class Catalog:
+    """One pass over a file. `format` is known once the pass has begun."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, shop_url: str | None, currency: str | None
+    ) -> None:
+        self.format = ""
+        self._path = Path(path)
+        self._options = _options((shop_url or "").strip(), (currency or "").strip())
+        self._first_rows: dict[str, int] = {}  # By product id.
+        self._lack = ""
+
+    def __iter__(self) -> Iterator[Listing | Skipped]:
+        with reading(self._path):
+            kind = kind_of(self._path)
+            rows = READERS[kind](self._path)
+            if not (first := next(rows, None)):
+                raise CatalogError("has no products in it")
+            platform = platform_of(first.cells)
+            self.format = f"{platform.name} ({kind})"
+            for group in _groups(platform.keyed(chain([first], rows))):
+                yield from self._fold(platform.variants(group))
+            if self._lack and not self._first_rows:
+                raise CatalogError(f"has {self._lack}")
+
+    def _fold(self, rows: list[Row]) -> Iterator[Listing | Skipped]:
+        """One product at its cheapest purchasable price, and the rows that are no part of it."""
+        offers, reasons = self._offers(rows)
+        if offers:
+            best = min(offers, key=lambda product: product.price)
+            kept = [row for row, reason in zip(rows, reasons, strict=True) if not reason]
+            if (earlier := self._first_rows.get(best.id)) is None:
+                self._first_rows[best.id] = kept[0].number
+                yield Listing(best, sorted({row.number for row in kept}))
+            else:
+                reasons = [reason or f"repeats the id of row {earlier}" for reason in reasons]
+        else:
+            reasons = [reason or next(filter(None, reasons), "no price") for reason in reasons]
+        for row, reason in zip(rows, reasons, strict=True):
+            if reason:
+                yield Skipped(row.number, prose(row.cells["title"]), line(reason))
+
+    def _offers(self, rows: list[Row]) -> tuple[list[Product], list[str]]:
+        """What can be bought, and for each row why it cannot, if it cannot."""
+        offers: list[Product] = []
+        reasons = [row.fault for row in rows]
+        for index, row in enumerate(rows):
+            if row.fault or not row.for_sale:
+                continue
+            try:
+                product = offer(row.cells, self._options)
+                if offers and product.currency != offers[0].currency:
+                    raise ValueError(f"in {product.currency}, unlike the product's other variants")
+                offers.append(product)
+            except ValueError as error:
+                reasons[index] = str(error)
+                if isinstance(error, Incomplete):
+                    self._lack = max(self._lack, str(error), key=len)
+        return offers, reasons
+
+
+def _options(shop_url: str, currency: str) -> Options:
+    url = shop_url and web_address(shop_url if "://" in shop_url else f"https://{shop_url}")
+    if shop_url and not (url and re.match(r"[^/]+//[^/:]+(:\d+)?(/|\?|$)", url)):
+        raise CatalogError(
+            f"--shop-url takes an address like https://shop.example, not {shop_url!r}"
+        )
+    if currency and not is_code(currency.upper()):
+        raise CatalogError(f"--currency takes a code like USD or EUR, not {currency!r}")
+    return Options(url, currency.upper())
+
+
+def _groups(keyed: Iterable[tuple[str, Row]]) -> Iterator[list[Row]]:
+    """Lone rows at once. Variants can lie anywhere, so they wait on disk until the file ends."""
+    # An empty name is a temporary database. The iterator may be advanced from any thread.
+    with closing(sqlite3.connect("", check_same_thread=False)) as spool:
+        spool.execute("CREATE TABLE rows (product INTEGER, number INTEGER, row BLOB)")
+        spool.execute("CREATE INDEX in_order ON rows (product, number)")
+        places: dict[str, int] = {}
+        for key, row in keyed:
+            if key:
+                values = (places.setdefault(key, len(places)), row.number, pickle.dumps(row))
+                spool.execute("INSERT INTO rows VALUES (?, ?, ?)", values)
+            else:
+                yield [row]
+        waiting = spool.execute("SELECT product, row FROM rows ORDER BY product, number")
+        for _, group in groupby(waiting, key=lambda found: found[0]):
+            yield [pickle.loads(row) for _, row in group]

@@ -1,0 +1,141 @@
+"""`phasegate catalog`: what GiftGenius makes of a shop's export."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+    from ..gifts.catalog.reader import Catalog, Listing
+    from ..gifts.catalog.rows import Skipped
+
+SHOWN = 5
+
+
+def catalog(
+    file: Annotated[Path, typer.Argument(help="A feed or export: TSV, CSV, XML, xlsx or JSON.")],
+    shop_url: Annotated[
+        str | None, typer.Option(help="The shop's address, for a file with no links.")
+    ] = None,
+    currency: Annotated[
+        str | None, typer.Option(help="A code such as USD, for a file with no currency.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every product and skipped row as JSON.")
+    ] = False,
+) -> None:
+    """Say what a catalog file holds, and which rows are skipped and why."""
+    from ..gifts.catalog.reader import Catalog, Listing
+
+    source = Catalog(file, shop_url=shop_url, currency=currency)
+    skipped: list[Skipped] = []
+
+    def listings() -> Iterator[Listing]:
+        for entry in source:
+            if isinstance(entry, Listing):
+                yield entry
+            else:
+                skipped.append(entry)
+        skipped.sort(key=lambda entry: entry.row)
+
+    if as_json:
+        _print_json(listings(), skipped)
+    else:
+        print(*_summary(source, listings(), skipped), sep="\n")
+
+
+def _print_json(listings: Iterable["Listing"], skipped: list["Skipped"]) -> None:
+    """Held in a file until the end, so that an error leaves no half document on stdout."""
+    import shutil
+    import sys
+    import tempfile
+
+    with tempfile.TemporaryFile("w+", encoding="ascii") as out:
+        lists = {'{"products": [': map(_card, listings), '\n], "skipped": [': map(asdict, skipped)}
+        for opening, entries in lists.items():
+            out.write(opening)
+            out.writelines(f"{',' * bool(i)}\n  {json.dumps(e)}" for i, e in enumerate(entries))
+        out.write("\n]}\n")
+        out.seek(0)
+        shutil.copyfileobj(out, sys.stdout)
+
+
+def _card(listing: "Listing") -> dict[str, object]:
+    product = listing.product
+    return {
+        "id": product.id,
+        "title": product.title,
+        "shortDescription": _shorten(product.description, 200),
+        "price": float(product.price),
+        "currency": product.currency,
+        "imageUrl": product.image_url,
+        "purchaseUrl": product.url,
+        "category": product.category,
+        "shipping": [
+            {"country": way.country, "cost": _number(way.cost), "days": way.days}
+            for way in product.shipping
+        ],
+        "rows": listing.rows,
+    }
+
+
+def _number(amount: "Decimal | None") -> float | None:
+    return None if amount is None else float(amount)
+
+
+def _summary(
+    source: "Catalog", listings: Iterable["Listing"], skipped: list["Skipped"]
+) -> Iterator[str]:
+    totals: Counter[str] = Counter()
+    currencies: Counter[str] = Counter()
+    countries: set[str] = set()
+    examples: list[str] = []
+    for listing in listings:
+        product, ways = listing.product, listing.product.shipping
+        currencies[product.currency] += 1
+        countries.update(way.country for way in ways if way.country)
+        totals.update(
+            products=1,
+            folded=len(listing.rows) - 1,
+            countries=any(way.country for way in ways),
+            cost=any(way.cost is not None for way in ways),
+            time=any(way.days is not None for way in ways),
+        )
+        if len(examples) < SHOWN:
+            price = f"{product.price:,.2f} {product.currency}"
+            examples.append(f"  {_shorten(product.title, 60)}, {price}, {product.url}")
+    yield f"Format: {source.format}"
+    yield f"Read {_count(totals['products'], 'product')}" + (", such as:" if examples else ".")
+    yield from examples
+    if totals["folded"]:
+        yield f"Folded into them: {_count(totals['folded'], 'more row')} of variants or images."
+    if currencies:
+        yield "Currencies: " + ", ".join(f"{code} ({n:,})" for code, n in currencies.most_common())
+        yield f"Delivery: {_delivery(totals, countries)}"
+    yield f"Skipped {_count(len(skipped), 'row')}" + (":" if skipped else ".")
+    for entry in skipped:
+        title = f" ({_shorten(entry.title, 60)})" if entry.title else ""
+        yield f"  row {entry.row}{title}: {entry.reason}"
+
+
+def _delivery(totals: Counter[str], countries: set[str]) -> str:
+    facts = ("countries", "cost", "time")
+    if not any(totals[fact] for fact in facts):
+        return "unknown; the file does not say."
+    known = ", ".join(f"{fact} for {totals[fact]:,}" for fact in facts)
+    places = f" Ships to {', '.join(sorted(countries))}." if countries else ""
+    return f"the file gives {known} of {_count(totals['products'], 'product')}.{places}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rsplit(" ", 1)[0] + "…"
