@@ -1,6 +1,7 @@
 """Models, behind one small interface."""
 
 from .base import ContextOverflow, Model, ModelError, ModelUnavailable
+from .client import OpenAIModel
 from .messages import Call, Message, Reply, Request, ToolSpec, Usage
 from .scripted import ScriptedModel
 
@@ -11,6 +12,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelUnavailable",
+    "OpenAIModel",
     "Reply",
     "Request",
     "ScriptedModel",

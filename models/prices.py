@@ -1,6 +1,6 @@
 """What tokens cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -32,3 +32,32 @@ class Price:
         fresh = usage.input_tokens - usage.cached_tokens
         read = fresh * self.input + usage.cached_tokens * self.cached
         return (read + usage.output_tokens * self.output) / 1e6
+
+
+def listed(name: str, base_url: str) -> Callable[[Usage], float | None]:
+    """The price that genai-prices lists for this model at this address.
+
+    The address decides, for a local model or a private gateway may bear a hosted model's name.
+    """
+    known = base_url.startswith("https:")  # Spares local servers the import.
+
+    def cost(usage: Usage) -> float | None:
+        nonlocal known
+        try:
+            return _look_up(name, base_url, usage) if known else None
+        except (ImportError, LookupError):
+            known = False
+            return None
+
+    return cost
+
+
+def _look_up(name: str, base_url: str, usage: Usage) -> float:
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens,
+    )
+    return float(genai_prices.calc_price(tokens, name, provider_api_url=base_url).total_price)

@@ -73,8 +73,8 @@ def _reply(answer: object) -> Reply:
             return Reply(answer)
         case Call():
             return Reply(calls=(answer,))
-        case [*calls] if all(isinstance(call, Call) for call in calls):
-            return Reply(calls=tuple(calls))
+        case list() | tuple() if all(isinstance(call, Call) for call in answer):
+            return Reply(calls=tuple(answer))
     raise ModelError(
         f"A scripted reply is text, a Call, a list of Calls, a Reply or an error, not {answer!r}"
     )

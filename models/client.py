@@ -1,0 +1,190 @@
+"""`OpenAIModel`: OpenAI, and every server that speaks one of its two APIs."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from math import inf
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import SplitResult, urlsplit
+
+from . import chat, failures, responses, wire
+from .base import Model, ModelUnavailable
+from .messages import Reply, Request, Usage
+from .prices import Price, listed
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+OPENAI = "https://api.openai.com/v1"
+RESERVED = {"model", "messages", "input", "tools", "stream"}
+
+
+class OpenAIModel(Model):
+    """A model at OpenAI, or at the compatible server whose `base_url` is given.
+
+    `api` is "responses" for OpenAI itself and "chat" elsewhere, unless given. `price` is (input,
+    output) or (input, output, cached input) in dollars for a million tokens. `timeout` is the
+    longest silence from the server, in seconds. `settings` are further fields of each request.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        api: Literal["chat", "responses"] | None = None,
+        *,
+        price: Sequence[float] | None = None,
+        timeout: float = 300,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = name
+        self.base_url = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI).strip()
+        url = _split(self.base_url)
+        hosted = f".{url.hostname}".endswith(".api.openai.com")
+        self.provider = "openai" if hosted else "openai_compatible"
+        self.api = api or ("responses" if hosted else "chat")
+        _check(name, self.api, timeout)
+        self._key = _key(api_key, required=hosted)
+        self._timeout = timeout
+        self._settings = _settings(settings or {})
+        self._format = chat if self.api == "chat" else responses
+        path = url.path.rstrip("/")
+        self._endpoint = url._replace(path=path + self._format.PATH).geturl()
+        self._place = f"{url.scheme}://{url.netloc}{path}"  # Without the query: it may be secret.
+        self._price = listed(name, self._place) if price is None else Price.given(price)
+        self._dialect = wire.Dialect(f"{self.api} {url.hostname} {name}")
+        self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
+
+    def __repr__(self) -> str:
+        return f"OpenAIModel({self.name!r}, base_url={self._place!r}, api={self.api!r})"
+
+    def cost(self, usage: Usage) -> float | None:
+        return self._price(usage)
+
+    async def aclose(self) -> None:
+        if connection := self._connections.pop(asyncio.get_running_loop(), None):
+            await connection.close()
+
+    async def complete(self, request: Request) -> Reply:
+        who = f"The model {self.name!r} at {self._place}"
+        while True:
+            dialect = self._dialect
+            try:
+                return await self._ask(request, dialect)
+            except wire.Failure as failure:
+                if new := failures.quirks_in(failure) - dialect.quirks:
+                    self._dialect = replace(dialect, quirks=self._dialect.quirks | new)
+                    continue
+                error = failures.explain(failure, who, self._key)
+            except _Unreadable as fault:
+                text = failures.one_line(str(fault), self._key)
+                error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")
+            except ConnectionError as fault:
+                text = failures.one_line(str(fault), self._key)
+                error = ModelUnavailable(f"{who} gave no whole answer: {text}")
+            raise error  # Out here, so that it has no context that holds the key.
+
+    async def _ask(self, request: Request, dialect: wire.Dialect) -> Reply:
+        stream, done = self._format.Stream(), False
+
+        def on_event(data: str) -> None:
+            nonlocal done
+            done = done or data.startswith("[DONE]")
+            if data and not done:
+                with _reading(data):
+                    piece = stream.add(wire.parse(data))
+                if piece and request.on_text:
+                    request.on_text(wire.whole(piece))
+
+        content, connection = self._body(request, dialect), await self._connection()
+        text = await connection.post(content, request.on_text is not None, on_event)
+        with _reading("a malformed stream" if text is None else text):
+            body = stream.body(done) if text is None else wire.parse(text)
+            if text is None and body is None:
+                raise ConnectionError("the stream stopped before the end of the reply")
+            reply: Reply = self._format.read(body, dialect)
+        if text and reply.text and request.on_text:  # The server would not stream.
+            request.on_text(reply.text)
+        # llama.cpp calls a response "completed" even when this limit stopped it.
+        spent = reply.usage and reply.usage.output_tokens == self._settings.get("max_output_tokens")
+        return replace(reply, cut_off=True) if spent else reply
+
+    def _body(self, request: Request, dialect: wire.Dialect) -> bytes:
+        body = {"model": self.name, **self._format.write(request, dialect), **self._settings}
+        if request.on_text:
+            body["stream"] = True
+        if not request.tools:  # Servers refuse these then.
+            body.pop("parallel_tool_calls", None)
+            body.pop("tool_choice", None)
+        return wire.encode(body)
+
+    async def _connection(self) -> "Connection":
+        loop = asyncio.get_running_loop()
+        if not self._connections:  # On the loop, the slow import would hold up every other run.
+            await asyncio.to_thread(import_module, ".connection", __package__)
+        if loop not in self._connections:
+            from .connection import Connection
+
+            for other in list(self._connections):
+                if other.is_closed():
+                    self._connections.pop(other, None)
+            self._connections[loop] = Connection(self._endpoint, self._key, self._timeout)
+        return self._connections[loop]
+
+
+class _Unreadable(Exception):
+    pass
+
+
+@contextmanager
+def _reading(text: str) -> Iterator[None]:
+    """The readers assume the format's shape; whatever breaks them did not have it."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise _Unreadable(text.strip() or "an empty body") from None
+
+
+def _split(base_url: str) -> SplitResult:
+    try:
+        url = urlsplit(base_url)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not base_url.isprintable() or " " in base_url:
+        raise ValueError("base_url (or OPENAI_BASE_URL) must look like http://localhost:11434/v1")
+    if "@" in url.netloc:
+        raise ValueError("base_url must hold no user or password: pass the key as api_key")
+    return url
+
+
+def _check(name: str, api: str, timeout: float) -> None:
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError("The model needs a name: the one that its server knows it by")
+    if api not in ("chat", "responses"):
+        raise ValueError(f'api must be "chat" or "responses", not {api!r}')
+    if not (isinstance(timeout, int | float) and 0 < timeout < inf):
+        raise ValueError(f"timeout must be a number of seconds above zero, not {timeout!r}")
+
+
+def _key(given: str | None, required: bool) -> str:
+    key = (os.environ.get("OPENAI_API_KEY", "") if given is None else given).strip()
+    if required and not key:
+        raise ValueError("No API key: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server")
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError("The API key holds a line break or another stray character: copy it again")
+    return key
+
+
+def _settings(settings: Mapping[str, Any]) -> wire.Json:
+    if taken := sorted(RESERVED & settings.keys()):
+        raise ValueError(f"settings cannot hold {', '.join(taken)}: the controller sets that")
+    try:
+        copy: wire.Json = wire.parse(wire.encode(dict(settings)).decode())
+    except TypeError as error:
+        raise ValueError(f"settings must be JSON: {error}") from None
+    return copy

@@ -1,0 +1,87 @@
+"""Turns a server's complaint into what the controller should do, and one line for a person."""
+
+import json
+import re
+from typing import Any
+
+from .base import ContextOverflow, ModelError, ModelUnavailable
+from .wire import QUIRKS, Failure
+
+OVERFLOW = (
+    r"context[ _](length|size|window)[ _](has been )?exceed|exceed_context_size"
+    r"|(exceed\w*|greater than|longer than|larger than) [\w' ]{0,30}context"
+    r"|maximum (context|prompt|model) length|context length is only"
+    r"|(prompt|input) (is )?too long|request[ _]too[ _]large|reduce the length of the messages"
+    r"|token count .{0,30}exceeds|exceeded model token limit"
+)
+# Not "exceeded your current quota": Gemini says that of a limit that lifts within a minute.
+NO_CREDIT = r"insufficient_quota|billing_hard_limit|budget_exceeded|credit balance is too low"
+# An error inside a stream has no status to say that it will last.
+LASTING = r"invalid_|policy|content_filter|not_found|authentication|permission"
+
+CAUSES = {
+    401: "did not accept the API key (check api_key or OPENAI_API_KEY)",
+    402: "needs more credit or quota on the account",
+    403: "denied access",
+    404: "was not found (check the model's name, base_url and api)",
+    429: "is limiting the rate of requests",
+}
+
+
+def explain(failure: Failure, who: str, key: str) -> ModelError:
+    error, said = _innermost(failure.body), _everything(failure)
+    code = error.get("code") if isinstance(error, dict) else None
+    status = failure.status or (int(str(code)) if re.fullmatch(r"[45]\d\d", str(code)) else 0)
+    words = one_line(_words(error), key)
+    details = f"HTTP {status} {words}".strip() if status else words
+    if status == 402 or re.search(NO_CREDIT, said):
+        return ModelError(f"{who} {CAUSES[402]}: {details}")
+    if status == 413 or re.search(OVERFLOW, said):
+        return ContextOverflow(f"{who} has too small a context for the request: {details}")
+    if _passes(status, said):
+        cause = CAUSES.get(status, "is unavailable")
+        return ModelUnavailable(f"{who} {cause}: {details}", failure.retry_after)
+    return ModelError(f"{who} {CAUSES.get(status, 'refused the request')}: {details}")
+
+
+def quirks_in(failure: Failure) -> set[str]:
+    said = _everything(failure) if failure.status in (400, 422) else ""
+    return {quirk for quirk, complaint in QUIRKS.items() if re.search(complaint, said)}
+
+
+def one_line(text: str, key: str) -> str:
+    """A server's words, fit for a terminal and a log. Servers quote the key that they refuse."""
+    if key:  # A stand-in such as "x" is hidden only where it is a word.
+        text = re.sub(re.escape(key) if len(key) > 7 else rf"\b{re.escape(key)}\b", "***", text)
+    text = re.sub(r"\bsk-[\w*.-]{6,}", "***", text[:2000])
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= 400 else text[:400] + "…"
+
+
+def _passes(status: int, said: str) -> bool:
+    if not status:
+        return not re.search(LASTING, said)
+    return status in (408, 409, 425, 429) or (status >= 500 and status != 501)
+
+
+def _everything(failure: Failure) -> str:
+    """The whole error, for gateways nest the provider's words at any depth."""
+    return json.dumps(_innermost(failure.body))[:20_000].lower()
+
+
+def _innermost(body: Any) -> Any:
+    match body:
+        case [dict() as first, *_] | {"error": dict() as first}:
+            return _innermost(first)
+    return body
+
+
+def _words(error: Any) -> str:
+    match error:
+        case {"message": str(words), "code": str(code)}:
+            return f"{words} ({code})"
+        case {"message": str(words), "metadata": {"raw": str(raw)}}:
+            return f"{words} ({raw})"
+        case {"message": str(words)} | {"error": str(words)} | {"detail": str(words)} | str(words):
+            return words
+    return json.dumps(error, ensure_ascii=False)

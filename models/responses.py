@@ -1,0 +1,115 @@
+"""The Responses format, used without state: the journal remembers, so the server need not."""
+
+from . import wire
+from .messages import Message, Reply, Request, ToolSpec
+from .wire import Dialect, Failure, Json
+
+PATH = "/responses"
+
+
+def write(request: Request, dialect: Dialect) -> Json:
+    items = [item for message in request.messages for item in _items(message, dialect)]
+    body: Json = {"input": items, "store": False}
+    if request.tools:
+        body["tools"] = [_tool(tool) for tool in request.tools]
+    if "no include" not in dialect.quirks:
+        body["include"] = ["reasoning.encrypted_content"]
+    return body
+
+
+def _tool(tool: ToolSpec) -> Json:
+    # Strict schemas make every argument required, and the gate checks arguments anyway.
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", **function, "strict": False}
+
+
+def _items(message: Message, dialect: Dialect) -> list[Json]:
+    if message.role == "assistant":
+        return _assistant(message, dialect)
+    if message.role == "tool":
+        call_id = dialect.call_id(message.call_id)
+        return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
+    return [{"type": "message", "role": message.role, "content": message.content}]
+
+
+def _assistant(message: Message, dialect: Dialect) -> list[Json]:
+    calls = [
+        {"type": "function_call", "call_id": dialect.call_id(call.id), **wire.function_of(call)}
+        for call in message.calls
+    ]
+    items = dialect.echo(message).get("items", [])
+    if items and len(_of("function_call", items)) == len(calls) and _text(items) == message.content:
+        return [item | calls.pop(0) if item["type"] == "function_call" else item for item in items]
+    if calls and not message.content:
+        return calls
+    text = message.content or wire.SILENCE
+    return [{"type": "message", "role": "assistant", "content": text}, *calls]
+
+
+def read(body: Json, dialect: Dialect) -> Reply:
+    if body.get("error") or body.get("status") in ("failed", "cancelled"):
+        raise Failure(body if body.get("error") else f"the response {body['status']}")
+    items = body["output"]
+    text, calls = _text(items), _of("function_call", items)
+    reason = (body.get("incomplete_details") or {}).get("reason")
+    if reason == "content_filter" and not (text or calls):
+        raise Failure({"code": "content_filter"})
+    return Reply(
+        text,
+        tuple(wire.call_of(call, call.get("call_id")) for call in calls),
+        cut_off=body.get("status") == "incomplete",
+        usage=wire.usage_of(body.get("usage"), "input_tokens", "output_tokens"),
+        echo=_echo(items, dialect),
+    )
+
+
+def _of(kind: str, items: list[Json]) -> list[Json]:
+    return [item for item in items if item["type"] == kind]
+
+
+def _text(items: list[Json]) -> str:
+    texts = (wire.text_of(item.get("content")) for item in _of("message", items))
+    return wire.whole("\n\n".join(filter(None, texts)))
+
+
+def _echo(items: list[Json], dialect: Dialect) -> Json | None:
+    """The output in its order, for reasoning must come back just before the item that it led to."""
+    kept = [
+        # The rest of a call comes from the message, where it may have been mended.
+        {name: item[name] for name in ("type", "id") if item.get(name)}
+        if item["type"] == "function_call"
+        else item
+        for item in items
+        if item["type"] in ("reasoning", "message", "function_call")
+    ]
+    while kept and kept[-1]["type"] == "reasoning":  # Cut off, it led to nothing.
+        kept.pop()
+    needed = any(item["type"] == "reasoning" or item.get("phase") for item in kept)
+    return dialect.sign({"items": kept}) if needed else None
+
+
+class Stream:
+    """Waits for the event that holds the whole response."""
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._response: Json | None = None
+
+    def add(self, event: Json) -> str:
+        """Take in an event, and return its text."""
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                return wire.text_of(event["delta"])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self._response = {"status": kind.removeprefix("response."), **event["response"]}
+            case kind if kind == "error" or event.get("error"):
+                raise Failure(event)
+        return ""
+
+    def body(self, done: bool) -> Json | None:
+        """The whole reply, or None if the stream stopped short of its end."""
+        if self._response is None:
+            return None
+        return self._response | {"output": self._response.get("output") or self._items}

@@ -1,0 +1,117 @@
+"""What both of OpenAI's APIs have in common: text, calls and counts, read with suspicion."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from .messages import Call, Message, Usage
+
+Json = dict[str, Any]
+
+# Some servers refuse an empty message, and others two in a row from the user.
+SILENCE = "(no reply)"
+
+# Demands that one server makes and another would refuse, each with the complaint that reveals it.
+# Model names do not: gateways rename models.
+QUIRKS = {
+    "signatures": r"missing a .?thought_signature",
+    "reasoning": r"reasoning_content.{0,40}(passed back|is missing)|missing .?reasoning_content",
+    "short ids": r"tool call id was|[._]id'?: string too long",
+    "no stream options": r"stream_options",
+    "no include": r"encrypted content is not supported",
+}
+
+_decode = json.JSONDecoder(parse_constant=lambda _: None, strict=False).decode
+_unsafe = re.compile(r"[^\w-]", re.ASCII)
+
+
+class Failure(Exception):
+    """An error as the server put it, whether by status, in a body or inside a stream."""
+
+    def __init__(self, body: Any, status: int = 0, retry_after: float | None = None) -> None:
+        self.body, self.status, self.retry_after = body, status, retry_after
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """Who is being spoken to."""
+
+    speaker: str  # Marks an echo, which only the model that wrote it can read.
+    quirks: frozenset[str] = frozenset()
+
+    def echo(self, message: Message) -> Json:
+        return message.echo if message.echo and message.echo.get("by") == self.speaker else {}
+
+    def sign(self, echo: Json) -> Json:
+        signed: Json = parse(whole(json.dumps({"by": self.speaker, **echo}, ensure_ascii=False)))
+        return signed
+
+    def call_id(self, id: str) -> str:
+        return hashlib.sha256(id.encode()).hexdigest()[:9] if "short ids" in self.quirks else id
+
+
+def parse(text: str) -> Any:
+    """JSON, also with the NaN and raw line breaks that servers let through."""
+    return _decode(text)
+
+
+def encode(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # A lone surrogate, from a file name or a terminal.
+        return whole(json.dumps(body, ensure_ascii=False)).encode()
+
+
+def whole(text: str) -> str:
+    """Text that encodes as UTF-8: halves of a surrogate pair are joined, or else replaced."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def text_of(content: Any) -> str:
+    """The words of a message's content, which may be a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        return "".join(map(text_of, content))
+    if content.get("type") in (None, "text", "output_text", "refusal"):
+        return text_of(content.get("text") or content.get("refusal"))
+    return ""
+
+
+def arguments_of(given: Any) -> str:
+    if given is None or isinstance(given, str):
+        return given or ""
+    return json.dumps(given, ensure_ascii=False)
+
+
+def call_of(function: Json, id: Any) -> Call:
+    arguments = whole(arguments_of(function.get("arguments")))
+    name = whole(str(function.get("name") or ""))
+    return Call(name, arguments if arguments.strip() else "{}", whole(str(id or "")))
+
+
+def function_of(call: Call) -> Json:
+    # Servers refuse a history with an ill-formed name, even one that their own model made up.
+    return {"name": _unsafe.sub("_", call.name)[:64] or "_", "arguments": call.arguments}
+
+
+def usage_of(usage: Any, input: str, output: str) -> Usage | None:
+    """The counts under these two names, or None if they are absent or only zeros."""
+    read = _count(usage, input)
+    if not read:
+        return None
+    # Gemini counts its thinking in the total alone, and bills it as output.
+    written = max(_count(usage, output), _count(usage, "total_tokens") - read)
+    cached = _count(usage.get(f"{input}_details"), "cached_tokens")
+    return Usage(input_tokens=read, output_tokens=written, cached_tokens=min(cached, read))
+
+
+def _count(counts: Any, name: str) -> int:
+    count = counts.get(name) if isinstance(counts, dict) else None
+    return int(count) if isinstance(count, int | float) and 0 < count < 2**53 else 0
