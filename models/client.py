@@ -70,7 +70,7 @@ class OpenAIModel(Model):
             await connection.close()
 
     async def complete(self, request: Request) -> Reply:
-        who = f"The model {self.name!r} at {self._place}"
+        who = f"The server at {self._place}"
         while True:
             dialect = self._dialect
             try:
@@ -85,7 +85,7 @@ class OpenAIModel(Model):
                 error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")
             except ConnectionError as fault:
                 text = failures.one_line(str(fault), self._key)
-                error = ModelUnavailable(f"{who} gave no whole answer: {text}")
+                error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
             raise error  # Out here, so that it has no context that holds the key.
 
     async def _ask(self, request: Request, dialect: wire.Dialect) -> Reply:

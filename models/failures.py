@@ -23,7 +23,7 @@ CAUSES = {
     401: "did not accept the API key (check api_key or OPENAI_API_KEY)",
     402: "needs more credit or quota on the account",
     403: "denied access",
-    404: "was not found (check the model's name, base_url and api)",
+    404: "has no such model or path (check the model's name, base_url and api)",
     429: "is limiting the rate of requests",
 }
 
@@ -37,7 +37,7 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
     if status == 402 or re.search(NO_CREDIT, said):
         return ModelError(f"{who} {CAUSES[402]}: {details}")
     if status == 413 or re.search(OVERFLOW, said):
-        return ContextOverflow(f"{who} has too small a context for the request: {details}")
+        return ContextOverflow(f"{who} found the request too long for its context: {details}")
     if _passes(status, said):
         cause = CAUSES.get(status, "is unavailable")
         return ModelUnavailable(f"{who} {cause}: {details}", failure.retry_after)
