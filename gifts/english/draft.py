@@ -1,0 +1,95 @@
+"""A profile as it takes shape over several messages: answers, corrections and second thoughts."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from .request import Reading, read
+from .words import among
+
+LONGEST = 4000  # Characters read of one message.
+_PERSONAL = ("recipient", "relationship", "age", "gender")
+
+
+class Draft:
+    def __init__(self, saved: dict[str, Any], cheaper_budget: Decimal | None = None) -> None:
+        self.saved = saved | ({"budget": Decimal(saved["budget"])} if "budget" in saved else {})
+        self.facts: dict[str, Any] = {"interests": [], "avoid": []} | self.saved
+        self.cheaper_budget = cheaper_budget
+        self.understood = False  # Some message asked for something.
+        self._repriced = False
+
+    def missing(self) -> tuple[str, ...]:
+        return tuple(name for name in ("budget", "interests") if not self.facts.get(name))
+
+    def changes(self) -> dict[str, Any]:
+        """What differs from the saved profile, as the arguments of `save_profile`."""
+        facts = {name: value for name, value in self.facts.items() if value not in (None, [])}
+        changed = {name: value for name, value in facts.items() if value != self.saved.get(name)}
+        if self._repriced and "budget" in facts:  # Even the same amount: the currency may be new.
+            changed["budget"] = float(facts["budget"])
+        forget = [name for name in self.saved if name not in facts]
+        return changed | ({"forget": forget} if forget else {})
+
+    def hear(self, message: str, first: bool) -> None:
+        missing, before = self.missing(), dict(self.facts)
+        reading = read(
+            message[:LONGEST],
+            asked_budget=not first and ("budget" in missing or len(message.split()) <= 3),
+            asked_interests=not first and "interests" in missing,
+        )
+        self._hear_person(reading)
+        self._hear_likes(reading)
+        self._hear_budget(reading)
+        self._note(reading, "age", "occasion", "needed_by", "country")
+        if reading.says("no_deadline") and not reading.needed_by:
+            self.facts["needed_by"] = None
+        asks = reading.says("others") or reading.likes.liked or self._repriced
+        self.understood = self.understood or bool(asks) or self.facts != before
+
+    def _note(self, reading: Reading, *names: str) -> None:
+        told = {name: getattr(reading, name) for name in names}
+        self.facts |= {name: value for name, value in told.items() if value is not None}
+
+    def _hear_person(self, reading: Reading) -> None:
+        old, new = self.facts.get("relationship"), reading.relationship
+        if old and new and old != new and re.search(rf"\b(for|now|meant)\b.*\b{new}", reading.text):
+            corrected = re.search(r"\b(actually|meant|sorry|not)\b", reading.text)
+            self.facts |= dict.fromkeys(_PERSONAL)
+            self.facts |= {} if corrected else {"interests": [], "avoid": [], "occasion": None}
+        if new and not self.facts.get("relationship"):
+            self.facts |= {"relationship": new, "recipient": new}
+        if not self.facts.get("gender"):
+            self._note(reading, "gender")
+
+    def _hear_likes(self, reading: Reading) -> None:
+        likes, interests = reading.likes, self.facts["interests"]
+        # "Not camping" takes an interest back. To avoid the word would rule out far more.
+        taken_back = [phrase for phrase in likes.retracted if _listed(phrase, interests)]
+        disliked = [phrase for phrase in likes.disliked if phrase not in taken_back]
+        if likes.liked and reading.says("replacing") and not (reading.says("adding") or taken_back):
+            interests = []
+        interests = _but([*likes.liked, *interests], [*disliked, *likes.retracted])
+        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
+        self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
+
+    def _hear_budget(self, reading: Reading) -> None:
+        if reading.budget:
+            budget = reading.budget.applied_to(self.facts.get("budget"))
+            self.facts["budget"], self._repriced = budget if budget > 0 else None, True
+        elif reading.says("cheaper") and self.saved:
+            self.facts["budget"] = self.cheaper_budget  # With no cards to go by, it must be asked.
+        elif reading.names_currency:
+            self._repriced = True
+
+
+def _listed(phrase: str, phrases: list[str]) -> bool:
+    return any(among(phrase, frozenset([p])) or among(p, frozenset([phrase])) for p in phrases)
+
+
+def _but(phrases: list[str], unwanted: list[str]) -> list[str]:
+    return [phrase for phrase in phrases if not _listed(phrase, unwanted)]
+
+
+def _few(phrases: list[str]) -> list[str]:
+    return [phrase for phrase in dict.fromkeys(phrases) if len(phrase) <= 80][:20]

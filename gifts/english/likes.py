@@ -1,0 +1,133 @@
+"""What somebody likes and dislikes, in open vocabulary.
+
+A message is read from left to right. Cues such as "loves" and "no" set a mood, and the runs of
+words between cues and filler are phrases. After a cue any phrase counts; with no cue, only the
+words that are known to be interests do, so that a name or an aside is not searched for.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+
+from .words import DATA, PEOPLE, TOPICS, among, words
+
+_KINDS = ("filler", "gifts", "stops", "fans", "wants", "likes", "dislikes", "negations")
+_KIND = {entry: kind for kind in (*_KINDS, "retractions") for entry in words(kind)}
+_KIND |= dict.fromkeys([*DATA["meanings"], *(t for t in TOPICS if " " in t)], "word")
+_KIND |= dict.fromkeys(DATA["abstains"], "abstains") | dict.fromkeys(".!?;|\n()", "stops")
+_KIND |= {",": "comma", "/": "filler", ":": "filler", "+": "filler"}
+_FOND = ("likes", "wants")
+# A list of interests often runs on into an aside: "likes tea, works in finance, newly retired".
+_PREPOSITIONS = ("in", "at", "as", "from", "to", "on")
+
+
+@dataclass
+class Likes:
+    liked: list[str] = field(default_factory=list)
+    disliked: list[str] = field(default_factory=list)
+    retracted: list[str] = field(default_factory=list)
+
+
+def likes(text: str, asked: bool = False) -> Likes:
+    """Read tidy text. `asked` says that it answers a question about interests."""
+    found, mood, run = Likes(), "likes" if asked else "opening", list[str]()
+    named = False  # Whether a phrase has followed the last cue.
+    for token, kind in [*_tokens(text), (".", "stops")]:
+        if kind == "word":
+            run.append(token)
+            continue
+        if kind == "abstains":
+            found.disliked += DATA["abstains"][token].split()
+        if run:
+            aside = named and (token in _PREPOSITIONS or run[-1].endswith(("ed", "ly")))
+            _file(
+                found, run, _mood_of_run("none" if aside and mood in _FOND else mood, token, kind)
+            )
+        named = named or bool(run)
+        mood, run = _next_mood(mood, token, kind, named), []
+        named = named and kind in ("filler", "comma", "gifts", "fans")
+        if asked and token == "|" and not found.liked:
+            mood = "likes"
+    return found
+
+
+def _tokens(text: str) -> list[tuple[str, str]]:
+    """Words and marks, each with its kind. The words of a known phrase are one token."""
+    parts, tokens, at = re.findall(r"\w+|[.!?;|\n(),/:+]", text), [], 0
+    while at < len(parts):
+        phrases = (" ".join(parts[at : at + length]) for length in (3, 2))
+        token = next((phrase for phrase in phrases if phrase in _KIND), parts[at])
+        kind = _KIND.get(token) or ("filler" if among(token, PEOPLE) else "word")
+        tokens.append((token, kind))
+        at += token.count(" ") + 1
+    return tokens
+
+
+def _mood_of_run(mood: str, token: str, kind: str) -> str:
+    """The word after a run can say what the run was."""
+    if mood in ("dislikes", "negations", "retractions"):
+        return mood
+    if kind == "fans" or token == "loving":
+        return "likes"
+    if kind == "gifts" and mood != "likes":
+        return "none"
+    return "wants" if mood == "opening" and token == "for" else mood
+
+
+def _next_mood(mood: str, token: str, kind: str, named: bool) -> str:
+    against = mood in ("dislikes", "negations")
+    if kind in _FOND:
+        # "Doesn't like tea" has no phrase between its cues; "no tea loves coffee" has.
+        return "dislikes" if against and not named else kind
+    if kind in ("dislikes", "negations", "retractions"):
+        return kind
+    if kind == "comma":  # "Not camping, fishing"; "no, fishing"; but "no tea, coffee or wine".
+        if mood in ("negations", "retractions"):
+            return "likes" if named else "none"
+        return "none" if mood == "opening" or (against and not named) else mood
+    if kind in ("stops", "abstains"):
+        goes_on = token in ("to", "anything", "everything", "with", "about", "in", "(")
+        return mood if goes_on and not named and (against or mood == "likes") else "none"
+    return mood
+
+
+def _file(found: Likes, run: list[str], mood: str) -> None:
+    known = [topic for word in run if (topic := _topic(word))]
+    if mood in ("none", "opening"):
+        found.liked += _phrases(run) if known and _is_compound(run) else known
+    elif mood == "retractions":
+        found.retracted += _phrases(run)
+    elif mood == "negations":  # Without a verb of liking: "not camping", but also "not sure yet".
+        found.retracted += _phrases(run)
+        found.disliked += known
+    else:
+        (found.disliked if mood == "dislikes" else found.liked).extend(_phrases(run))
+
+
+def _is_compound(run: list[str]) -> bool:
+    return all(_topic(word) or word in words("seasons") for word in run)
+
+
+def _phrases(run: list[str]) -> list[str]:
+    """A run is one phrase ("coffee table"), unless it is a list with its commas left out."""
+    topics = [_topic(word) for word in run]
+    listed = len(run) != 2 or topics[1] in words("activities") or run[0].endswith("s")
+    if all(topics) and listed:
+        return [topic for topic in topics if topic]
+    return [" ".join(DATA["meanings"].get(word, word) for word in run[-4:])]
+
+
+def _topic(word: str) -> str | None:
+    """The interest that a word is known to name: "gardener" and "gardens" name gardening."""
+    if word in DATA["meanings"]:
+        return str(DATA["meanings"][word])
+    return word if among(word, TOPICS) else _activities().get(_stem(word))
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(.)\1$", r"\1", re.sub(r"(ing|ers?|es|s|e)$", "", word))
+
+
+@cache
+def _activities() -> dict[str, str]:
+    return {_stem(activity): activity for activity in sorted(words("activities"))}

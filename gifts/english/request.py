@@ -1,0 +1,162 @@
+"""Everything that one message says about a gift."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+
+from .dates import DEADLINE
+from .likes import Likes, likes
+from .numbers import Number, currencies_named, numbers, with_digits
+from .words import DATA, PEOPLE, TOPICS, among, either, entries, mentioned, tidy, words
+
+_PERSON = re.compile(
+    rf"\b(?P<lead>for (?:(?:my|our|an?|the|his|her) )?(?:\S+ ){{0,3}}?|from (?:\w+ )?)??"
+    rf"(?:{either(PEOPLE)}s |(?:{either(DATA['ages'])}) )?(?P<who>{either(PEOPLE)})s?\b"
+    r"(?! (?:and i|of(?! mine| ours)|day|shower)\b)"
+)
+_OCCASION = re.compile(rf"\b{either(words('occasions', 'seasons'))}s?\b")
+_PLACE = re.compile(r"(?=(?:\b(\w+) (?:in|to)|^|[,.] ?(?:in|to)?) ?\b(?:the )?([^\W\d][\w ]*))")
+_NOT_DELIVERY = {"interested", "interest", "made", "trip", "going", "travel", "travels", "been"}
+_NOT_DELIVERY |= {"traveling", "travelling", "holiday", "vacation", "went", "born", "go", "goes"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str  # Tidied.
+    likes: Likes
+    relationship: str | None
+    age: int | None
+    gender: str | None
+    occasion: str | None
+    needed_by: str | None  # In the message's words, since the day depends on when it is read.
+    country: str | None
+    budget: Number | None
+
+    @property
+    def names_currency(self) -> bool:
+        return bool(currencies_named(self.text))
+
+    def says(self, name: str) -> bool:
+        """Whether the message holds a phrase from this word list."""
+        return bool(mentioned(words(name), self.text))
+
+
+def read(message: str, *, asked_budget: bool = False, asked_interests: bool = False) -> Reading:
+    text = with_digits(tidy(message))
+    found = numbers(text)
+    budget, age = _budget(found, text, asked_budget), _age(found, text)
+    deadline = DEADLINE.search(text)
+    relationship = _relationship(text)
+    rest = _without(text, [n for n in found if n.role not in ("bare", "other") or n.currencies])
+    rest = re.sub(r"\b\d+(st|nd|rd|th|s)?\b", "|", DEADLINE.sub("|", rest))
+    country, rest = _country(rest)
+    occasion, rest = _occasion(rest)
+    return Reading(
+        text,
+        likes(rest, asked_interests),
+        relationship,
+        age,
+        _gender(relationship, text),
+        occasion,
+        deadline[0] if deadline else None,
+        country,
+        budget,
+    )
+
+
+def _without(text: str, found: list[Number]) -> str:
+    for number in reversed(found):
+        text = text[: number.start] + "|".ljust(number.end - number.start) + text[number.end :]
+    return text
+
+
+def _budget(found: list[Number], text: str, asked: bool) -> Number | None:
+    """The last sum of money. A bare number will do where it can hardly be anything else."""
+    money = [n for n in found if n.role in ("money", "more", "less")]
+    bare = [n for n in found if n.role == "bare"]
+    if not money and bare:
+        last = bare[-1]
+        alone = re.search(r"(^|[,.;-] ?)$", text[: last.start]) and len(text) - last.end < 2
+        not_an_age = any(n.role == "age" for n in found) or last.value >= 115
+        if asked or (alone and not_an_age) or re.search(r"\d ?(-|to) ?$", text[: last.start]):
+            return last
+    return money[-1] if money and money[-1].value > Decimal(0) else None
+
+
+def _age(found: list[Number], text: str) -> int | None:
+    ages = [n for n in found if n.role == "age"]
+    theirs = [n for n in ages if not re.search(r"\b(im|i am) $", text[: n.start])]
+    if theirs:
+        return int(theirs[0].value)
+    stage = mentioned(
+        DATA["ages"], re.sub(r"baby shower|\b(has|had|having|with) (a|\d+) \w+", "", text)
+    )
+    return DATA["ages"][stage[0]] if stage else None
+
+
+def _relationship(text: str) -> str | None:
+    """The person after "for", or else the first who is not giving the gift."""
+    people = [(match["lead"] or "", match["who"]) for match in _PERSON.finditer(text)]
+    ranked = sorted(people, key=lambda p: (not p[0].startswith("for"), p[0].startswith("from")))
+    day = re.search(r"\b(mother|father)s day", text)
+    return ranked[0][1] if ranked else day[1] if day else None
+
+
+def _gender(relationship: str | None, text: str) -> str | None:
+    for gender in ("female", "male"):
+        if relationship in words(gender):
+            return gender
+    pronouns = mentioned(["she", "shes", "her", "female", "he", "hes", "him", "his", "male"], text)
+    if not pronouns:
+        return None
+    return "female" if pronouns[0] in ("she", "shes", "her", "female") else "male"
+
+
+def _occasion(text: str) -> tuple[str | None, str]:
+    """The occasion, and the text without it. "Loves Halloween" names an interest instead."""
+    occasions = []
+
+    def take(match: re.Match[str]) -> str:
+        before = text[max(0, match.start() - 20) : match.start()].split()[-1:]
+        after = re.findall(r"^ (\w+)", text[match.end() : match.end() + 30])
+        describes = any(among(word, TOPICS) or word in ("tree", "lights") for word in after)
+        if match[0] in words("seasons") and (describes or words("likes").intersection(before)):
+            return match[0]
+        occasions.append(match[0])
+        return "|"
+
+    rest = _OCCASION.sub(take, text)
+    return (occasions[0] if occasions else None), rest
+
+
+def _country(text: str) -> tuple[str | None, str]:
+    """Where the gift goes, and the text without it."""
+    for match in _PLACE.finditer(text):
+        name = match[2].split()
+        if match[1] in _NOT_DELIVERY or (match[1] is None and len(name) > 2):
+            continue
+        for length in (4, 3, 2, 1) if match[1] else (len(name),):
+            place = " ".join(name[:length])
+            if place == "us" and "the us" not in text and match[1] not in (None, "ship", "lives"):
+                continue
+            if code := country_code(place):
+                return code, f"{text[: match.start(2)]}|{text[match.start(2) + len(place) :]}"
+    return None, text
+
+
+def country_code(name: str) -> str | None:
+    """The ISO code of a country, from its tidy English name."""
+    return _countries().get(name)
+
+
+@cache
+def _countries() -> dict[str, str]:
+    from babel import Locale
+
+    names = {tidy(name): code for code, name in Locale("en").territories.items() if code.isalpha()}
+    for ambiguous in ("georgia", "jersey", "jordan", "chad"):  # A state, a shirt, two people.
+        del names[ambiguous]
+    return names | {
+        name: code for code, text in DATA["countries"].items() for name in entries(text)
+    }

@@ -1,0 +1,83 @@
+"""The word lists, and text made regular enough to look words up in them."""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+DATA: dict[str, Any] = tomllib.loads(files(__package__).joinpath("words.toml").read_text("utf-8"))
+
+
+def entries(text: str) -> list[str]:
+    return [entry.replace("_", " ") for entry in text.split()]
+
+
+@cache
+def words(*lists: str) -> frozenset[str]:
+    return frozenset(entry for name in lists for entry in entries(DATA[name]))
+
+
+def either(phrases: Iterable[str]) -> str:
+    """A pattern for any of the phrases, the longest first."""
+    return f"(?:{'|'.join(map(re.escape, sorted(phrases, key=lambda p: (-len(p), p))))})"
+
+
+def mentioned(phrases: Iterable[str], text: str) -> list[str]:
+    """The phrases that tidy text holds as whole words, in its order."""
+    spaced = " " + re.sub(r"\W+", " ", text) + " "
+    found = [(spaced.find(f" {phrase} "), -len(phrase), phrase) for phrase in phrases]
+    return [phrase for at, _, phrase in sorted(found) if at >= 0]
+
+
+def among(word: str, known: frozenset[str]) -> str | None:
+    """The entry that is this word or its singular."""
+    forms = (word, word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word))
+    return next((form for form in forms if form in known), None)
+
+
+PEOPLE = words("female", "male", "anyone")
+TOPICS = words("activities", "topics")
+
+
+def tidy(text: str) -> str:
+    """Lower case, with no apostrophes, hyphens between words, slang or slips of the finger."""
+    text = re.sub(r"(?<=\d)[\u00a0\u202f'’](?=\d{3})", "", text)
+    text = unicodedata.normalize("NFKC", re.sub("['’‘`´]", "", text)).lower()
+    text = re.sub(r"(?<=[a-z])-(?=[a-z])", " ", re.sub("[–—]", "-", text))
+    text = re.sub(r"\bw/(o\b)?", lambda m: "without" if m[1] else "with ", text)
+    text = re.sub(r"[^\S\n]+", " ", text.replace("&", " and ").replace("b day", "birthday"))
+    return re.sub(r"[^\W\d_]+", lambda word: _respell(word[0]), text).strip()
+
+
+def _respell(word: str) -> str:
+    """Mend a letter that was dropped, doubled or swapped. Any other change may be a real word."""
+    if word in DATA["spellings"]:
+        return str(DATA["spellings"][word])
+    if not 5 <= len(word) <= 20 or among(word, _known()):
+        return word
+    return _slips().get(word, word)
+
+
+@cache
+def _known() -> frozenset[str]:
+    lists = [name for name, value in DATA.items() if isinstance(value, str)]
+    return frozenset(" ".join([*words(*lists), *DATA["meanings"]]).split())
+
+
+@cache
+def _slips() -> dict[str, str]:
+    plurals = {topic + "s" for topic in words("topics") if not topic.endswith(("s", "y"))}
+    common = words("likes", "occasions", "seasons") | {"budget", "dollars", "tomorrow", "cheaper"}
+    slips = {}
+    for word in sorted(w for w in TOPICS | PEOPLE | plurals | common if " " not in w):
+        for i in range(1, len(word)):
+            head, letter, tail = word[:i], word[i], word[i + 1 :]
+            slips[head + letter * 2 + tail] = word
+            if len(word) > 5 and tail:
+                slips[head + tail[0] + letter + tail[1:]] = word
+            if (len(word) > 6 and tail) or (len(word) > 5 and head.endswith(letter)):
+                slips[head + tail] = word
+    return slips

@@ -1,0 +1,114 @@
+"""The tools of search and filter."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+from ..models import Call
+from ..tools import Context, Tool, tool
+from .product import Product
+from .profile import Phrases
+from .search import Offer, Query, Selection, objections, select
+from .shops import Shops
+from .state import FEWEST, SEARCHES, Found, GiftState
+
+log = logging.getLogger("phasegate.gifts")
+
+
+def search_tools(shops: Shops) -> list[Tool]:
+    return [_search_tool(shops, name) for name in shops.by_name]
+
+
+def _search_tool(shops: Shops, name: str) -> Tool:
+    async def search(ctx: Context[GiftState], terms: Phrases | None = None) -> str:
+        """Search one shop.
+
+        Args:
+            terms: Kinds of product to look for, such as "tent". The interests are always searched.
+        """
+        state = ctx.state
+        found = state.found.setdefault(name, Found())
+        found.terms = list(dict.fromkeys([*found.terms, *filter(None, terms or [])]))
+        limit = 20 + min(len(state.shown), 20)
+        query = Query(state.profile, found.terms, ctx.now.date(), state.rates, limit)
+        products, found.problem = await _ask(shops, name, query)
+        kept = [*found.products, *_worth_keeping(products, query, state.shown)]
+        found.products = list({product.id: product for product in kept}.values())
+        state.asked.append(name)
+        return f"{name} {found.problem}." if found.problem else f"{len(products)} products found."
+
+    about = f"Search the shop {name!r} for gifts that suit the profile."
+    # The search keeps its own time, so that a late shop is on record for the user.
+    named = shops.tool_names[name]
+    return tool(search, name=named, description=about, idempotent=True, timeout=shops.timeout + 5)
+
+
+async def _ask(shops: Shops, name: str, query: Query) -> tuple[list[Product], str | None]:
+    """A shop's products, or else what went wrong, in words that are fit for a shopper."""
+    try:
+        async with asyncio.timeout(shops.timeout):
+            return [
+                Product.model_validate(p) for p in await shops.by_name[name].search(query)
+            ], None
+    except TimeoutError:
+        return [], "did not answer in time"
+    except Exception:
+        log.warning("The search of %s failed", name, exc_info=True)
+        return [], "could not be searched"
+
+
+def _worth_keeping(products: Sequence[Product], query: Query, shown: list[str]) -> list[Product]:
+    """The state is journaled, and a shop may return any number of long descriptions."""
+    if len(products) > 2 * query.limit:
+        offers = [Offer(shop="", product=product) for product in products]
+        best = select(offers, query.profile, query.today, query.rates, query.terms, shown).picks
+        products = [*(pick.product for pick in best), *products[: query.limit]]
+    return [
+        # The cut must not hide a word that rules the product out.
+        product
+        if objections(product, query.profile, query.today, query.rates)
+        else product.model_copy(update={"description": product.description[:400]})
+        for product in products
+    ]
+
+
+def last_search(state: GiftState) -> list[Call]:
+    """Before giving up, code asks every shop, whichever ones the model chose."""
+    if state.rounds < SEARCHES - 1:
+        return []
+    return [Call(name) for name in state.search_tools]
+
+
+@tool(idempotent=True)
+async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
+    """Drop the products that break a constraint, and rank the rest."""
+    state = ctx.state
+    state.today, state.rounds = ctx.now.date(), state.rounds + 1
+    priced_in = Counter(offer.product.currency for offer in state.offers)
+    if priced_in and not state.profile.currency:  # Neither the user nor the shops named one.
+        state.profile.currency = priced_in.most_common(1)[0][0]
+    selection = choose(state, state.offers)
+    state.filtered, state.picks, state.advice = True, selection.picks, selection.advice
+    state.notices = _notices(state, {*priced_in, *ctx.deps.currencies})
+    return " ".join([f"{len(selection.picks)} gifts fit.", *selection.advice])
+
+
+def choose(state: GiftState, offers: list[Offer]) -> Selection:
+    """A card wants a picture, so products with none are used only when the others are too few."""
+    rules = (state.profile, state.today, state.rates, state.terms, state.shown)
+    pictured = select([offer for offer in offers if offer.product.image_url], *rules)
+    return pictured if len(pictured.picks) >= FEWEST else select(offers, *rules)
+
+
+def _notices(state: GiftState, currencies: set[str]) -> list[str]:
+    ours = state.profile.currency
+    return [
+        f"{shop} {found.problem}, so gifts from there may be missing."
+        for shop, found in state.found.items()
+        if found.problem
+    ] + [
+        f"Prices in {theirs} cannot be compared with a budget in {ours} without an exchange rate."
+        for theirs in sorted(currencies)
+        if ours and theirs != ours and not {theirs, ours} <= state.rates.keys()
+    ]

@@ -1,0 +1,104 @@
+"""The model that GiftGenius uses when none is named: rules, behind the same interface and gate.
+
+Like any model it sees only the request, and keeps nothing from one to the next.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from ..models import Call, Message, Model, Reply, Request, Usage
+from .cards import PRICE_OR_LINK
+from .english.draft import Draft
+from .english.words import TOPICS, among
+from .state import FEWEST
+
+QUESTIONS = {
+    ("budget",): "What is the most you would like to spend?",
+    ("interests",): "What do they enjoy? A hobby or two, or a kind of product, is enough.",
+    ("budget", "interests"): "What do they enjoy, and what is the most you would like to spend?",
+}
+WHAT_NOW = (
+    'What would you like to change? You can give a new budget or interest, or say "cheaper" or '
+    '"something else".'
+)
+
+
+class OfflineModel(Model):
+    name = "offline"
+    provider = "phasegate"
+
+    async def complete(self, request: Request) -> Reply:
+        answer = _answer(request)
+        if isinstance(answer, list):
+            return Reply(calls=tuple(answer), usage=Usage())
+        if request.on_text:
+            request.on_text(answer)
+        return Reply(answer, usage=Usage())
+
+    def cost(self, usage: Usage) -> float:
+        return 0.0
+
+
+def _answer(request: Request) -> str | list[Call]:
+    system = request.messages[0].content
+    view = json.JSONDecoder().raw_decode(system.partition("\nState:")[2].lstrip())[0]
+    tools = [tool.name for tool in request.tools]
+    draft = _draft(view, request.messages)
+    if "save_profile" in tools:
+        return _collect(draft, request.messages[-1])
+    if draft.changes() and "go_to_collect_profile" in tools:
+        return [Call("go_to_collect_profile")]
+    if "format_gift_cards" in tools:
+        return [Call("format_gift_cards", {"cards": _cards(view, request.messages)})]
+    terms = {"terms": _broader(draft.facts["interests"])} if view.get("shortfall") else {}
+    return [Call(name, terms) for name in tools if not name.startswith("go_to_")] or "Noted."
+
+
+def _draft(view: dict[str, Any], messages: Sequence[Message]) -> Draft:
+    """The saved profile, with the messages that it does not yet reflect."""
+    cheaper = view.get("last_cards", {}).get("cheaper_budget")
+    draft = Draft(view["profile"], cheaper and Decimal(cheaper))
+    said = [m for m in messages if m.role == "user" and not m.content.startswith("[controller]")]
+    for index, message in list(enumerate(said))[view["user_messages_in_profile"] :]:
+        draft.hear(message.content, first=index == 0)
+    return draft
+
+
+def _collect(draft: Draft, last: Message) -> str | list[Call]:
+    if missing := draft.missing():
+        return QUESTIONS[missing]
+    if not draft.understood:
+        return WHAT_NOW
+    changes = draft.changes()
+    if last.role == "tool":  # The profile was not accepted.
+        if "needed_by:" not in last.content:
+            return QUESTIONS["budget",]
+        changes.pop("needed_by", None)  # A day that is past, such as a date of birth.
+    return [Call("save_profile", changes)]
+
+
+def _broader(interests: list[str]) -> list[str]:
+    """ "Wallet" for "ostrich wallet", but not "wars" for "star wars"."""
+    heads = [interest.split()[-1] for interest in interests if " " in interest]
+    return [head for head in heads if among(head, TOPICS)]
+
+
+def _cards(view: dict[str, Any], messages: Sequence[Message]) -> list[dict[str, Any]]:
+    replies = " ".join(message.content for message in messages[1:])
+    refused = {int(number) for number in re.findall(r"Gift (\d) [^\n]*?: leave it out", replies)}
+    sound = [gift for gift in view["gifts"] if gift["number"] not in refused]
+    return [
+        {"number": gift["number"], "short_description": _describe(gift)}
+        for gift in (sound if len(sound) >= FEWEST else view["gifts"])
+    ]
+
+
+def _describe(gift: dict[str, Any]) -> str:
+    """The catalog's own first sentence, since rules have nothing true to add."""
+    sentences = re.split(r"(?<=[.!?])\s+", gift["description"].strip())
+    kind = gift["category"].rpartition(">")[2].strip()
+    others = [f"{gift['title']}, from the {kind} range." if kind else gift["title"], "A gift idea."]
+    return next(text for text in [*sentences, *others] if text and not PRICE_OR_LINK.search(text))

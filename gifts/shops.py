@@ -1,0 +1,84 @@
+"""The shops of a run: the workflow's deps."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+from .product import Product
+from .search import Query, Shop, open_catalog
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+class Shops:
+    """Where to search: `Shops(my_search, open_catalog("feed.tsv"), rates={"EUR": 1.08, "USD": 1})`.
+
+    An async function is a shop of that name. Each shop has `timeout` seconds to answer.
+    """
+
+    def __init__(
+        self,
+        *shops: Shop | Callable[[Query], Awaitable[Sequence[Product]]],
+        rates: Mapping[str, Decimal | float | str] | None = None,
+        timeout: float = 5,
+        sample: bool = False,
+    ) -> None:
+        if not shops:
+            raise ValueError("Shops needs at least one shop or async search function.")
+        self.rates = {code.upper(): _rate(code, rate) for code, rate in (rates or {}).items()}
+        self.timeout, self.sample = timeout, sample
+        self.by_name: dict[str, Shop] = {}
+        self.tool_names: dict[str, str] = {}
+        for shop in shops:
+            self._add(shop if isinstance(shop, Shop) else Shop(_name(shop), shop))
+
+    def __len__(self) -> int:
+        return len(self.by_name)
+
+    @property
+    def currencies(self) -> list[str]:
+        """Those that the shops are known to use, the first shop's first."""
+        return list(dict.fromkeys(c for s in self.by_name.values() for c in sorted(s.currencies)))
+
+    def _add(self, shop: Shop) -> None:
+        # Two folders can each hold a "products.csv", and a tool's name has a narrow alphabet.
+        place = len(self) + 1
+        name = f"{shop.name} ({place})" if shop.name in self.by_name else shop.name
+        tool = "search_" + (re.sub("[^a-z0-9]+", "_", name.lower()).strip("_")[:48] or "shop")
+        self.by_name[name] = shop
+        self.tool_names[name] = f"{tool}__{place}" if tool in self.tool_names.values() else tool
+
+
+def _name(search: object) -> str:
+    if not callable(search):
+        raise TypeError(f"A shop is a Shop or an async function, not {search!r}.")
+    return str(getattr(search, "__name__", "shop")).removeprefix("search_")
+
+
+def _rate(code: str, rate: Decimal | float | str) -> Decimal:
+    try:
+        if 0 < Decimal(str(rate)) < Decimal("Infinity"):
+            return Decimal(str(rate))
+    except InvalidOperation:
+        pass
+    raise ValueError(f"The rate for {code} must be a number above zero, not {rate!r}.")
+
+
+@asynccontextmanager
+async def open_shops(options: Mapping[str, Any], owner: str | None) -> AsyncIterator[Shops]:
+    """The catalogs that a run's options name, or else the sample shops."""
+    yield await asyncio.to_thread(_open, options)
+
+
+def _open(options: Mapping[str, Any]) -> Shops:
+    paths = options.get("catalogs") or []
+    if not isinstance(paths, list | tuple):
+        raise ValueError(f'The option "catalogs" must be a list of paths, not {paths!r}.')
+    given = {name: options.get(name) for name in ("shop_url", "currency")}
+    shops = [open_catalog(path, **given) for path in dict.fromkeys(paths)]
+    shops = shops or [open_catalog(path) for path in sorted(SAMPLES.glob("*.tsv"))]
+    return Shops(*shops, rates=options.get("rates"), sample=not paths)
