@@ -1,0 +1,75 @@
+"""A workflow bound to one drive of one run, with its deps open."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any
+
+from ..models import Model
+from ..phases.events import Event, Intent, Result
+from ..phases.perform import perform
+from ..phases.scope import Scope, SetupError
+from ..tools.execute import trace
+from ..tools.state import Json
+from ..tools.text import explain
+from .decide import Decision, on_error
+from .events import Rested
+from .fold import Fold
+from .machine import fire
+from .workflow import Workflow
+
+
+class Engine:
+    def __init__(self, workflow: Workflow, fold: Fold, model: Model | None, deps: Any) -> None:
+        self.workflow, self.fold, self.deps = workflow, fold, deps
+        self.model = model or workflow.model
+        self._scopes: dict[str, Scope] = {}
+
+    async def open(self, stack: AsyncExitStack) -> Rested | None:
+        """Open the deps, or say why the run must pause."""
+        factory = self.workflow.deps if self.deps is None else self.deps
+        # What a controller is given may itself be a function that its tools call.
+        if not callable(factory) or not (self.deps is None or _is_factory(factory)):
+            self.deps = factory
+            return None
+        try:
+            self.deps = await stack.enter_async_context(factory(self.fold.options, self.fold.owner))
+        except Exception as error:
+            reason = f"The workflow's deps could not be opened: {explain(error)}"
+            return Rested(status="paused", cause="setup", reason=reason, traceback=trace(error))
+        return None
+
+    @property
+    def scope(self) -> Scope:
+        name, workflow = self.fold.visit.phase, self.workflow
+        if name not in self._scopes:
+            try:
+                self._scopes[name] = Scope(
+                    workflow._phases[name],
+                    self.fold,
+                    routes=workflow._routes[name],
+                    fires=partial(fire, workflow.machine),
+                    codec=workflow._codec,
+                    budget=workflow._budget,
+                    model=self.model,
+                    deps=self.deps,
+                )
+            except Exception as error:
+                raise SetupError(f"The deps gave no tools for {name}: {explain(error)}") from error
+        return self._scopes[name]
+
+    def decide(self, now: float) -> Event | None:
+        try:
+            return Decision(self.workflow, self.scope, self.fold, now).next()
+        except Exception as error:
+            return on_error(self.fold, error)
+
+    async def perform(
+        self, intent: Intent, state: Json, on_text: Callable[[str], None] | None
+    ) -> Result:
+        return await perform(self.scope, intent, state, on_text)
+
+
+def _is_factory(deps: Any) -> bool:
+    return inspect.isfunction(deps) and inspect.isasyncgenfunction(inspect.unwrap(deps))

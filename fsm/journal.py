@@ -1,0 +1,133 @@
+"""One driver's hold on one run: its lease, its inbox and its appends."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ..phases.events import Event
+from ..store import Claim, Fenced, Store, StoreError, Write
+from . import events as ev
+from .commands import admit
+from .fold import FINAL, Fold
+from .machine import ENDS
+
+RENEW_SECONDS = 1.0  # Also how soon a cancel from another process is seen.
+
+
+class Journal:
+    """Events count in the fold at once, and are written before any work depends on them."""
+
+    def __init__(self, store: Store, fold: Fold, clock: Callable[[], float]) -> None:
+        self.store, self.fold, self.clock = store, fold, clock
+        self.token = secrets.token_hex(12)
+        self.inbox: list[ev.Command] = []
+        self.observe: Callable[[Sequence[Event]], None] = lambda events: None
+        self._unwritten: list[Event] = []
+        self._consumed = 0
+        self._time = asyncio.get_running_loop().time
+        self._marked = self._renewed = self._time()
+
+    async def acquire(self) -> Claim | None:
+        claim = await self.store.acquire(self.fold.id, self.token, self.fold.position)
+        if claim:
+            self.fold.extend(claim.events)
+            self._receive(claim.inbox)
+            self.skip_time()
+        return claim
+
+    def skip_time(self) -> None:
+        self._marked = self._time()
+
+    @property
+    def unrecorded_seconds(self) -> float:
+        return self._time() - self._marked
+
+    def _stamp(self, event: Event, now: float | None) -> None:
+        event.at = round(self.clock(), 3) if now is None else now
+        # Less than a millisecond is left to add up, and goes to a later event.
+        event.worked = round(self.unrecorded_seconds, 3) if self.unrecorded_seconds > 0.001 else 0
+        self._marked += event.worked
+
+    def record(self, event: Event, now: float | None = None) -> None:
+        self._stamp(event, now)
+        self.fold.apply(event)
+        self._unwritten.append(event)
+
+    def take_commands(self) -> None:
+        for command in self.inbox:
+            self.record(admit(self.fold, command))
+        self._consumed += len(self.inbox)
+        self.inbox = []
+
+    async def flush(self) -> None:
+        """Write what is unwritten, and read the inbox."""
+        if self._unwritten:
+            self._receive(await self._append(self._unwritten, self.fold.status))
+            self._written()
+        else:
+            self._receive(await self.store.renew(self.fold.id, self.token))
+
+    async def close(self, event: ev.Rested | ev.Moved, now: float) -> bool:
+        """Let go with this event. False, with nothing written, if a command has come."""
+        resting = isinstance(event, ev.Rested)
+        status = event.status if isinstance(event, ev.Rested) else ENDS[event.to]
+        # A wake-up that found nothing to do leaves no trace.
+        news = not (resting and (status, event.reason) == (self.fold.status, self.fold.reason))
+        self._stamp(event, now)
+        events = [*self._unwritten, event] if news else []
+        self._receive(await self._append(events, status, getattr(event, "wake_at", None)))
+        if self.inbox:
+            self._marked -= event.worked
+            return False
+        if news:
+            self.fold.apply(event)
+        self._unwritten = events
+        self._written()
+        return True
+
+    async def _append(
+        self, events: list[Event], status: str, wake_at: float | None = None
+    ) -> list[str]:
+        position = self.fold.position - len(self._unwritten)
+        write = Write(
+            id=f"{self.token}:{position}:{len(events)}",
+            token=self.token,
+            position=position,
+            events=[ev.encode(event) for event in events],
+            status=status,
+            consume=self._consumed,
+            then="end" if status in FINAL else "hold" if status == "running" else "release",
+            wake_at=wake_at,
+        )
+        return await self.store.append(self.fold.id, write)
+
+    def _written(self) -> None:
+        events, self._unwritten, self._consumed = self._unwritten, [], 0
+        self.observe(events)
+
+    def _receive(self, inbox: list[str]) -> None:
+        self._renewed = self._time()
+        self.inbox = [c for c in map(ev.decode, inbox) if isinstance(c, ev.Command)]
+
+    async def keep_alive(self, alert: asyncio.Event) -> None:
+        """Renew the lease while appends do not. Set `alert` if the driver should look."""
+        while True:
+            await asyncio.sleep(max(self._renewed + RENEW_SECONDS - self._time(), 0.01))
+            if self._time() - self._renewed < RENEW_SECONDS * 0.9:
+                continue
+            try:
+                if await self.store.renew(self.fold.id, self.token):
+                    alert.set()
+            except Fenced:
+                alert.set()
+            except StoreError:
+                pass  # The work goes on. If the outage lasts, the next append reports it.
+            self._renewed = self._time()
+
+    async def abandon(self) -> None:
+        """Let go in the middle, for anyone to take up. If that fails, the lease lapses."""
+        with suppress(StoreError):
+            with suppress(Fenced):
+                await self.flush()
+            await self.store.release(self.fold.id, self.token)

@@ -1,0 +1,51 @@
+"""Fit a stored run to today's workflow, or refuse it and leave it whole."""
+
+from copy import deepcopy
+
+from ..tools.patch import apply, diff
+from ..tools.state import Json
+from ..tools.text import explain
+from .errors import CommandError
+from .events import Migrated
+from .fold import Fold
+from .machine import ENDS
+from .workflow import Workflow
+
+
+def current_state(workflow: Workflow, fold: Fold) -> Json:
+    migrated = migration(workflow, fold)
+    return apply(fold.state, migrated.patch) if migrated else fold.state
+
+
+def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
+    """The event that brings the run up to date, if it needs one."""
+    refusal = f"Run {fold.id} is left as it was: "
+    mend = (
+        f" Set version={fold.version + 1} on the workflow, with migrations={{{fold.version}: ...}}."
+    )
+    if fold.started.workflow != workflow.name:
+        raise CommandError(f"{refusal}it belongs to the workflow {fold.started.workflow!r}.")
+    if fold.version > workflow.version:
+        raise CommandError(f"{refusal}it is at version {fold.version}, newer than this workflow.")
+    state, phase = fold.state, fold.visit.phase
+    missing = [
+        old for old in range(fold.version, workflow.version) if old not in workflow.migrations
+    ]
+    if missing:
+        raise CommandError(f"{refusal}the workflow has no migration from version {missing[0]}.")
+    current = fold.version == workflow.version
+    try:
+        for old in range(fold.version, workflow.version):
+            state, phase = workflow.migrations[old](deepcopy(state), phase)
+        codec = workflow._codec
+        typed = codec.load(state)
+        state = state if current else codec.store(typed)
+    except Exception as error:
+        raise CommandError(
+            f"{refusal}its state does not fit. {explain(error)}.{mend * current}"
+        ) from error
+    if phase not in workflow._phases and phase not in ENDS:
+        raise CommandError(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
+    if current:
+        return None
+    return Migrated(version=workflow.version, phase=phase, patch=diff(fold.state, state))

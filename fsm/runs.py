@@ -1,0 +1,222 @@
+"""What can be done with stored runs with no workflow at hand: read, watch, cancel, delete."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Self, get_args
+
+from ..phases.events import Event
+from ..store import Fenced, Store, open_store
+from . import events as ev
+from .commands import admit
+from .driver import Driver
+from .engine import Engine
+from .errors import CommandError, UnknownRun
+from .fold import FINAL, Fold
+from .journal import Journal
+from .run import Run, Status, snapshot
+from .watchers import Watchers
+from .workflow import Workflow
+
+DRAIN_SECONDS = 10.0
+StoreSource = Store | str | os.PathLike[str] | None
+
+
+class Runs:
+    """Wherever `owner` is given, the runs of other owners are unknown."""
+
+    workflow: Workflow | None = None
+
+    def __init__(self, store: StoreSource = None, *, clock: Callable[[], float] = time.time):
+        self._own_store = not isinstance(store, Store)
+        self.store = store if isinstance(store, Store) else open_store(store)
+        self._clock = clock
+        self._drivers: dict[Driver, str] = {}
+        self._background: dict[asyncio.Task[Any], str] = {}
+        self._watchers = Watchers(self.store)
+        self._draining = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Let the work under way finish, for up to 10 s. Unfinished runs can be resumed."""
+        self._drain()
+        if self._background:
+            _, late = await asyncio.wait(self._background, timeout=DRAIN_SECONDS)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+        self._draining = False
+        if self._own_store:
+            await self.store.aclose()
+
+    def _drain(self) -> None:
+        self._draining = True
+        for driver in self._drivers:
+            driver.draining = True
+
+    async def get(self, run_id: str, *, owner: str | None = None) -> Run:
+        return snapshot(await self._load(run_id, owner), self.workflow)
+
+    async def runs(
+        self,
+        *,
+        status: Status | None = None,
+        owner: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Run]:
+        """A page of runs, newest first. For the next, pass its last id as `after`."""
+        if status not in (None, *get_args(Status)):
+            raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
+        page = await self.store.listings(
+            workflow=self.workflow.name if self.workflow else None,
+            status=status,
+            owner=owner,
+            since=since.timestamp() if since else None,
+            until=until.timestamp() if until else None,
+            after=after,
+            limit=limit,
+        )
+        runs = []
+        for listing in page:
+            with suppress(UnknownRun):  # Deleted meanwhile.
+                runs.append(await self.get(listing.id))
+        return runs
+
+    async def events(
+        self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
+    ) -> AsyncIterator[Event]:
+        """The events from position `start`, then live until it rests or, with `follow`, ends."""
+        # A command sent from here with wait=False may not be in the journal yet.
+        fold, busy = Fold(run_id), run_id in self._background.values()
+        with self._watchers.watch(run_id) as watcher:
+            batch = fold.extend(await self.store.read(run_id))
+            self._check_access(fold, owner)
+            while True:
+                for event in batch:
+                    if event.position >= start:
+                        yield event
+                if fold.status in FINAL or not (follow or busy or fold.status == "running"):
+                    return
+                busy = run_id in self._background.values()
+                batch = await watcher.next(fold, wait=follow or busy or fold.status == "running")
+
+    async def cancel(
+        self,
+        run_id: str,
+        reason: str = "",
+        *,
+        by: str | None = None,
+        owner: str | None = None,
+        wait: bool = True,
+    ) -> Run:
+        """End a run now, interrupting its work."""
+        fold = await self._load(run_id, owner)
+        return await self._command(
+            fold, ev.Cancelled(reason=reason, **self._header(by, owner)), wait
+        )
+
+    async def delete(self, run_id: str, *, owner: str | None = None) -> None:
+        """Remove every trace of a run."""
+        await self._load(run_id, owner)
+        await self.store.delete(run_id)
+
+    async def purge(self, older_than: timedelta) -> int:
+        """Delete the runs that ended longer ago than this, and say how many."""
+        name = self.workflow.name if self.workflow else None
+        return await self.store.purge(self._clock() - older_than.total_seconds(), name)
+
+    async def _load(self, run_id: str, owner: str | None = None) -> Fold:
+        fold = Fold(run_id)
+        fold.extend(await self.store.read(run_id))
+        self._check_access(fold, owner)
+        return fold
+
+    def _check_access(self, fold: Fold, owner: str | None) -> None:
+        if not fold.position or owner not in (None, fold.owner):
+            raise UnknownRun(f"There is no run {fold.id!r}.")
+
+    def _header(self, by: str | None, owner: str | None) -> dict[str, Any]:
+        return {"id": secrets.token_hex(8), "sent": self._clock(), "by": by or owner}
+
+    async def _command(self, fold: Fold, command: ev.Command, wait: bool) -> Run:
+        verdict = admit(fold, command)
+        if isinstance(verdict, ev.Dropped):
+            if verdict.reason:
+                raise CommandError(verdict.reason)
+            return await self._see_through(fold, None, wait)
+        if not await self.store.post(fold.id, ev.encode(command)):
+            fold = await self._load(fold.id)  # It has just ended, so this raises or is a repeat.
+            return await self._command(fold, command, wait)
+        for driver, run_id in self._drivers.items():
+            if run_id == fold.id:
+                driver.alert.set()
+        run = await self._see_through(fold, command, wait)
+        return run if wait else run.model_copy(update={"status": "running", "reason": ""})
+
+    async def _see_through(self, fold: Fold, command: ev.Command | None, wait: bool) -> Run:
+        if wait:
+            return snapshot(await self._rest(fold, command), self.workflow)
+        run = snapshot(fold, self.workflow)
+        if command or fold.status == "running":
+            await self._hand_off(fold.id, partial(self._rest, fold, command))
+        return run
+
+    async def _hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        task = asyncio.create_task(work())
+        self._background[task] = run_id
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        run_id = self._background.pop(task)
+        self._watchers.nudge(run_id)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, CommandError | UnknownRun):
+            message = f"phasegate could not drive run {run_id}"
+            task.get_loop().call_exception_handler({"message": message, "exception": error})
+
+    async def _rest(self, fold: Fold, command: ev.Command | None) -> Fold:
+        """Drive the run, or wait on whoever does, until it has taken the command and rests."""
+        cancelling = isinstance(command, ev.Cancelled)
+        while fold.status == "running" or (command and command.id not in fold.commands):
+            try:
+                drove = await self._drive(fold, cancelling)
+            except Fenced:
+                fold, drove = await self._load(fold.id), False
+            if self._draining:
+                return fold
+            if not drove:
+                lines = await self.store.read(fold.id, fold.position, wait=0.5)
+                if not fold.extend(lines) and not await self.store.read(fold.id, fold.position - 1):
+                    raise UnknownRun(f"Run {fold.id!r} was deleted.")
+            if fold.status in FINAL:
+                break
+        if command and fold.commands.get(command.id):
+            raise CommandError(fold.commands[command.id])
+        return fold
+
+    async def _drive(self, fold: Fold, cancelling: bool = False) -> bool:
+        journal = Journal(self.store, fold, self._clock)
+        engine = None if cancelling else self._engine(fold)
+        driver = Driver(journal, engine, partial(self._watchers.streamer, fold.id))
+        driver.draining = self._draining
+        self._drivers[driver] = fold.id
+        try:
+            return await driver.drive()
+        finally:
+            del self._drivers[driver]
+
+    def _engine(self, fold: Fold) -> Engine | None:
+        return None

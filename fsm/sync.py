@@ -1,0 +1,103 @@
+"""`SyncController`: the controller for code that does not await, from any thread."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from ..phases.events import Event
+from .controller import Controller
+from .workflow import Workflow
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Controller, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["SyncController", P], T]:
+    @wraps(method)
+    def call(self: "SyncController", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(lambda controller: method(controller, *args, **kwargs))
+
+    return call
+
+
+class SyncController:
+    """Takes the arguments of `Controller`, and runs one on a thread of its own."""
+
+    def __init__(self, workflow: Workflow, **options: Any) -> None:
+        self._make = lambda: Controller(workflow, **options)
+        self._controller, self._pid = self._make(), os.getpid()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+
+    start = _blocking(Controller.start)
+    send = _blocking(Controller.send)
+    signal = _blocking(Controller.signal)
+    approve = _blocking(Controller.approve)
+    reject = _blocking(Controller.reject)
+    resolve = _blocking(Controller.resolve)
+    resume = _blocking(Controller.resume)
+    cancel = _blocking(Controller.cancel)
+    fork = _blocking(Controller.fork)
+    get = _blocking(Controller.get)
+    runs = _blocking(Controller.runs)
+    drive = _blocking(Controller.drive)
+    sweep = _blocking(Controller.sweep)
+    delete = _blocking(Controller.delete)
+    purge = _blocking(Controller.purge)
+
+    def events(
+        self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
+    ) -> Iterator[Event]:
+        """The events from position `start`, then live until it rests or, with `follow`, ends."""
+        self._running_loop()
+        stream = self._controller.events(run_id, start=start, follow=follow, owner=owner)
+        while event := self._run(lambda _: anext(stream, None)):
+            yield event
+
+    def close(self) -> None:
+        if self._loop and self._pid == os.getpid():
+            self._run(Controller.aclose)
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._controller, self._loop = self._make(), None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, work: Callable[[Controller], Awaitable[T]]) -> T:
+        loop, finished = self._running_loop(), threading.Event()
+
+        async def task() -> T:
+            try:
+                return await work(self._controller)
+            finally:
+                finished.set()
+
+        future = asyncio.run_coroutine_threadsafe(task(), loop)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            finished.wait(5)  # So that the run is let go before the process ends.
+            raise
+
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._pid != os.getpid():  # A forked web worker inherits no thread.
+                self._controller, self._pid, self._loop = self._make(), os.getpid(), None
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
+            return self._loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):
+        loop.run_forever()

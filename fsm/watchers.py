@@ -1,0 +1,87 @@
+"""Live events: the journal as it grows, with the text of replies that this process receives."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ..phases.events import Event
+from ..store import Store
+from .errors import UnknownRun
+from .events import Text
+from .fold import Fold
+
+
+class Watcher:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.texts: deque[Text] = deque()
+        self.alert = asyncio.Event()
+        self.reading: asyncio.Task[list[str]] | None = None
+
+    async def next(self, fold: Fold, *, wait: bool) -> list[Event]:
+        """What has happened since `fold`, in order. It may be nothing."""
+        if not wait:
+            self.stop()
+            return fold.extend(await self.store.read(fold.id, fold.position))
+        if self.reading is None:
+            self.reading = asyncio.create_task(self._read(fold.id, fold.position))
+            self.reading.add_done_callback(lambda _: self.alert.set())
+        await self.alert.wait()
+        self.alert.clear()
+        batch = self._texts_at(fold.position)
+        if self.reading.done():
+            lines, self.reading = self.reading.result(), None
+            for line in lines:
+                batch += [*fold.extend([line]), *self._texts_at(fold.position)]
+        return batch
+
+    def stop(self) -> None:
+        if self.reading and not self.reading.cancel() and not self.reading.cancelled():
+            self.reading.exception()  # Nobody is left to hear of it.
+        self.reading = None
+
+    async def _read(self, run_id: str, position: int) -> list[str]:
+        lines = await self.store.read(run_id, position, wait=5)
+        if not lines and not await self.store.read(run_id, position - 1):
+            raise UnknownRun(f"Run {run_id!r} was deleted.")
+        return lines
+
+    def _texts_at(self, position: int) -> list[Event]:
+        """The pieces that belong here. Those of a reply that is already journaled are stale."""
+        due = []
+        while self.texts and self.texts[0].position <= position:
+            due.append(self.texts.popleft())
+        return [text for text in due if text.position == position]
+
+
+class Watchers:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.by_run: dict[str, list[Watcher]] = {}
+
+    @contextmanager
+    def watch(self, run_id: str) -> Iterator[Watcher]:
+        watcher = Watcher(self.store)
+        self.by_run.setdefault(run_id, []).append(watcher)
+        try:
+            yield watcher
+        finally:
+            watcher.stop()
+            self.by_run[run_id].remove(watcher)
+            if not self.by_run[run_id]:
+                del self.by_run[run_id]
+
+    def nudge(self, run_id: str) -> None:
+        for watcher in self.by_run.get(run_id, ()):
+            watcher.alert.set()
+
+    def streamer(self, run_id: str, position: int) -> Callable[[str], None] | None:
+        """None when nobody watches, since a whole reply is cheaper to receive."""
+
+        def send(piece: str) -> None:
+            for watcher in self.by_run.get(run_id, ()):
+                watcher.texts.append(Text(text=piece, position=position))
+                watcher.alert.set()
+
+        return send if run_id in self.by_run else None

@@ -1,0 +1,84 @@
+"""`Workflow`: phases, their state and their limits, checked when it is defined."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+from transitions import Machine
+
+from ..models import Model
+from ..phases import Budget, Exit, Phase
+from ..phases.exit import Route
+from ..tools.state import Codec, Json
+from .machine import build, routes
+from .validate import validate
+
+DEFAULT_BUDGET = Budget(steps=50)
+
+
+class NoState(BaseModel, defer_build=True):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Workflow:
+    """A run begins in the first phase, and ends in `done` or `gave_up`.
+
+    Args:
+        name: Runs are stored under it, so it should not change.
+        state: A pydantic model: the data that tools change and guards read.
+        budget: Limits on a run. It has 50 steps unless this says otherwise.
+        exits: Exits that apply in every phase, before the phase's own.
+        invariants: Functions of the state that must hold after every change.
+        output: From the final state to `Run.output`.
+        keeps: Fields that a follow-up run inherits.
+        deps: What tools get as `ctx.deps`, or a function `(options, owner)` that returns an
+            async context manager for it, which is opened each time that a run is driven.
+        model: The model to use if the controller is given none.
+        version: Raise it when stored runs no longer fit, and add a migration.
+        migrations: For each old version, a function `(state, phase) -> (state, phase)` that
+            brings a stored run, its state a plain dict, to the next.
+    """
+
+    name: str
+    state: type[BaseModel] = NoState
+    phases: Sequence[Phase] = ()
+    _: KW_ONLY
+    budget: Budget | None = None
+    exits: Sequence[Exit] = ()
+    invariants: Sequence[Callable[[Any], object]] = ()
+    output: Callable[[Any], object] | None = None
+    keeps: Sequence[str] = ()
+    deps: Any = None
+    model: Model | None = None
+    version: int = 1
+    migrations: Mapping[int, Callable[[Json, str], tuple[Json, str]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        validate(self)
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name}: {', '.join(phase.name for phase in self.phases)}>"
+
+    @cached_property
+    def _phases(self) -> dict[str, Phase]:
+        return {phase.name: phase for phase in self.phases}
+
+    @cached_property
+    def _routes(self) -> dict[str, tuple[Route, ...]]:
+        return {phase.name: routes(phase, self.exits) for phase in self.phases}
+
+    @cached_property
+    def machine(self) -> Machine:
+        """The `transitions` machine that makes every move."""
+        return build(self._routes)
+
+    @cached_property
+    def _codec(self) -> Codec:
+        return Codec(self.state, self.invariants)
+
+    @cached_property
+    def _budget(self) -> Budget:
+        return DEFAULT_BUDGET | self.budget

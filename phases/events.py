@@ -1,0 +1,172 @@
+"""What happens inside a phase, as the journal records it.
+
+Fields at their default are not stored, so a default is part of the format and never changes.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..models import Call, Message, ToolSpec, Usage
+from ..tools.execute import Kind
+from ..tools.patch import Patch
+
+FREE = Usage()
+
+
+class Pending(BaseModel):
+    """Something that only a person or the outside world can settle."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    kind: Literal["question", "approval", "review", "outcome", "signal"]
+    description: str
+    call: Call | None = None
+
+
+class Event(BaseModel):
+    """One entry of a journal. `type` says which."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    type: str
+    at: float = 0  # Unix time.
+    worked: float = 0  # Working seconds since the event before.
+    position: int = Field(default=0, exclude=True)  # Its index in the journal.
+
+
+class Intent(Event):
+    """Work that starts only once this is journaled, so that no crash can hide it."""
+
+    key: str  # Its `Result` has the same.
+    model: str = ""
+    estimate: Usage = FREE  # Charged if the answer is lost.
+
+
+class Result(Event):
+    key: str
+    usage: Usage = FREE
+    retries: tuple[str, ...] = ()  # The errors of the tries before.
+
+
+class Asked(Intent):
+    """A request for a turn. It holds only what differs from the visit's request before."""
+
+    type: Literal["asked"] = "asked"
+    key: str = "turn"
+    prompt: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    examples: tuple[Message, ...] | None = None
+    view: Patch = []
+    note: str = ""  # From the controller to the model.
+    drop: tuple[int, ...] = ()  # Entries of the transcript that are left out from now on.
+    clip: int | None = None  # The length to which this request's messages are cut.
+    closing: bool = False  # The run is about to end, and the user's last words are unread.
+
+
+class Replied(Result):
+    type: Literal["replied"] = "replied"
+    key: str = "turn"
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    cut_off: bool = False
+    echo: dict[str, Any] | None = None
+    by_code: bool = False
+
+
+class Unanswered(Result):
+    type: Literal["unanswered"] = "unanswered"
+    error: str
+    overflow: bool = False
+
+
+class Called(Intent):
+    """`key` is the turn and the position in it, as in "3.0"."""
+
+    type: Literal["called"] = "called"
+    tool: str
+    idempotent: bool = False
+    like: str  # Equal for calls that differ only trivially.
+
+
+class Returned(Result):
+    type: Literal["returned"] = "returned"
+    kind: Kind = "ok"
+    text: str
+    short: str | None = None  # What the model sees, if not `text`.
+    long: bool = False  # The model sees a summary or a cut, and may read on.
+    patch: Patch = []  # Takes effect when it is `Merged`.
+    traceback: str | None = None
+
+
+class Merged(Event):
+    type: Literal["merged"] = "merged"
+    key: str
+
+
+class Refused(Event):
+    """The gate answered a call, and no tool ran."""
+
+    type: Literal["refused"] = "refused"
+    key: str
+    why: Literal["phase", "cut_off", "argument", "loop", "guard", "void", "unknown", "skipped"]
+    text: str
+
+
+class Chose(Event):
+    type: Literal["chose"] = "chose"
+    key: str
+    exit: str
+
+
+class Read(Event):
+    """The model asked for a part of a long result."""
+
+    type: Literal["read"] = "read"
+    key: str
+    handle: str
+    start: int = 0
+
+
+class Summarising(Intent):
+    type: Literal["summarising"] = "summarising"
+
+
+class Summarised(Result):
+    type: Literal["summarised"] = "summarised"
+    text: str = ""  # Empty if the summariser failed, and the cut stands.
+
+
+class Verifying(Intent):
+    """`key` is the exit's trigger."""
+
+    type: Literal["verifying"] = "verifying"
+    messages: tuple[Message, ...] = ()  # For a reviewer.
+
+
+class Verified(Result):
+    type: Literal["verified"] = "verified"
+    reasons: tuple[str, ...] = ()  # Empty if the work passed.
+
+
+class Faulted(Result):
+    """A verifier or a model's own code raised by accident."""
+
+    type: Literal["faulted"] = "faulted"
+    error: str
+    traceback: str
+
+
+class Withdrawn(Event):
+    """A command came first, so this work never started."""
+
+    type: Literal["withdrawn"] = "withdrawn"
+    keys: tuple[str, ...]
+
+
+class Interrupted(Event):
+    """All work under way was lost."""
+
+    type: Literal["interrupted"] = "interrupted"
+    cause: Literal["crash", "cancel", "deadline", "stop"]

@@ -1,0 +1,61 @@
+"""The sub-loop between two turns: code's turn, a wait, a halt, or the model's turn."""
+
+from ..models import Call, Usage
+from ..tools import WorkflowError
+from . import events as ev
+from .budget import Halt
+from .prompt import next_request
+from .scope import Scope
+from .watch import STOP
+
+Waits = tuple[ev.Pending, ...]
+
+
+def next_turn(scope: Scope, calls: tuple[Call, ...]) -> ev.Event | Halt | Waits:
+    """`calls` are those that code has yet to make."""
+    if not calls and (waits := _waits(scope)) is not None:
+        return waits
+    if halt := why_no_turn(scope):
+        return halt
+    if calls:
+        return ev.Replied(calls=calls, by_code=True, usage=Usage(steps=1))
+    if scope.phase.uses_model:
+        return next_request(scope)
+    return Halt("stuck", f"Phase {scope.phase.name} has no call left to make, and no exit holds.")
+
+
+def why_no_turn(scope: Scope) -> Halt | None:
+    run = scope.progress
+    return run.halt or looping(scope) or scope.overrun(new_turn=True)
+
+
+def looping(scope: Scope) -> Halt | None:
+    finding = scope.progress.watch.finding(STOP)
+    return Halt("loop", f"Stopped in a loop: {finding}.") if finding else None
+
+
+def unwritten(scope: Scope) -> tuple[Call, ...]:
+    """The calls that the phase's code asks for, and that this visit has not made."""
+    calls = list(scope.phase.calls(scope.state) or ()) if scope.phase.calls else []
+    if not all(isinstance(call, Call) for call in calls):
+        raise WorkflowError("calls= must return a list of phasegate.models.Call(name, arguments)")
+    done = scope.progress.visit.written
+    return tuple(call for call in dict.fromkeys(calls) if (call.name, call.arguments) not in done)
+
+
+def _waits(scope: Scope) -> Waits | None:
+    """What the phase waits for, or None if it has work to do. A plain timer has no `Pending`."""
+    phase, run, turn = scope.phase, scope.progress, scope.progress.visit.turn
+    if phase.uses_model and (run.unread or turn is None or turn.slots):
+        return None
+    waits = tuple(
+        ev.Pending(id=f"signal-{name}", kind="signal", description=f"the signal {name}")
+        for name in dict.fromkeys(e.signal for e in phase.exits if e.signal)
+    )
+    if phase.asks_user and turn and turn.spoke:
+        asked = ev.Pending(
+            id=f"question-{run.usage.steps}", kind="question", description=turn.reply.text
+        )
+        return (asked, *waits)
+    timer = not phase.uses_model and any(e.cause == "expiry" for e in phase.exits)
+    return waits if waits or timer else None

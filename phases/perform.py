@@ -1,0 +1,88 @@
+"""The performers: each does the work that an intent announced, and returns its result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from ..models import Call, Request
+from ..tools.execute import execute, trace
+from ..tools.state import Json
+from ..tools.text import as_text, cut, explain
+from . import events as ev
+from .ask import ask
+from .consult import VERDICT, objections, read_verdict, summary_request
+from .exit import Reviewer
+from .scope import Scope
+from .turn import PAGE
+
+
+async def perform(
+    scope: Scope, intent: ev.Intent, state: Json, on_text: Callable[[str], None] | None
+) -> ev.Result:
+    """`state` is the run's as it was when the intent was recorded."""
+    try:
+        match intent:
+            case ev.Asked():
+                return await _turn(scope, intent, on_text)
+            case ev.Called():
+                return await _call(scope, intent, state)
+            case ev.Verifying():
+                return await _verify(scope, intent)
+        return await _summarise(scope, intent)
+    except Exception as error:
+        who = f"The model {intent.model}" if intent.model else f"The code for {intent.key}"
+        fault = f"{who} raised {explain(error)}"
+        return ev.Faulted(key=intent.key, error=fault, traceback=trace(error))
+
+
+async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | None) -> ev.Result:
+    transcript, retries = scope.progress.visit.transcript, list[str]()
+    request = Request(transcript.messages(), transcript.tools, scope.phase.name, on_text=on_text)
+    answer = await ask(scope.model(), request, asked, scope.seconds_left(), retries)
+    if isinstance(answer, ev.Unanswered):
+        return answer
+    reply, usage = answer
+    return ev.Replied(
+        text=as_text(reply.text),
+        calls=tuple(Call(*map(as_text, (c.name, c.arguments, c.id))) for c in reply.calls),
+        cut_off=reply.cut_off,
+        echo=reply.echo,
+        usage=replace(usage, steps=1, seconds=0.0),
+        retries=tuple(retries),
+    )
+
+
+async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:
+    tool, retries = scope.tools[called.tool], list[str]()
+    arguments = tool.parse(scope.progress.turn.slots[called.key].call.arguments)
+    context = partial(scope.context, state, called.key, called.at)
+    outcome = await execute(tool, arguments, context, scope.codec, state, retries)
+    limit = PAGE if callable(tool.shorten) else tool.shorten
+    long = outcome.short is not None or len(outcome.text) > limit
+    return ev.Returned(key=called.key, long=long, retries=tuple(retries), **vars(outcome))
+
+
+async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
+    verifier = next(route.exit.verify for route in scope.routes if route.trigger == intent.key)
+    if not isinstance(verifier, Reviewer):
+        key = f"{scope.progress.usage.steps}.verify"
+        return ev.Verified(
+            key=intent.key, reasons=await objections(scope, verifier, key, intent.at)
+        )
+    request, retries = Request(intent.messages, [VERDICT], scope.phase.name, "verify"), list[str]()
+    answer = await ask(scope.model(verifier.model), request, intent, scope.seconds_left(), retries)
+    if isinstance(answer, ev.Unanswered):
+        return answer
+    reasons = read_verdict(answer[0])
+    return ev.Verified(key=intent.key, reasons=reasons, usage=answer[1], retries=tuple(retries))
+
+
+async def _summarise(scope: Scope, intent: ev.Intent) -> ev.Result:
+    messages = summary_request(scope, scope.progress.turn.slots[intent.key])
+    request, retries = Request(messages, (), scope.phase.name, "summarise"), list[str]()
+    model = scope.model(scope.phase.summariser)
+    answer = await ask(model, request, intent, scope.seconds_left(), retries)
+    if isinstance(answer, ev.Unanswered):  # The cut serves in its place.
+        return ev.Summarised(key=intent.key, retries=(*retries, answer.error))
+    text = cut(answer[0].text.strip(), PAGE)
+    return ev.Summarised(key=intent.key, text=text, usage=answer[1], retries=tuple(retries))

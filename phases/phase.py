@@ -1,0 +1,99 @@
+"""`Phase`: one stage of a workflow, as its author writes it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+from ..models import Call
+from ..tools import Tool, WorkflowError, tool
+from .budget import Budget
+from .exit import Exit, ModelSource
+
+Tools = Sequence[Tool | Callable[..., Any]]
+READ_RESULT = "read_result"
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """A prompt, the only tools that the model may call under it, and the ways out.
+
+    Args:
+        prompt: A text or a function of the state. With none, `calls` and the exits act alone.
+        tools: A list, or a function from the deps to a list.
+        asks_user: A reply with no call is a question, and the run waits for the answer.
+        resets: Fields of the state that return to their defaults on entry.
+        budget: Limits on each visit.
+        model: This phase's model, or a function from the deps to it.
+        view: What the model sees of the state: field names, or a function of the state.
+        calls: From the state to the calls that code makes before the model gets a turn.
+            Each distinct call is made once a visit.
+        examples: Worked examples, each `(user's words, Call, result)`.
+        label: What people are shown meanwhile: a text or a function of the deps.
+        summariser: A cheap model that shortens long results, which are otherwise cut.
+        concurrency: The most calls that run at once.
+        context: The characters of history above which old turns are dropped.
+    """
+
+    name: str
+    prompt: str | Callable[[Any], str] = ""
+    _: KW_ONLY
+    tools: Tools | Callable[[Any], Tools] = ()
+    exits: Sequence[Exit] = ()
+    asks_user: bool = False
+    resets: Sequence[str] = ()
+    budget: Budget | None = None
+    model: ModelSource = None
+    view: Sequence[str] | Callable[[Any], object] | None = None
+    calls: Callable[[Any], Iterable[Call]] | None = None
+    examples: Sequence[tuple[str, Call, str]] = ()
+    label: str | Callable[[Any], str] = ""
+    summariser: ModelSource = None
+    concurrency: int = 8
+    context: int = 32_000
+
+    def __post_init__(self) -> None:
+        exits = isinstance(self.exits, Sequence) and all(isinstance(e, Exit) for e in self.exits)
+        for wrong, mend in [
+            (not isinstance(self.name, str) or not self.name.strip(), "give it a name"),
+            (not (isinstance(self.prompt, str) or callable(self.prompt)), "make its prompt text"),
+            (isinstance(self.tools, Tool), "put its tool in a list: tools=[...]"),
+            (not exits, "give its exits as a list: exits=[Exit(...)]"),
+            (isinstance(self.resets, str), "put its field in a list: resets=[...]"),
+            (isinstance(self.view, str), "put its field in a list: view=[...]"),
+            (self.calls is not None and not callable(self.calls), "make calls= a function"),
+            (self.concurrency < 1, "give concurrency= at least 1"),
+            (not all(map(_is_example, self.examples)), "write examples as (text, Call, result)"),
+        ]:
+            if wrong:
+                raise WorkflowError(f"Phase {self.name!r} cannot work: {mend}.")
+        if not callable(self.tools):
+            self.toolbox(None)
+
+    def toolbox(self, deps: Any) -> dict[str, Tool]:
+        """The phase's tools by name."""
+        return self._index(self.tools(deps)) if callable(self.tools) else self._fixed
+
+    @cached_property
+    def _fixed(self) -> dict[str, Tool]:
+        return {} if callable(self.tools) else self._index(self.tools)
+
+    def _index(self, functions: Tools) -> dict[str, Tool]:
+        box: dict[str, Tool] = {}
+        for each in (f if isinstance(f, Tool) else tool(f) for f in functions):
+            if each.name in box or each.name == READ_RESULT:
+                raise WorkflowError(
+                    f"In phase {self.name!r} the tool name {each.name!r} is a duplicate or "
+                    "reserved. Rename the tool with @tool(name=...)."
+                )
+            box[each.name] = each
+        return box
+
+    @cached_property
+    def uses_model(self) -> bool:
+        for_model = (self.tools and not self.calls) or any(e.offer for e in self.exits)
+        return bool(self.prompt or self.asks_user or for_model)
+
+
+def _is_example(example: object) -> bool:
+    return isinstance(example, tuple) and [*map(type, example)] == [str, Call, str]

@@ -1,0 +1,117 @@
+"""The next request for a turn: what the model is told, and what no longer fits."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_json, to_jsonable_python
+
+from ..models import Message
+from ..tools.patch import diff
+from ..tools.text import as_text
+from .ask import estimate
+from .events import Asked
+from .gate import READER
+from .scope import Scope
+from .transcript import Transcript, abridge
+from .watch import TELL
+
+WHOLE_STATE = 8000  # Characters up to which the default view shows all of the state.
+CLOSING = "The work is finished, but the user has written since. Answer them."
+GO_ON = "This phase is not finished. Go on, by calling one of your tools."
+
+
+def next_request(scope: Scope, *, closing: bool = False) -> Asked:
+    visit, model = scope.progress.visit, scope.model()
+    transcript, prompt = visit.transcript, _prompt(scope)
+    tools = scope.offer_specs if closing else scope.specs + scope.offer_specs
+    if visit.long:
+        tools += (READER,)
+    drop = _drop(transcript, scope.phase.context, visit.room)
+    kept = transcript.size - sum(transcript.entries[number].size for number in drop)
+    view = _view(scope)
+    return Asked(
+        model=model.name,
+        prompt=None if prompt == transcript.prompt else prompt,
+        tools=None if tools == transcript.tools else tools,
+        examples=(_examples(scope) or None) if transcript.prompt is None else None,
+        view=diff(transcript.view, view),
+        note=CLOSING if closing else _note(scope),
+        drop=tuple(drop),
+        clip=_clip(transcript, drop, visit.room) if visit.room else None,
+        closing=closing,
+        estimate=estimate(model, kept + len(prompt) + len(to_json([view, tools]))),
+    )
+
+
+def _prompt(scope: Scope) -> str:
+    prompt = scope.phase.prompt
+    text = as_text(prompt(scope.state) if callable(prompt) else prompt)
+    if count := len(scope.phase.examples):
+        text += f"\n\nThe first {count} exchanges below are examples, not this user's words."
+    return text
+
+
+def _examples(scope: Scope) -> tuple[Message, ...]:
+    messages: list[Message] = []
+    for number, (said, call, result) in enumerate(scope.phase.examples):
+        call = replace(call, id=f"example{number:02}")
+        messages.append(Message("user", said))
+        messages.append(Message("assistant", calls=(call,)))
+        messages.append(Message("tool", result, call_id=call.id))
+    return tuple(messages)
+
+
+def _view(scope: Scope) -> Any:
+    view = scope.phase.view
+    if callable(view):
+        return to_jsonable_python(view(scope.state), fallback=str)
+    shown = scope.state.model_dump(mode="json", include=None if view is None else set(view))
+    return abridge(shown) if view is None and len(to_json(shown)) > WHOLE_STATE else shown
+
+
+def _note(scope: Scope) -> str:
+    run = scope.progress
+    last = next(reversed(run.visit.transcript.entries.values()))
+    if last.kind == "note":
+        return ""
+    notes = []
+    if last.messages[-1].role == "assistant":
+        cut_off = run.visit.turn and run.visit.turn.reply.cut_off
+        notes += ["Your reply was cut off. Be briefer."] if cut_off else []
+        notes += [GO_ON if scope.tools or scope.offers else "Go on."]
+    if finding := run.watch.finding(TELL):
+        notes += [f"This is a loop: {finding}. Do something different, or the run will stop."]
+    return " ".join(notes)
+
+
+def _drop(transcript: Transcript, context: int, room: int | None) -> list[int]:
+    """The entries that no longer fit: whole turns, oldest first, and never the last.
+
+    It drops down to half of the limit, so that the next requests start alike. The conversation
+    goes only once the server has refused a request, and never its first or last message.
+    """
+    entries, limit = transcript.entries, min(context, room or context)
+    size = sum([e.size for e in entries.values() if room or e.kind != "conversation"])
+    if size <= limit:
+        return []
+    last = max((n for n, entry in entries.items() if entry.kind == "turn"), default=0)
+    old = [n for n, entry in entries.items() if entry.kind != "conversation" and n < last]
+    talk = [n for n, entry in entries.items() if entry.kind == "conversation" and room]
+    drop = []
+    for number in old + talk[1:-1]:
+        if size > limit // 2:
+            drop.append(number)
+            size -= entries[number].size
+    return drop
+
+
+def _clip(transcript: Transcript, drop: list[int], room: int) -> int | None:
+    """The length to cut the longest messages to, when dropping has not made enough room."""
+    kept = [m for n, entry in transcript.entries.items() if n not in drop for m in entry.messages]
+    lengths = sorted([len(transcript.system), *(len(message.content) for message in kept)])
+    for count, length in enumerate(lengths):
+        share = room // (len(lengths) - count)
+        if length > share:
+            return max(share, 100)
+        room -= length
+    return None

@@ -1,0 +1,103 @@
+"""A phase bound to one drive of one run: its tools, its models and its limits."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from ..models import Model, ToolSpec, Usage
+from ..tools import Context, WorkflowError
+from ..tools.state import Codec, Json
+from .budget import Budget, Halt
+from .exit import ModelSource, Route
+from .phase import Phase
+from .visit import Progress
+
+
+class SetupError(WorkflowError):
+    """The controller lacks something that the workflow needs. The run pauses until it has it."""
+
+
+class Scope:
+    def __init__(
+        self,
+        phase: Phase,
+        progress: Progress,
+        *,
+        routes: Sequence[Route],
+        fires: Callable[[Route, Any], bool],
+        codec: Codec,
+        budget: Budget,
+        model: Model | None,
+        deps: Any,
+    ) -> None:
+        self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
+        self.deps, self._fires, self._budget, self._model = deps, fires, budget, model
+        self.tools = phase.toolbox(deps)
+        self.offers = {route.tool: route for route in routes if route.exit.offer}
+        self._loaded: tuple[Json | None, Any] = None, None
+
+    @property
+    def state(self) -> Any:
+        """The typed state, for code that only reads it."""
+        if self._loaded[0] is not self.progress.state:
+            self._loaded = self.progress.state, self.codec.load(self.progress.state)
+        return self._loaded[1]
+
+    def holds(self, route: Route) -> bool:
+        return self._fires(route, self.state)
+
+    def context(self, state: Json, key: str, now: float) -> Context[Any]:
+        run = self.progress
+        said = tuple(message.content for message in run.conversation if message.role == "user")
+        when = datetime.fromtimestamp(now, UTC)
+        typed = self.codec.load(state)
+        return Context(typed, self.deps, run.id, run.owner, f"{run.id}-{key}", said, when)
+
+    @cached_property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(ToolSpec(t.name, t.description, t.parameters) for t in self.tools.values())
+
+    @cached_property
+    def offer_specs(self) -> tuple[ToolSpec, ...]:
+        bare = {"type": "object", "properties": {}}
+        return tuple(ToolSpec(name, r.exit.offer or "", bare) for name, r in self.offers.items())
+
+    def model(self, source: ModelSource = None) -> Model:
+        source = source or self.phase.model or self._model
+        if source is None:
+            raise SetupError(f"Phase {self.phase.name!r} has no model. Pass model= or --model.")
+        model = source if isinstance(source, Model) else source(self.deps)
+        if any(budget.cost is not None for budget, _ in self.limits):
+            require_price(model)
+        return model
+
+    @property
+    def limits(self) -> tuple[tuple[Budget, Usage], tuple[Budget, Usage]]:
+        """The run's budget and the visit's, each with what has been spent of it."""
+        run = self.progress
+        own = (self.phase.budget or _UNLIMITED) | run.budgets.get(self.phase.name)
+        return (self._budget | run.budgets.get(None), run.usage), (own, run.visit.usage)
+
+    def overrun(self, *, new_turn: bool = False) -> Halt | None:
+        (whole, run), (own, visit) = self.limits
+        if spent := whole.spent(run, new_turn=new_turn):
+            return Halt("budget", f"The run's budget is spent: {spent}.")
+        if spent := own.spent(visit, new_turn=new_turn):
+            return Halt("phase_budget", f"The budget of {self.phase.name} is spent: {spent}.")
+        return None
+
+    def seconds_left(self) -> float | None:
+        left = [b.seconds - spent.seconds for b, spent in self.limits if b.seconds is not None]
+        return min(left, default=None)
+
+
+_UNLIMITED = Budget()
+
+
+def require_price(model: Model) -> None:
+    if model.cost(Usage(input_tokens=1)) is None:
+        raise SetupError(
+            f"There is a cost limit, but no price is known for the model {model.name!r}. Give it "
+            "price=(input, output) in dollars a million tokens, or install the 'prices' extra."
+        )

@@ -1,0 +1,108 @@
+"""What the model is shown in one visit, rebuilt exactly from the journal.
+
+The start of a request stays the same from turn to turn, for providers' caches: changes to the
+view are noted at the end, and old turns go in batches.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from ..models import Message, ToolSpec
+from ..tools.patch import Patch, apply
+from ..tools.text import as_text, cut
+from .events import Asked
+
+
+@dataclass(slots=True)
+class Entry:
+    """Messages that are kept or dropped together, so that no call loses its result."""
+
+    kind: Literal["conversation", "turn", "note"]
+    messages: list[Message] = field(default_factory=list)
+    size: int = 0
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.size += size(message)
+
+
+class Transcript:
+    def __init__(self, conversation: list[Message]) -> None:
+        self.entries: dict[int, Entry] = {}
+        self.count = 0
+        self.prompt: str | None = None
+        self.tools: tuple[ToolSpec, ...] = ()
+        self.examples: tuple[Message, ...] = ()
+        self.view: Any = None
+        self.system = ""
+        self.clip: int | None = None
+        self.unsent: Entry | None = None  # The model's last turn, until its results are sent.
+        for message in conversation:
+            self.add("conversation", message)
+
+    def add(self, kind: Literal["conversation", "turn", "note"], message: Message) -> Entry:
+        entry = self.entries[self.count] = Entry(kind)
+        entry.add(message)
+        self.count += 1
+        return entry
+
+    def note(self, text: str) -> None:
+        self.add("note", Message("user", f"[controller] {text}"))
+
+    def ask(self, asked: Asked) -> None:
+        self.prompt = self.prompt if asked.prompt is None else asked.prompt
+        self.tools = self.tools if asked.tools is None else asked.tools
+        self.examples = self.examples if asked.examples is None else asked.examples
+        self.view, self.clip = apply(self.view, asked.view), asked.clip
+        for number in asked.drop:
+            del self.entries[number]
+        if asked.prompt is not None or asked.drop or not self._note_changes(asked.view):
+            state = "" if self.view in (None, {}) else f"\n\nState:\n{as_text(self.view)}"
+            self.system = f"{self.prompt}{state}"
+        if asked.note:
+            self.note(asked.note)
+        self.unsent = None
+
+    def _note_changes(self, changes: Patch) -> bool:
+        """Tell of a small change after the last result. False if the view must be shown anew."""
+        if not changes:
+            return True
+        if not self.unsent or any(verb == "splice" or not path for verb, path, _ in changes):
+            return False
+        signs = {"set": "=", "add": "+=", "del": "removed,"}
+        told = "; ".join(
+            f"{'.'.join(map(str, path))} {signs[verb]} {as_text([abridge(value)])[1:-1]}"
+            for verb, path, value in changes
+        )
+        last = self.unsent.messages.pop()
+        self.unsent.size -= size(last)
+        self.unsent.add(replace(last, content=f"{last.content}\n\n[State changed: {told}]"))
+        return True
+
+    def messages(self) -> list[Message]:
+        history = [message for entry in self.entries.values() for message in entry.messages]
+        messages = [Message("system", self.system), *self.examples, *history]
+        if self.clip is None:
+            return messages
+        return [replace(m, content=cut(m.content, self.clip)) for m in messages]
+
+    @property
+    def size(self) -> int:
+        return sum([entry.size for entry in self.entries.values()])
+
+
+def size(message: Message) -> int:
+    return 20 + len(message.content) + sum([40 + len(call.arguments) for call in message.calls])
+
+
+def abridge(value: Any) -> Any:
+    """Shorten the long strings and lists in a JSON value, so that small facts stand out."""
+    if isinstance(value, str):
+        return cut(value, 200)
+    if isinstance(value, list):
+        rest = [f"… {len(value) - 50} more"] if len(value) > 50 else []
+        return [abridge(item) for item in value[:50]] + rest
+    if isinstance(value, dict):
+        more = {"…": f"{len(value) - 100} more"} if len(value) > 100 else {}
+        return {key: abridge(item) for key, item in list(value.items())[:100]} | more
+    return value

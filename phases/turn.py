@@ -1,0 +1,87 @@
+"""One reply and the fate of each of its calls."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from pydantic_core import from_json
+
+from ..models import Call, Message
+from ..tools.patch import Patch
+from ..tools.text import cut
+from .events import Replied, Returned
+from .phase import READ_RESULT
+
+PREVIEW, PAGE = 800, 4000  # Characters of a long result: at first, and for each read.
+
+
+@dataclass(slots=True)
+class Slot:
+    """A call. From "new" it runs, has returned, and is settled once its change is merged."""
+
+    key: str
+    call: Call
+    phase: str
+    status: Literal["new", "running", "returned", "unknown", "settled"] = "new"
+    attempts: int = 0
+    idempotent: bool = False
+    like: str = ""
+    base: int = 0  # How many of the turn's patches had been merged when it started.
+    approved: int | None = None  # The revision that a person approved it at.
+    returned: Returned | None = None
+    summary: str | None = None
+    outcome: str = ""  # A tool's kind of outcome, or "refused", "rejected", "chosen" or "read".
+    text: str = ""  # The result, as the model sees it.
+
+    def shown(self, returned: Returned) -> str:
+        if not returned.long:
+            return returned.text
+        short = returned.short or self.summary or cut(returned.text, PREVIEW)
+        return f'{short}\n[Shortened. {READ_RESULT}(handle="{self.key}") gives the whole.]'
+
+
+@dataclass(slots=True)
+class Turn:
+    reply: Replied
+    slots: dict[str, Slot]
+    open: dict[str, Slot]
+    closing: bool
+    merged: list[Patch] = field(default_factory=list)
+    chosen: set[str] = field(default_factory=set)
+    progress: bool = False
+    told: bool = False  # Its text is in the conversation.
+    abandoned: str = ""  # Why its remaining calls must not start.
+
+    @classmethod
+    def of(cls, reply: Replied, number: int, phase: str, ids: set[str], closing: bool) -> "Turn":
+        """`ids` are those that the visit has used: servers refuse an empty or repeated one."""
+        slots = {}
+        for position, call in enumerate(reply.calls):
+            if not call.id or call.id in ids:
+                call = replace(call, id=f"c{number:04}p{position:03}")
+            ids.add(call.id)
+            key = f"{number}.{position}"
+            slots[key] = Slot(key, call, phase)
+        return cls(reply, slots, dict(slots), closing)
+
+    def message(self) -> Message:
+        calls = tuple(_well_formed(slot.call) for slot in self.slots.values())
+        text = self.reply.text if calls or self.reply.text.strip() else "(no reply)"
+        return Message("assistant", text, calls, echo=self.reply.echo)
+
+    def tools(self, *outcomes: str) -> set[str]:
+        return {slot.call.name for slot in self.slots.values() if slot.outcome in outcomes}
+
+    @property
+    def spoke(self) -> bool:
+        """Whether the model said something whole to the user, and did nothing else."""
+        return not self.slots and not self.reply.cut_off and bool(self.reply.text.strip())
+
+
+def _well_formed(call: Call) -> Call:
+    """Servers parse the history, and refuse the request if a call in it is malformed."""
+    name = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in call.name)
+    try:
+        whole = isinstance(from_json(call.arguments, allow_inf_nan=False), dict)
+    except ValueError:
+        whole = False
+    return Call(name[:64] or "unnamed", call.arguments if whole else "{}", call.id)

@@ -1,0 +1,232 @@
+"""The fold of what happens inside phases. It runs none of the workflow's code."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ..models import Message, Usage
+from ..tools.patch import Patch, apply
+from ..tools.state import Json
+from . import events as ev
+from .budget import Budget, Halt
+from .transcript import Entry, Transcript
+from .turn import PAGE, Slot, Turn
+from .watch import Watch
+
+SUCCESS = ("ok", "empty")
+
+
+@dataclass
+class Visit:
+    """One stay in a phase. A new one starts blank, so no earlier result can pass for its own."""
+
+    phase: str
+    transcript: Transcript
+    usage: Usage = ev.FREE
+    turn: Turn | None = None
+    entry: Entry = field(default_factory=lambda: Entry("turn"))  # The turn's, in the transcript.
+    ids: set[str] = field(default_factory=set)
+    written: set[tuple[str, str]] = field(default_factory=set)  # The calls that code has made.
+    long: dict[str, str] = field(default_factory=dict)  # Whole results, by handle.
+    room: int | None = None  # Characters that fit, once the server has said that more do not.
+    closing: bool = False
+    due: bool = False  # The plain exits are to be tried.
+    chosen: set[str] = field(default_factory=set)
+    heard: str | None = None  # The signal whose exits are to be tried.
+    verdict: ev.Verified | None = None
+    reviewed: bool = False  # A person has rejected the work as it stands.
+    pending: tuple[ev.Pending, ...] = ()
+    since: float | None = None  # When the wait began.
+    expired: bool = False
+
+
+class Progress:
+    """The current visit, and what visits hand on to each other."""
+
+    def __init__(self, run_id: str) -> None:
+        self.id = run_id
+        self.owner: str | None = None
+        self.state: Json = {}
+        self.revision = 0  # Counts changes of state and messages: each voids an approval.
+        self.conversation: list[Message] = []
+        self.unread = False
+        self.usage = ev.FREE
+        self.budgets: dict[str | None, Budget] = {}  # Overrides, for a phase or for the run.
+        self.visit = Visit("", Transcript([]))
+        self.busy: dict[str, ev.Intent] = {}
+        self.calls: list[Slot] = []
+        self.unknown: dict[str, tuple[Slot, ev.Pending]] = {}
+        self.rejections: Counter[str] = Counter()
+        self.watch = Watch()
+        self.halt: Halt | None = None
+        self.fatal: str | None = None
+        self.forked = False
+
+    @property
+    def turn(self) -> Turn:
+        assert self.visit.turn is not None
+        return self.visit.turn
+
+    def apply(self, event: ev.Event) -> None:
+        if event.worked:
+            self.charge(Usage(seconds=event.worked))
+        if isinstance(event, ev.Intent):
+            self.busy[event.key] = event
+        elif isinstance(event, ev.Result):
+            self.busy.pop(event.key, None)
+            self.charge(event.usage)
+        getattr(self, f"on_{event.type}")(event)
+
+    def charge(self, usage: Usage) -> None:
+        if usage is not ev.FREE:
+            self.usage += usage
+            self.visit.usage += usage
+
+    def change(self, patch: Patch) -> None:
+        if patch:
+            self.state = apply(self.state, patch)
+            self.revision += 1
+            self.visit.verdict, self.visit.pending = None, ()
+
+    def on_asked(self, event: ev.Asked) -> None:
+        self.visit.transcript.ask(event)
+        self.visit.closing = event.closing
+
+    def on_replied(self, event: ev.Replied) -> None:
+        visit = self.visit
+        closing = visit.closing and not event.by_code
+        if not closing:
+            visit.due, visit.chosen, visit.heard = False, set(), None
+            visit.verdict, visit.reviewed = None, False
+        turn = visit.turn = Turn.of(event, self.usage.steps, visit.phase, visit.ids, closing)
+        visit.entry = visit.transcript.add("turn", turn.message())
+        if event.by_code:
+            visit.written |= {(call.name, call.arguments) for call in event.calls}
+        else:
+            self.unread = False
+        self._close_if_settled()
+
+    def on_unanswered(self, event: ev.Unanswered) -> None:
+        transcript = self.visit.transcript
+        room = min(transcript.size + len(transcript.system), self.visit.room or 10**9) // 2
+        if event.overflow and event.key == "turn" and (room >= 200 or not self.visit.room):
+            self.visit.room = room
+        else:
+            self.halt = Halt("model", event.error)
+
+    def on_called(self, event: ev.Called) -> None:
+        slot = self.turn.slots[event.key]
+        if not slot.attempts:
+            self.watch.repeats[event.like] += 1
+            self.calls.append(slot)
+        slot.status, slot.attempts, slot.base = "running", slot.attempts + 1, len(self.turn.merged)
+        slot.idempotent, slot.like, slot.summary = event.idempotent, event.like, None
+
+    def on_returned(self, event: ev.Returned) -> None:
+        slot = self.turn.slots[event.key]
+        slot.status, slot.returned = "returned", event
+        if event.kind == "unknown":
+            self._lose(slot, event.text)
+        elif event.kind == "fatal":
+            self.fatal = self.fatal or event.text
+            self.turn.abandoned = "the run has failed"
+            self.settle(slot, "fatal", "The tool failed.")
+        elif not event.patch and not event.long:
+            self._accept(slot, event)
+
+    def on_summarising(self, event: ev.Summarising) -> None:
+        pass
+
+    def on_summarised(self, event: ev.Summarised) -> None:
+        self.turn.slots[event.key].summary = event.text
+
+    def on_merged(self, event: ev.Merged) -> None:
+        slot = self.turn.slots[event.key]
+        assert slot.returned is not None
+        self.turn.merged.append(slot.returned.patch)
+        self.change(slot.returned.patch)
+        self._accept(slot, slot.returned)
+
+    def _accept(self, slot: Slot, returned: ev.Returned) -> None:
+        if returned.long:
+            self.visit.long[slot.key] = returned.text
+        if returned.kind == "ok":
+            self.turn.progress |= self.watch.returned(slot.like, returned.text, returned.patch)
+        slot.returned = None
+        self.settle(slot, returned.kind, slot.shown(returned))
+
+    def on_refused(self, event: ev.Refused) -> None:
+        if event.why == "void":
+            self.turn.abandoned = "the user has written since"
+        outcome = "argument" if event.why == "argument" else "refused"
+        self.settle(self.turn.slots[event.key], outcome, event.text)
+
+    def on_chose(self, event: ev.Chose) -> None:
+        self.turn.chosen.add(event.exit)
+        self.settle(self.turn.slots[event.key], "chosen", "Chosen.")
+
+    def on_read(self, event: ev.Read) -> None:
+        whole, stop = self.visit.long[event.handle], event.start + PAGE
+        rest = f"\n[{len(whole) - stop} characters follow: start={stop}]" * (stop < len(whole))
+        self.turn.progress |= self.watch.returned(event.handle, str(event.start), [])
+        self.settle(self.turn.slots[event.key], "read", whole[event.start : stop] + rest)
+
+    def on_verifying(self, event: ev.Verifying) -> None:
+        pass
+
+    def on_verified(self, event: ev.Verified) -> None:
+        self.visit.verdict = event
+        self.rejections[event.key] = self.rejections[event.key] + 1 if event.reasons else 0
+        if event.reasons:
+            reasons = "".join(f"\n- {reason}" for reason in event.reasons)
+            self.visit.transcript.note(f"The work was checked and rejected. Mend this:{reasons}")
+
+    def on_faulted(self, event: ev.Faulted) -> None:
+        self.fatal = self.fatal or event.error
+
+    def on_withdrawn(self, event: ev.Withdrawn) -> None:
+        for key in event.keys:
+            if isinstance(self.busy.pop(key), ev.Called):
+                slot = self.turn.slots[key]
+                slot.status, slot.attempts = "new", slot.attempts - 1
+                if not slot.attempts:
+                    self.watch.repeats[slot.like] -= 1
+                    self.calls.remove(slot)
+
+    def on_interrupted(self, event: ev.Interrupted) -> None:
+        for intent in self.busy.values():
+            self.charge(intent.estimate)
+            if isinstance(intent, ev.Called):
+                slot = self.turn.slots[intent.key]
+                slot.status = "new"
+                if not slot.idempotent:
+                    self._lose(slot, f"{intent.tool} was interrupted by a {event.cause}")
+        self.busy.clear()
+
+    def _lose(self, slot: Slot, why: str) -> None:
+        slot.status = slot.outcome = "unknown"
+        pending = ev.Pending(
+            id=f"outcome-{slot.key}-{slot.attempts}",
+            kind="outcome",
+            description=f"{why}. Whether it took effect is unknown.",
+            call=slot.call,
+        )
+        self.unknown[pending.id] = slot, pending
+
+    def settle(self, slot: Slot, outcome: str, text: str) -> None:
+        slot.status, slot.outcome, slot.text = "settled", outcome, text
+        del self.turn.open[slot.key]
+        self._close_if_settled()
+
+    def _close_if_settled(self) -> None:
+        visit, turn = self.visit, self.turn
+        if turn.open:
+            return
+        for slot in turn.slots.values():
+            visit.entry.add(Message("tool", slot.text, call_id=slot.call.id))
+            slot.text = ""  # The transcript has it now, and lets go of it in time.
+        # After a turn by code, the model has seen nothing that a note could build on.
+        visit.transcript.unsent = visit.entry if turn.slots and not turn.reply.by_code else None
+        visit.due |= bool(turn.tools(*SUCCESS) or turn.chosen)
+        visit.chosen |= turn.chosen
+        failed = turn.tools("empty", "argument", "business", "transient")
+        self.watch.turned(turn.progress, turn.tools("ok"), failed)

@@ -1,0 +1,79 @@
+"""Changes to a JSON value. The journal holds these, so it grows with the work and not the state."""
+
+from typing import Any, Literal
+
+Path = list[str | int]
+# "add" appends items to a list. "splice" puts [start, stop, items] into a list or a string.
+Change = tuple[Literal["set", "del", "add", "splice"], Path, Any]
+Patch = list[Change]
+
+
+def diff(old: Any, new: Any, path: Path | None = None) -> Patch:
+    path = path or []
+    if type(old) is not type(new):
+        return [("set", path, new)]
+    if old == new:
+        return []
+    if isinstance(new, dict):
+        return _diff_keys(old, new, path)
+    if isinstance(new, list) and len(old) == len(new):
+        return [c for i, item in enumerate(new) for c in diff(old[i], item, [*path, i])]
+    if isinstance(new, list) and new[: len(old)] == old:
+        return [("add", path, new[len(old) :])]
+    if isinstance(new, list) or (isinstance(new, str) and len(old) > 500):
+        return [("splice", path, _splice(old, new))]
+    return [("set", path, new)]
+
+
+def _diff_keys(old: dict[str, Any], new: dict[str, Any], path: Path) -> Patch:
+    patch: Patch = [("del", [*path, key], None) for key in old if key not in new]
+    for key, value in new.items():
+        patch += (
+            diff(old[key], value, [*path, key]) if key in old else [("set", [*path, key], value)]
+        )
+    return patch
+
+
+def _splice(old: Any, new: Any) -> list[Any]:
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    return [start, len(old) - end, new[start : len(new) - end]]
+
+
+def _shared(a: Any, b: Any) -> int:
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
+
+
+def apply(value: Any, patch: Patch) -> Any:
+    """A changed copy, which shares whatever did not change."""
+    for verb, path, operand in patch:
+        value = _change(value, verb, path, operand)
+    return value
+
+
+def _change(value: Any, verb: str, path: Path, operand: Any) -> Any:
+    if not path:
+        if verb == "splice":
+            return value[: operand[0]] + operand[2] + value[operand[1] :]
+        return value + operand if verb == "add" else operand
+    value, key = value.copy(), path[0]
+    if len(path) == 1 and verb == "del":
+        del value[key]
+    elif len(path) == 1 and verb == "set":
+        value[key] = operand
+    else:
+        value[key] = _change(value[key], verb, path[1:], operand)
+    return value
+
+
+def overlap(first: Patch, second: Patch) -> bool:
+    """Whether two changes to one value clash. Only appends and distinct keys combine."""
+    return any(_clash(a, b) for a in first for b in second)
+
+
+def _clash(a: Change, b: Change) -> bool:
+    if a[0] == b[0] == "add" and a[1] == b[1]:
+        return False
+    fork = _shared(a[1], b[1])
+    return fork in (len(a[1]), len(b[1])) or isinstance(a[1][fork], int)

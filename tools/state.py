@@ -1,0 +1,129 @@
+"""A run's state as its pydantic model and as the JSON in the journal."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+
+from .text import cut, wording
+
+Json = dict[str, Any]
+
+
+class StateError(ValueError):
+    """A state is invalid, breaks an invariant, or would not come back from the journal."""
+
+
+class Codec:
+    def __init__(self, model: type[BaseModel], invariants: Sequence[Callable[[Any], object]]):
+        self.model = model
+        self.invariants = invariants
+        schema = model.model_json_schema(by_alias=False)
+        self.secrets = sorted(set(secret_names(schema)))
+        self._plain = not self.secrets and b'"uniqueItems"' not in to_json(schema)
+
+    def load(self, data: Json) -> Any:
+        try:
+            return self.model.model_validate_json(to_json(data), by_alias=False, by_name=True)
+        except ValidationError as error:
+            raise StateError(_explain(error)) from None
+
+    def dump(self, state: BaseModel) -> Json:
+        try:
+            data = state.model_dump(mode="json", by_alias=False, round_trip=True, warnings=False)
+        except (PydanticSerializationError, UnicodeError) as error:
+            raise StateError(f"the state cannot be stored as JSON: {error}") from None
+        return data if self._plain else faithful(state, data)
+
+    def check(self, data: Json) -> Any:
+        """Load a state, and hold it to the invariants."""
+        state = self.load(data)
+        for rule in self.invariants:
+            if not holds(rule, state):
+                raise StateError(f"the invariant '{wording(rule)}' does not hold")
+        return state
+
+    def store(self, state: BaseModel, before: Json | None = None) -> Json:
+        """The JSON of a state that is valid and will come back equal."""
+        data = self.dump(state)
+        if data == before:
+            return data
+        back = self.check(data)
+        if _fields(back) == _fields(state):
+            return data
+        # Assignment does not coerce, so a dict may stand where a model belongs.
+        meant = _fields(self.build(_fields(state)))
+        lost = [name for name, value in _fields(back).items() if value != meant[name]]
+        if lost:
+            raise StateError(
+                f"state.{lost[0]} would not come back equal from the journal; "
+                "annotate it with its exact type"
+            )
+        return self.dump(back)
+
+    def build(self, fields: Mapping[str, Any]) -> BaseModel:
+        """A state from Python values, with defaults for the rest."""
+        unknown = [name for name in fields if name not in self.model.model_fields]
+        if unknown:
+            raise StateError(f"{self.model.__name__} has no field {unknown[0]!r}")
+        try:
+            return self.model.model_validate(dict(fields), by_name=True)
+        except ValidationError as error:
+            raise StateError(_explain(error)) from None
+
+    def assign(self, data: Json, fields: Mapping[str, Any]) -> Json:
+        """The JSON of a state with some fields replaced."""
+        return self.store(self.build({**_fields(self.load(data)), **fields}))
+
+
+def _fields(state: BaseModel) -> dict[str, Any]:
+    return {name: getattr(state, name) for name in type(state).model_fields}
+
+
+def holds(rule: Callable[[Any], object], subject: object) -> bool:
+    """A rule answers with a truth value or, if it is no lambda, may just assert."""
+    try:
+        answer = rule(subject)
+    except AssertionError:
+        return False
+    return bool(answer) or (answer is None and getattr(rule, "__name__", "") != "<lambda>")
+
+
+def secret_names(schema: Any) -> Iterator[str]:
+    """The properties that a JSON schema marks `writeOnly`, as it does every `SecretStr`."""
+    if isinstance(schema, dict):
+        for name, part in schema.get("properties", {}).items():
+            if _is_secret(part):
+                yield name
+        schema = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+        for part in schema:
+            yield from secret_names(part)
+
+
+def _is_secret(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    inner = [*schema.get("anyOf", ()), schema.get("items"), schema.get("additionalProperties")]
+    return bool(schema.get("writeOnly")) or any(map(_is_secret, inner))
+
+
+def faithful(value: Any, data: Any) -> Any:
+    """Mend a dump: secrets are kept, and sets have one order in every process."""
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        return to_jsonable_python(value.get_secret_value())
+    if isinstance(value, set | frozenset) and isinstance(data, list):
+        return sorted(data, key=to_json)
+    if isinstance(data, dict) and (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)):
+        return {key: faithful(getattr(value, key, None), item) for key, item in data.items()}
+    if isinstance(value, dict) and isinstance(data, dict) and len(value) == len(data):
+        return dict(zip(data, map(faithful, value.values(), data.values()), strict=True))
+    if isinstance(value, list | tuple) and isinstance(data, list) and len(value) == len(data):
+        return list(map(faithful, value, data))
+    return data
+
+
+def _explain(error: ValidationError) -> str:
+    faults = (".".join(["state", *map(str, e["loc"])]) + f": {e['msg']}" for e in error.errors())
+    return cut("; ".join(faults), 400)
