@@ -1,22 +1,114 @@
 """The hard constraints: what rules a product out, however well it matches."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
+from typing import Literal
 
 from ..product import Product, Profile
-from .shipping import best_route, money, total, undeliverable
+from .knowledge import Phrases, Topic, separate, understand
+from .listing import Listing
+from .relevance import SURE, suits
+from .shipping import best_route, money, routes, total, undeliverable
 from .shop import Rates
+from .words import data, holds, phrases, plain, stems
+
+Constraint = Literal["stock", "country", "date", "currency", "budget", "avoid", "age", "gender"]
 
 
 def objections(product: Product, profile: Profile, today: date, rates: Rates) -> list[str]:
     """The constraints that the product breaks, each as words that can follow its title."""
-    found = [] if product.in_stock else ["is out of stock"]
-    if best_route(product.shipping, profile, today) is None:
-        found.append(undeliverable(product, profile, today))
-    if profile.budget is not None:
-        cost = total(product, profile, today, rates)
+    return list(Constraints(profile, today, rates).broken_by(Listing(product)).values())
+
+
+@dataclass(frozen=True)
+class Ban:
+    """A thing to keep away from. It errs on the side of leaving a product out."""
+
+    topic: Topic
+    words: Phrases
+    in_labels: Phrases  # The stems of the words.
+    in_description: Phrases
+
+    def covers(self, item: Listing) -> bool:
+        return (
+            holds(item.label_stems, self.in_labels)
+            or holds(item.description_stems, self.in_description)
+            or (bool(self.topic.themes) and suits(item, self.topic) >= SURE)
+        )
+
+
+class Constraints:
+    def __init__(self, profile: Profile, today: date, rates: Rates) -> None:
+        self.profile, self.today, self.rates = profile, today, rates
+        self.age = profile.age if profile.age is not None else _implied_age(profile)
+        self.avoided = [part for phrase in profile.avoid for part in separate(phrase)]
+        self.unfit = _unfit(self.age, profile)
+        self.gender = profile.gender if profile.gender in data("words")["genders"] else None
+
+    def broken_by(self, item: Listing) -> dict[Constraint, str]:
+        return dict([*self._purchase(item.product), *self._recipient(item)])
+
+    def _purchase(self, product: Product) -> Iterator[tuple[Constraint, str]]:
+        profile = self.profile
+        if not product.in_stock:
+            yield "stock", "is out of stock"
+        if best_route(product.shipping, profile, self.today) is None:
+            why = undeliverable(product, profile, self.today)
+            yield "date" if routes(product.shipping, profile.country) else "country", why
+        if profile.budget is None:
+            return
+        cost = total(product, profile, self.today, self.rates)
         if cost is None:
-            found.append(f"is priced in {product.currency}, with no rate to {profile.currency}")
+            yield "currency", f"is priced in {product.currency}, with no rate to {profile.currency}"
         elif cost > profile.budget:
-            found.append(f"costs {money(cost, profile.currency or product.currency)}, over budget")
-    title = product.title.lower()
-    return found + [f"is to be avoided ({w})" for w in profile.avoid if w.rstrip("s") in title]
+            yield "budget", f"is over budget at {money(cost, profile.currency or product.currency)}"
+
+    def _recipient(self, item: Listing) -> Iterator[tuple[Constraint, str]]:
+        if avoided := [phrase for phrase in self.avoided if _banned(item, phrase)]:
+            yield "avoid", f"is among the things to avoid ({', '.join(avoided)})"
+        if self.age is not None:
+            youngest, oldest = item.ages
+            if not youngest <= self.age <= oldest or any(_banned(item, p) for p in self.unfit):
+                yield "age", "does not suit the recipient's age"
+        if self.gender and item.gender not in ("", "unisex", self.gender):
+            yield "gender", f"is made for {'men' if item.gender == 'male' else 'women'}"
+
+
+@lru_cache(maxsize=1024)
+def bans(phrase: str) -> tuple[Ban, ...]:
+    """One for each part of the phrase: avoiding "scented candles" leaves plain ones in."""
+    said = frozenset(plain(phrase).split()) | {plain(phrase)}
+    found = []
+    for topic in understand(phrase):
+        names = topic.names | (topic.hints & said)
+        labels = names if topic.themes else names | topic.kinds
+        described = labels if topic.ingredient else names
+        stemmed = frozenset(map(stems, labels)), frozenset(map(stems, described))
+        found.append(Ban(topic, labels, *stemmed))
+    return tuple(found)
+
+
+def _banned(item: Listing, phrase: str) -> bool:
+    return bool(bans(phrase)) and all(ban.covers(item) for ban in bans(phrase))
+
+
+def _implied_age(profile: Profile) -> int | None:
+    """The age that "toddler" or "my boss" suggests; in "my boss's kid", the last word's."""
+    for who in filter(None, (profile.relationship, profile.recipient)):
+        for age, words in data("words")["ages"].items():
+            if any(f" {plain(who)}".endswith(f" {word}") for word in phrases(words)):
+                return int(age)
+    return None
+
+
+def _unfit(age: int | None, profile: Profile) -> list[str]:
+    if age is None:
+        return []
+    known = data("words")
+    unfit = {p for under, ps in known["unfit"].items() if age < int(under) for p in phrases(ps)}
+    country = profile.country or (profile.currency or "")[:2]  # USD is the money of US.
+    if age < known["drinking_age"].get(country, 0):
+        unfit.add("alcohol")
+    return sorted(unfit)

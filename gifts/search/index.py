@@ -1,35 +1,166 @@
-"""A catalog file as a shop."""
+"""A catalog file as a shop: its SQLite index, built once for each version of the file."""
 
-from collections.abc import Callable
+import asyncio
+import hashlib
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from ..product import Product
-from .constraints import objections
+from .listing import MOST_TEXT, Listing
+from .retrieval import SHIPPING, Index
 from .shop import Query, Shop
+
+Progress = Callable[[int], None]
+_BATCH = 1000
+_ABANDONED = 3600  # Seconds without a write, after which a half-built index has no builder.
+
+_BEGIN = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE products (id TEXT, json TEXT);
+CREATE TEMP TABLE staged (
+    product, currency, price, shipping, gender, youngest, oldest, kind, category, labels, about
+);
+"""
+# Offers are numbered by currency and price, so a budget is a range of row ids. FTS5 reads such a
+# range in order and stops early, however many products match.
+_FINISH = """
+CREATE INDEX by_id ON products (id);
+CREATE TABLE routes (shipping TEXT UNIQUE);
+INSERT INTO routes SELECT DISTINCT shipping FROM staged;
+CREATE TABLE offers AS
+    SELECT product, currency, price, routes.rowid AS route, gender, youngest, oldest
+    FROM staged JOIN routes USING (shipping) ORDER BY currency, price, product;
+CREATE INDEX by_price ON offers (currency, price);
+CREATE TABLE currencies AS
+    SELECT currency, min(rowid) AS first, max(rowid) AS last FROM offers GROUP BY currency;
+CREATE VIRTUAL TABLE words USING fts5 (
+    kind, category, labels, about, content = '', columnsize = 0, tokenize = 'porter unicode61'
+);
+INSERT INTO words (rowid, kind, category, labels, about)
+    SELECT offers.rowid, kind, category, labels, about
+    FROM offers CROSS JOIN staged ON staged.rowid = offers.product ORDER BY offers.rowid;
+INSERT INTO words (words) VALUES ('optimize');
+"""
 
 
 def open_catalog(
-    path: str | Path,
+    path: str | os.PathLike[str],
     *,
     shop_url: str | None = None,
     currency: str | None = None,
-    progress: Callable[[int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Shop:
-    from ..catalog import read_catalog
-
-    rows = read_catalog(Path(path), shop_url=shop_url, currency=currency)
-    products = {row.id: row for row in rows if isinstance(row, Product)}
+    """Blocks while the index is built, calling `progress` with the number of products so far."""
+    path = Path(path)
+    target = _place(path, shop_url, currency)
+    try:
+        index = Index(target)
+    except sqlite3.DatabaseError:  # Absent or damaged.
+        _build(target, _read(path, shop_url, currency), progress)
+        index = Index(target)
 
     async def search(query: Query) -> list[Product]:
-        words = [word.lower() for word in (*query.profile.interests, *query.terms)]
-        return [
-            p
-            for p in products.values()
-            if any(word in f"{p.title} {p.category}".lower() for word in words)
-            and not objections(p, query.profile, query.today, query.rates)
-        ][: query.limit]
+        return await asyncio.to_thread(index.search, query)
 
     async def lookup(id: str) -> Product | None:
-        return products.get(id)
+        return await asyncio.to_thread(index.lookup, id)
 
-    return Shop(Path(path).stem, search, lookup, frozenset(p.currency for p in products.values()))
+    return Shop(path.stem, search, lookup, frozenset(index.currencies))
+
+
+def _place(path: Path, *options: str | None) -> Path:
+    """Where the index belongs. A new release may read a file differently, so code counts too."""
+    gifts = Path(__file__).parents[1]
+    code = [gifts / "product.py", *gifts.glob("catalog/*.*"), *gifts.glob("search/*.*")]
+    try:
+        stats = [file.stat() for file in (path, *sorted(code))]
+    except OSError as error:
+        raise _error(f"Cannot read {path}: {error.strerror}") from error
+    version = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+    name = f"{_digest((path.resolve(), options))}-{_digest(version)}.sqlite"
+    return user_cache_path("phasegate") / "catalogs" / name
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
+
+
+def _read(path: Path, shop_url: str | None, currency: str | None) -> Iterator[Product]:
+    from ..catalog import read_catalog
+
+    empty, why = True, ""
+    for row in read_catalog(path, shop_url=shop_url, currency=currency):
+        if not isinstance(row, Product):
+            why = why or f" (row {row.row}: {row.reason})"
+        elif row.in_stock:
+            empty = False
+            yield row
+    if empty:
+        raise _error(f"{path} has no product that can be bought{why}")
+
+
+def _build(target: Path, products: Iterator[Product], progress: Progress | None) -> None:
+    """Build aside and rename, so that rival processes only ever see a whole index."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        handle, name = tempfile.mkstemp(".part", target.stem, target.parent)
+        os.close(handle)
+        try:
+            with closing(sqlite3.connect(name)) as db:
+                _fill(db, products, progress)
+            with open(name, "rb+") as file:
+                os.fsync(file)
+            os.replace(name, target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise _error(f"Cannot write the search index in {target.parent}: {error}") from error
+    _remove_old(target)
+
+
+def _fill(db: sqlite3.Connection, products: Iterator[Product], progress: Progress | None) -> None:
+    db.executescript(_BEGIN)
+    count = 0
+    while batch := list(islice(products, _BATCH)):
+        stored = ((p.id, p.model_dump_json(exclude_defaults=True)) for p in batch)
+        db.executemany("INSERT INTO products VALUES (?, ?)", stored)
+        db.executemany("INSERT INTO staged VALUES (?,?,?,?,?,?,?,?,?,?,?)", _rows(batch, count + 1))
+        count += len(batch)
+        if progress:
+            progress(count)
+    db.executescript(_FINISH)
+
+
+def _rows(products: list[Product], first: int) -> Iterable[tuple[object, ...]]:
+    for number, product in enumerate(products, first):
+        item = Listing(product)
+        facts = (product.currency, float(product.price), SHIPPING.dump_json(product.shipping))
+        kinds = item.heads | item.category.leaf
+        # Joined, so that "sofa" finds what is a sofa and not what is a "sofa cushion".
+        kind = " ".join(phrase.replace(" ", "") for phrase in kinds)
+        text = (kind, item.category.text, item.labels, product.description[:MOST_TEXT])
+        yield (number, *facts, item.gender, *item.ages, *text)
+
+
+def _remove_old(target: Path) -> None:
+    """A shop that has an old index open goes on reading it."""
+    for file in target.parent.glob(target.name.split("-")[0] + "-*"):
+        with suppress(OSError):
+            building = file.suffix == ".part" and time.time() - file.stat().st_mtime < _ABANDONED
+            if file != target and not building:
+                file.unlink()
+
+
+def _error(message: str) -> ValueError:
+    from ..catalog import CatalogError  # With its parsers, which an indexed catalog does not need.
+
+    return CatalogError(message)

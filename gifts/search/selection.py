@@ -1,12 +1,19 @@
-"""Picking the gifts."""
+"""Picking the gifts from what the shops offer."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from ..product import Profile
-from .constraints import objections
+from .advice import advise
+from .constraints import Constraints
+from .knowledge import wants
+from .ranking import ENOUGH, Match, distinct, judge, varied
+from .relevance import SURE
 from .shop import Offer, Rates
+
+MOST = 5
 
 
 @dataclass(frozen=True)
@@ -23,12 +30,41 @@ def select(
     terms: Sequence[str] = (),
     shown: Collection[str] = (),
 ) -> Selection:
-    words = [word.lower() for word in (*profile.interests, *terms)]
-    fit = {
-        o.product.title: o
-        for o in offers
-        if any(word in f"{o.product.title} {o.product.category}".lower() for word in words)
-        and not objections(o.product, profile, today, rates)
-    }
-    picks = sorted(fit.values(), key=lambda offer: offer.product.id in shown)[:5]
-    return Selection(picks, [] if len(picks) >= 3 else ["Too few products match."])
+    """The offers worth a card. Those whose ids were `shown` return only to make up three."""
+    offers = list(offers)
+    limits = Constraints(_with_currency(profile, offers), today, rates)
+    wanted = wants(profile.interests, terms)
+    judged = {match: offer for offer in offers if (match := judge(offer.product, wanted, limits))}
+    old = {name for m in judged if m.product.id in shown for name in m.item.identities}
+    fitting = distinct(match for match in judged if not match.broken)
+    picks = _pick([], (match for match in fitting if not match.item.identities & old), MOST)
+    picks = _pick(picks, fitting, ENOUGH)
+    advice = advise(list(judged), picks, wanted, limits) if len(picks) < ENOUGH else []
+    return Selection([judged[match] for match in picks], advice)
+
+
+def _pick(picks: list[Match], matches: Iterable[Match], most: int) -> list[Match]:
+    """Add the best. A doubtful match is taken only to reach three, or to cover an interest."""
+    matches = list(matches)
+    sure = [match for match in matches if match.score >= SURE]
+    covered = {""}.union(*(match.scores for match in sure))
+    for match in varied(match for match in matches if sure and match.score > 0.5):
+        if not covered.issuperset(match.scores):
+            sure.append(match)
+            covered.update(match.scores)
+    picks = list(picks)
+    for pool, limit in ((sure, most), (matches, ENOUGH)):
+        for match in varied(pool):
+            if len(picks) >= limit:
+                break
+            if all(match.product.id != pick.product.id for pick in picks):  # Cards go by id.
+                picks.append(match)
+    return picks
+
+
+def _with_currency(profile: Profile, offers: list[Offer]) -> Profile:
+    """A budget with no currency is in the commonest one, never in several at once."""
+    if profile.currency or not offers:
+        return profile
+    commonest = Counter(offer.product.currency for offer in offers).most_common(1)[0][0]
+    return profile.model_copy(update={"currency": commonest})

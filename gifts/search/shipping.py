@@ -49,9 +49,7 @@ def delivery(product: Product, profile: Profile, today: date) -> str:
     """One line on delivery, which promises nothing that the catalog does not say."""
     way = best_route(product.shipping, profile, today)
     if way is None:
-        return undeliverable(product, profile, today).capitalize()[:1] + (
-            undeliverable(product, profile, today)[1:]
-        )
+        return f"It {undeliverable(product, profile, today)}"
     place = f" to {way.country}" if way.country else ""
     if way.days is None and way.cost is None:
         return f"Ships{place}; time and cost unknown" if place else "Delivery time and cost unknown"

@@ -1,0 +1,168 @@
+"""From an interest, in a person's words, to the kinds of product that would suit it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from .words import data, listed, phrases, plain
+
+Phrases = frozenset[str]
+_LONGEST_PHRASE = 4
+_MOST_WORDS = 12  # In one interest.
+_MOST_WANTS = 12  # Interests, and again terms, in one search.
+
+
+@dataclass(frozen=True)
+class Topic:
+    """An entry of interests.toml or things.toml, which say what the fields mean."""
+
+    themes: Phrases = frozenset()  # An interest's names. A thing has none.
+    names: Phrases = frozenset()
+    hints: Phrases = frozenset()  # Its names and aka.
+    kinds: Phrases = frozenset()
+    also: Phrases = frozenset()
+    named: Phrases = frozenset()
+    unless: Phrases = frozenset()
+    ingredient: bool = False
+    exact: bool = False
+    known: bool = True
+
+
+@dataclass(frozen=True)
+class Want:
+    """One interest: in "silver necklace" the topic is necklace, and silver is a detail."""
+
+    label: str
+    topic: Topic
+    details: tuple[Topic, ...] = ()
+    suggested: bool = False  # By a model, not the user.
+
+
+def wants(interests: Sequence[str], terms: Sequence[str] = ()) -> list[Want]:
+    found: dict[tuple[Topic, tuple[Topic, ...]], Want] = {}
+    for said, suggested in ((interests, False), (terms, bool(interests))):
+        for label in [part for phrase in said for part in separate(phrase)][:_MOST_WANTS]:
+            if parts := understand(label):
+                want = Want(label, parts[0], parts[1:], suggested)
+                found.setdefault((want.topic, want.details), want)
+    return list(found.values())
+
+
+def separate(phrase: str) -> list[str]:
+    """The two interests in "tea and hiking"; "arts and crafts" is one."""
+    if plain(phrase) in _keys():
+        return [phrase.strip()]
+    return [part.strip() for part in re.split(r"[,;/]|\s(?:and|or)\s", phrase, flags=re.I)]
+
+
+@lru_cache(maxsize=1024)
+def understand(phrase: str) -> tuple[Topic, ...]:
+    """The topics in a phrase, the main one first."""
+    parts = list(_parts(plain(phrase).split()[:_MOST_WORDS]))
+    if not parts:
+        return ()
+    topics = [topic(part) for part in parts]
+    # An unknown ending makes the whole a name, like "game of thrones", unless it follows a doing.
+    if not topics[-1].known and not (topics[0].known and parts[0].endswith("ing")):
+        words = plain(phrase).split()[:_MOST_WORDS]
+        whole = words[words.index(parts[0].split()[0]) :]
+        return (_literal(" ".join(whole), " ".join(parts)),)
+    main = next((found for found in topics if found.known and found.themes), topics[-1])
+    return (main, *(found for found in topics if found is not main))
+
+
+@lru_cache(maxsize=1024)
+def topic(phrase: str) -> Topic:
+    if phrase in _keys():
+        return _expand(_keys()[phrase])
+    if phrase in nouns():
+        one = frozenset([phrase])
+        return Topic(names=one, hints=one, kinds=one, named=_broader(phrase))
+    return _literal(phrase)
+
+
+@cache
+def nouns() -> Phrases:
+    """Every kind of product that is known by name."""
+    kinds = set(listed("nouns"))
+    for key, entry in _entries().items():
+        kinds |= _field(key, "kinds") | _field(key, "also") | _field(key, "named")
+        if entry["thing"]:
+            kinds |= _names(key)
+    return frozenset(kinds - {key for key, entry in _entries().items() if not entry["thing"]})
+
+
+def _literal(*names: str) -> Topic:
+    said = frozenset(names)
+    return Topic(themes=said, names=said, hints=said, known=False)
+
+
+def _parts(words: list[str]) -> Iterator[str]:
+    """The longest known phrases, and the other words that matter, in order."""
+    while words:
+        starts = (" ".join(words[:size]) for size in range(_LONGEST_PHRASE, 1, -1))
+        part = next((start for start in starts if start in _keys() or start in nouns()), words[0])
+        words = words[part.count(" ") + 1 :]
+        if part not in listed("filler"):
+            yield part
+
+
+@cache
+def _expand(key: str) -> Topic:
+    entry, names = _entries()[key], _names(key)
+    kinds, also, named = (_widen(_field(key, name)) for name in ("kinds", "also", "named"))
+    hints, unless = names | _field(key, "aka"), _field(key, "unless")
+    if entry["thing"]:
+        flags = entry.get("ingredient", False), entry.get("exact", False)
+        named |= _broader(key)
+        return Topic(frozenset(), names, hints, kinds | names, also, named, unless, *flags)
+    # An interest takes in all that suits a narrower one.
+    for inner in map(_expand, _field(key, "kinds") & _entries().keys()):
+        if inner.themes:
+            names, hints = names | inner.names, hints | inner.hints
+            also, named = also | inner.also, named | inner.named
+    return Topic(names, names, hints, kinds, also, named, unless)
+
+
+def _broader(kind: str) -> Phrases:
+    """A chair that is described as an armchair is one."""
+    things = (key for key, entry in _entries().items() if entry["thing"])
+    return frozenset(key for key in things if kind in _field(key, "kinds"))
+
+
+def _widen(kinds: Phrases) -> Phrases:
+    """The kinds, and the narrower kinds of those that have entries."""
+    known = kinds & _entries().keys()
+    return kinds.union(*(_names(key) | _widen(_field(key, "kinds")) for key in known))
+
+
+def _names(key: str) -> Phrases:
+    return _field(key, "names") | {key}
+
+
+@cache
+def _field(key: str, name: str) -> Phrases:
+    return phrases(_entries()[key].get(name, ""))
+
+
+@cache
+def _entries() -> dict[str, dict[str, Any]]:
+    return {
+        plain(key): {**entry, "thing": file == "things"}
+        for file in ("interests", "things")
+        for key, entry in data(file).items()
+    }
+
+
+@cache
+def _keys() -> dict[str, str]:
+    """The entry that each phrase calls up. A key beats a name, and a name beats an aka."""
+    others = {
+        phrase: key
+        for name in ("aka", "names")
+        for key in _entries()
+        for phrase in _field(key, name)
+    }
+    return others | {key: key for key in _entries()}

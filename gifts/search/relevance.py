@@ -1,0 +1,100 @@
+"""How well a product suits an interest: by what it is, far more than by what it mentions."""
+
+import re
+from collections.abc import Iterator
+
+from .knowledge import Phrases, Topic, Want, nouns
+from .listing import Listing
+from .words import holds, stems
+
+SURE = 0.7  # Worth a card.
+FAIR = 0.4  # Worth a card only to make up three. Anything less is unrelated.
+
+
+def relevance(item: Listing, want: Want) -> float:
+    score = suits(item, want.topic)
+    for detail in want.details if score else ():
+        score *= _detail(item, detail, want.topic)
+    score *= 0.85 if want.suggested else 1
+    return score if score >= FAIR else 0
+
+
+def suits(item: Listing, topic: Topic) -> float:
+    """The strongest sign counts in full, and the others a little."""
+    if holds(item.name, topic.unless):
+        return 0
+    signs = [*_as_kind(item, topic), *_as_related(item, topic), *_as_theme(item, topic)]
+    signs.sort(reverse=True)
+    score = signs[0] + 0.15 * sum(signs[1:3]) if signs else 0
+    return 0 if 0 < score < SURE and holds(item.description, topic.unless) else score
+
+
+def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
+    titled = item.heads & topic.kinds
+    if titled:
+        yield 0.9
+    elif item.kind and holds(item.title, topic.kinds):
+        return  # A "TV Stand" is no television, even when it is filed among them.
+    if item.category.leaf & topic.kinds:
+        yield 0.85 if titled or not item.kind else 0.6
+    elif (item.category.levels | item.tags) & topic.kinds:
+        yield 0.75 if titled or not item.kind else 0.5
+    elif not item.kind and item.category.shared & topic.kinds:
+        yield 0.45
+    if not (item.kind or item.category.leaf & nouns()) and holds(item.title, topic.kinds):
+        yield 0.45  # "Guitar Maestro": nothing says that it is anything else.
+
+
+def _as_related(item: Listing, topic: Topic) -> Iterator[float]:
+    kinds = item.heads if item.kind else item.heads | item.category.leaf
+    will_do = kinds & topic.also
+    if not (will_do or kinds & topic.named):
+        return
+    if holds(item.labels, topic.names):
+        yield 0.85
+    elif holds(item.description, topic.names):
+        yield 0.8 if will_do else 0.65
+    elif holds(item.labels, topic.hints):
+        yield 0.7
+    elif will_do:
+        yield 0.55
+
+
+def _as_theme(item: Listing, topic: Topic) -> Iterator[float]:
+    if not topic.themes:
+        return
+    if item.category.levels & topic.themes:
+        yield 0.9
+    elif holds(item.category.text, topic.themes) or item.tags & topic.themes:
+        yield 0.75
+    if holds(item.title, topic.themes):
+        yield 0.8
+    elif not topic.known and _holds_stem(item, topic.themes):
+        yield 0.45
+    if _made_for(item.description, topic.themes):
+        yield 0.45
+
+
+def _detail(item: Listing, detail: Topic, main: Topic) -> float:
+    if suits(item, detail) >= SURE or holds(item.labels, detail.hints):
+        return 1.1
+    if holds(item.description, detail.hints):
+        return 0.95
+    if main.exact:
+        return 0
+    return 0.8 if main.themes else 0.7
+
+
+def _holds_stem(item: Listing, themes: Phrases) -> bool:
+    """Whether the title has the word in another form. A bowl still does not suit bowling."""
+    words = (word for word in item.title.split() if word not in nouns() and word not in item.heads)
+    return holds(stems(" ".join(words)), map(stems, themes))
+
+
+def _made_for(description: str, themes: Phrases) -> bool:
+    """Whether it says "for falconry" or "falconry fans", and does not just use the word."""
+    return any(
+        re.search(rf"\bfor (\w+ ){{0,3}}{theme}\b|\b{theme} (lover|fan|enthusiast)\b", description)
+        for theme in themes
+        if theme in description
+    )
