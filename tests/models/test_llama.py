@@ -5,10 +5,15 @@ Its model is tiny and often wrong, so these check the protocol and the gate, not
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
+from pydantic import BaseModel
 
+from phasegate.fsm import Controller, Workflow
 from phasegate.models import Call, ContextOverflow, Message, OpenAIModel, Request, ToolSpec
+from phasegate.phases import Budget, Exit, Phase
+from phasegate.tools import Context, tool
 
 pytestmark = pytest.mark.optin
 
@@ -74,3 +79,64 @@ async def test_cut_off(llama, streamed):
 async def test_overflow(llama, streamed):
     with pytest.raises(ContextOverflow, match="4096"):
         await ask(llama(), [Message("user", "gift " * 5000)], streamed)
+
+
+class Trip(BaseModel):
+    city: str = ""
+    booked: str = ""
+
+
+@tool
+async def weather(ctx: Context[Trip], city: str) -> str:
+    """The weather in a city."""
+    ctx.state.city = city
+    return "sunny"
+
+
+@tool
+async def book_hotel(ctx: Context[Trip], city: str) -> str:
+    """Book a hotel in a city."""
+    ctx.state.booked = city
+    return "booked"
+
+
+def trip(first_examples="weather"):
+    def phase(name, function, shown, exit):
+        examples = [
+            (f"I am going to {city}.", Call(shown, {"city": city}), "ok")
+            for city in ("Oslo", "Lima", "Cairo")
+        ]
+        prompt = f"Call {shown} for the user's city."
+        return Phase(name, prompt, tools=[function], examples=examples, exits=[exit], view=[])
+
+    phases = [
+        phase("look", weather, first_examples, Exit("book", when=lambda s: s.city)),
+        phase("book", book_hotel, "book_hotel", Exit("done", when=lambda s: s.booked)),
+    ]
+    return Workflow("trip", state=Trip, phases=phases, budget=Budget(steps=4, seconds=600))
+
+
+async def travel(workflow, model, watched):
+    async with Controller(workflow, model=model, store=":memory:") as controller:
+        run = await controller.start("I am going to Paris.", wait=not watched)
+        replies = [e async for e in controller.events(run.id) if e.type == "replied"]
+        run = await controller.get(run.id)
+    print(run.status, run.reason, run.path, run.state, run.usage, *replies, sep="\n  ")
+    assert not run.usage.estimated
+    return run, [call.name for reply in replies for call in reply.calls]
+
+
+async def test_a_workflow_of_two_phases(llama, streamed):
+    run, _ = await travel(trip(), llama(), streamed)
+    assert run.status == "completed"
+    assert [(c.phase, c.name) for c in run.calls] == [("look", "weather"), ("book", "book_hotel")]
+
+
+async def test_the_gate_holds_when_the_model_skips_ahead(llama):
+    # The server's grammar allows only the tools that it is sent, so it is sent the wrong one.
+    model, hotel = llama(), replace(WEATHER, name="book_hotel")
+    complete = model.complete
+    model.complete = lambda request: complete(replace(request, tools=[hotel]))
+    run, asked_for = await travel(trip(first_examples="book_hotel"), model, watched=False)
+    assert asked_for[0] == "book_hotel" and run.usage.steps >= 2
+    assert (run.status, run.phase, run.calls, run.state) == ("paused", "look", [], Trip())
