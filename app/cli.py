@@ -1,0 +1,74 @@
+"""The `phasegate` command. Each command imports what it needs only when it runs."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from .plain import printable
+
+COMMANDS = {
+    "gifts": "start",
+    "run": "start",
+    "resume": "resume",
+    "cancel": "manage",
+    "runs": "manage",
+    "show": "show",
+    "replay": "replay",
+    "fork": "resume",
+    "diagram": "diagram",
+    "check": "check",
+    "catalog": "catalog",
+    "serve": "serve",
+    "worker": "worker",
+    "mcp": "mcp",
+}
+EXTRAS = {
+    "hypothesis": "testing",
+    "pygraphviz": "images",
+    "obstore": "blobs",
+    **dict.fromkeys(["fastapi", "starlette", "uvicorn", "mcp", "docket"], "serve"),
+}
+BAD_INPUT = 2
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Run, draw and test phase-gated LLM workflows.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name, module in COMMANDS.items():
+        if find_spec(f".{module}", __package__):
+            app.command(name)(getattr(import_module(f".{module}", __package__), name))
+    return app
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every console has every letter.
+    try:
+        build()(prog_name="phasegate")
+    except Exception as error:
+        message = _complaint(error)
+        if message is None or os.environ.get("PHASEGATE_DEBUG"):
+            raise
+        print(f"phasegate: {' '.join(printable(message).split())}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+
+
+def _complaint(error: Exception) -> str | None:
+    """One line for what the user can mend; None for a fault of ours."""
+    from ..store import StoreError
+
+    if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:
+        extra = EXTRAS[error.name]
+        return f"This needs the '{extra}' extra. In the checkout, run: pip install '.[{extra}]'"
+    if isinstance(error, KeyError | IndexError):
+        return None
+    return str(error) if isinstance(error, ValueError | LookupError | StoreError | OSError) else None

@@ -1,0 +1,114 @@
+"""From names on the command line to a workflow, a model, a store and a run's options."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, cast
+from urllib.parse import urlsplit
+
+from ..fsm import Workflow, WorkflowError
+from ..models import Model, OpenAIModel
+from ..store import Store, open_store
+from ..tools.text import explain
+
+GIFTS = "gifts"  # The bundled workflow's name.
+OFFLINE = "offline"
+
+
+def load_workflow(name: str | None) -> Workflow:
+    """`module:attribute` or `path/to/file.py:attribute`; GiftGenius for None."""
+    if name in (None, GIFTS):
+        from ..gifts import workflow
+
+        return workflow
+    where, _, attribute = str(name).rpartition(":")
+    if not where or not attribute:
+        raise ValueError(f"Name the workflow as module:attribute, not {name!r}.")
+    found = vars(_import(where))
+    workflows = [key for key, value in found.items() if isinstance(value, Workflow)]
+    if attribute not in workflows:
+        raise ValueError(f"{where} has no workflow {attribute!r}. It has: {workflows or 'none'}.")
+    return cast(Workflow, found[attribute])
+
+
+def _import(where: str) -> object:
+    file = Path(where)
+    if file.suffix == ".py" and not file.is_file():
+        raise ValueError(f"There is no file {where}.")
+    folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), where)
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        return import_module(module)
+    except WorkflowError:
+        raise
+    except Exception as error:
+        raise ValueError(f"Cannot import {where}: {explain(error)}") from error
+
+
+def load_model(name: str | None, base_url: str | None = None, api: str | None = None) -> Model | None:
+    """None leaves the choice to the workflow."""
+    name = name or os.environ.get("PHASEGATE_MODEL")
+    if not name or name == OFFLINE:
+        return None
+    return OpenAIModel(name, base_url=base_url, api=cast(Literal["chat", "responses"], api))
+
+
+def remember(model: Model | None) -> dict[str, Any]:
+    """What a run's options keep of its model: no key, and no part of a URL that could hold one."""
+    if not isinstance(model, OpenAIModel):
+        return {"name": OFFLINE}
+    url = urlsplit(model.base_url)
+    place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    elsewhere = {} if model.provider == "openai" else {"base_url": place}
+    return {"name": model.name, "api": model.api, **elsewhere}
+
+
+def recall(
+    options: Mapping[str, Any], name: str | None, base_url: str | None, api: str | None
+) -> Model | None:
+    """The model that is named or, failing that, the one that the run began with."""
+    kept = options.get("model")
+    if name or not isinstance(kept, dict):
+        return load_model(name, base_url, api)
+    place = base_url or kept.get("base_url")
+    remote = place and urlsplit(place).hostname not in ("127.0.0.1", "localhost", "::1")
+    if remote and not base_url and os.environ.get("OPENAI_API_KEY"):
+        # A key goes only where its owner says, never where a store says.
+        raise ValueError(f"The run's model is at {place}. Confirm that with --base-url.")
+    return load_model(kept.get("name"), place, api or kept.get("api"))
+
+
+@asynccontextmanager
+async def opened_store(url: str | None) -> AsyncIterator[Store]:
+    store = load_store(url)
+    try:
+        yield store
+    finally:
+        await store.aclose()
+
+
+def load_store(url: str | None) -> Store:
+    return open_store(url, blobs=os.environ.get("PHASEGATE_BLOBS") or None)
+
+
+def gift_options(
+    catalogs: list[Path] | None, shop_url: str | None, currency: str | None, rates: list[str] | None
+) -> dict[str, Any]:
+    """Paths are made absolute, so that the run can be resumed from any folder."""
+    options = {
+        "catalogs": [str(path.expanduser().resolve()) for path in catalogs or ()],
+        "shop_url": shop_url,
+        "currency": currency,
+        "rates": pairs(rates, "--rate"),
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    for item in given or ():
+        if "=" not in item:
+            raise ValueError(f"{flag} takes NAME=VALUE, not {item!r}.")
+    return {name: value for name, _, value in (item.partition("=") for item in given or ())}

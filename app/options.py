@@ -1,0 +1,59 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
+WorkflowArgument = Annotated[
+    str | None, Argument(metavar="[MODULE:WORKFLOW]", help="By default GiftGenius.")
+]
+WorkflowOption = Annotated[
+    str | None,
+    Option("--workflow", "-w", metavar="MODULE:WORKFLOW", help="By default GiftGenius."),
+]
+StoreOption = Annotated[
+    str | None,
+    Option(
+        "--store",
+        envvar="PHASEGATE_STORE",
+        help="A Redis URL or a SQLite file. By default a file in your data folder.",
+    ),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON, alone on standard output.")]
+
+ModelOption = Annotated[
+    str | None, Option("--model", help="A model's name, or 'offline'. Also PHASEGATE_MODEL.")
+]
+BaseUrlOption = Annotated[
+    str | None,
+    Option("--base-url", envvar="OPENAI_BASE_URL", help="An OpenAI-compatible server."),
+]
+ApiOption = Annotated[
+    str | None, Option("--api", help="'responses' (default for OpenAI itself) or 'chat'.")
+]
+
+CatalogOption = Annotated[
+    list[Path] | None,
+    Option("--catalog", help="A shop's product file, in place of the sample shops. Repeatable."),
+]
+ShopUrlOption = Annotated[
+    str | None, Option("--shop-url", help="The shop's address, for a catalog with no links.")
+]
+CurrencyOption = Annotated[
+    str | None, Option("--currency", help="A code such as USD, for a catalog with no currency.")
+]
+RateOption = Annotated[
+    list[str] | None,
+    Option("--rate", help="A currency's worth, as in --rate EUR=1.08 --rate USD=1."),
+]
+RunOptions = Annotated[
+    list[str] | None,
+    Option("--option", metavar="NAME=VALUE", help="For the workflow's deps. Repeatable."),
+]
+
+StepsOption = Annotated[int | None, Option("--steps", help="Limit on steps, in all.")]
+TokensOption = Annotated[int | None, Option("--tokens", help="Limit on tokens, in all.")]
+CostOption = Annotated[float | None, Option("--cost", help="Limit on cost, in US dollars.")]
+SecondsOption = Annotated[float | None, Option("--seconds", help="Limit on working seconds.")]
