@@ -1,6 +1,7 @@
 """`phasegate catalog`: what GiftGenius makes of a shop's export."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -47,13 +48,14 @@ def catalog(
     if as_json:
         _print_json(listings(), skipped)
     else:
-        print(*_summary(source, listings(), skipped), sep="\n")
+        encoding = sys.stdout.encoding or "utf-8"  # Not every console has every letter.
+        for line in _summary(source, listings(), skipped):
+            print(line.encode(encoding, "replace").decode(encoding))
 
 
 def _print_json(listings: Iterable["Listing"], skipped: list["Skipped"]) -> None:
     """Held in a file until the end, so that an error leaves no half document on stdout."""
     import shutil
-    import sys
     import tempfile
 
     with tempfile.TemporaryFile("w+", encoding="ascii") as out:

@@ -1,8 +1,8 @@
 """Rows from XML feeds and JSON lists, numbered from 1 by their place in the file."""
 
-import codecs
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import Element, ParseError
 
@@ -23,15 +23,19 @@ def xml_rows(path: Path) -> Iterator[Row]:
         yield from _rows(map(_fields, _items(path)))
     except DefusedXmlException:
         raise CatalogError("declares XML entities, which are refused: remove its DOCTYPE") from None
-    except (ParseError, LookupError) as error:
+    except ParseError as error:
         raise CatalogError(f"is not well-formed XML: {error}") from None
+    except CatalogError:
+        raise
+    except (LookupError, ValueError) as error:
+        raise CatalogError(f"declares an encoding that fails ({error}): save it as UTF-8") from None
 
 
 def json_rows(path: Path) -> Iterator[Row]:
     import ijson  # type: ignore[import-untyped]
 
-    with path.open("rb") as file:
-        text = codecs.EncodedFile(file, "utf-8", "utf-8-sig")
+    with path.open(encoding="utf-8-sig") as file:
+        text = SimpleNamespace(read=lambda size: file.read(size).encode())  # ijson wants bytes.
         try:
             yield from _rows(_products(ijson.basic_parse(text, multiple_values=True)))
         except (ijson.JSONError, ArithmeticError) as error:
@@ -119,7 +123,7 @@ def _fields(item: Element) -> dict[str, Any]:
         if name == "shipping" and len(child):
             fields[name].append({_name(part): (part.text or "").strip() for part in child})
         elif name == "shipping":
-            fields[name].append({"price": child.text or ""})
+            fields[name].append(child.text or "")
         elif not fields.get(name) and child.get("rel", "alternate") == "alternate":
             text = " ".join(child.itertext()).strip() or child.get("href") or child.get("term", "")
             fields[name] = f"{text} {child.get('currency', '')}"
@@ -130,28 +134,29 @@ def _name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _products(events: Events, depth: int = 0) -> Iterator[Any]:
-    """The members of a list, bare or under a key such as "products"; or one object a line."""
+def _products(events: Events) -> Iterator[Any]:
+    for event, value in events:  # More than once in JSON Lines.
+        yield from _members(event, value, events, 0)
+
+
+def _members(event: str, value: Any, events: Events, depth: int) -> Iterator[Any]:
+    """The members of a list, bare or under a key such as "products"; or a lone product."""
     _check_depth(depth)
-    for event, value in events:
-        if event == "start_array":
-            yield from (_value(*first, events, 1) for first in _until("end_array", events))
-        elif event == "start_map":
-            yield from _within(events, depth)
-        elif depth == 0:
-            yield value
-        if depth:
-            return
+    if event == "start_array":
+        yield from (_value(*first, events, 1) for first in _until("end_array", events))
+    else:
+        yield from _within(events, depth) if event == "start_map" else [value]
 
 
 def _within(events: Events, depth: int) -> Iterator[Any]:
     rest, streamed = {}, False
     for _, key in _until("end_map", events):
-        if plain(key) in LISTS and not (depth == 0 and "price" in rest):
+        event, value = next(events)
+        if event.startswith("start") and plain(key) in LISTS and not _cells(rest)["price"]:
             streamed = True
-            yield from _products(events, depth + 1)
+            yield from _members(event, value, events, depth + 1)
         else:
-            rest[key] = _value(*next(events), events, 1)
+            rest[key] = _value(event, value, events, 1)
     if streamed:
         return
     lists = [v for v in rest.values() if isinstance(v, list) and v and isinstance(v[0], dict)]

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from urllib.parse import quote
 
 from ..product import Product
@@ -19,6 +20,8 @@ SOLD_OUT = {"outofstock", "soldout", "sold", "unavailable", "notavailable", "not
             "discontinued"}  # fmt: skip
 UNLISTED = {"draft", "archived", "unlisted", "hidden", "private", "pending", "inactive",
             "disabled", "unpublished", "deleted", "trash"}  # fmt: skip
+BETWEEN_IMAGES = re.compile(r"[,;| ](?:(?=https?://)|(?<! ) )")
+TOTALS = {"total", "totals", "subtotal", "grand total", "sum"}
 GENDERS = {"male": "male", "men": "male", "female": "female", "women": "female"}
 AGE_GROUPS = ("newborn", "infant", "toddler", "kids", "adult")
 
@@ -37,11 +40,13 @@ class Incomplete(ValueError):
 
 def offer(cells: Cells, options: Options) -> Product:
     """Raises ValueError with the reason to skip the row."""
+    if not (title := prose(cells["title"])):
+        raise ValueError("no title")
+    if title.lower().rstrip(":") in TOTALS and not cells["link"]:
+        raise ValueError("a total, not a product")
     if reason := unlisted(cells):
         raise ValueError(reason)
     delayed = _on_order(cells)
-    if not (title := prose(cells["title"])):
-        raise ValueError("no title")
     price, currency = _price(cells, options)
     id = line(cells["id"] or cells["sku"]) or _made_up_id(cells)
     url = _link(cells, id, title, options.shop_url)
@@ -50,7 +55,9 @@ def offer(cells: Cells, options: Options) -> Product:
         ways = shipping(cells, currency, delayed=delayed)
     except ValueError as error:
         raise ValueError(f"shipping: {error}") from None
-    category, tags = _category(cells)
+    category, tags = _category(
+        cells["product_type"], cells["google_product_category"], cells["type"], cells["tags"]
+    )
     return Product(
         id=id,
         title=title,
@@ -101,6 +108,7 @@ def _on_order(cells: Cells) -> bool:
     raise ValueError("sold out")
 
 
+@lru_cache(maxsize=256)
 def _stock(text: str, *, counts: bool = True) -> str | None:
     word = re.sub(r"^.*schema.org/|[\s_-]", "", text.lower()) if text else ""
     if not text or word in IN_STOCK:
@@ -117,11 +125,11 @@ def _price(cells: Cells, options: Options) -> tuple[Decimal, str]:
     if not regular:
         raise ValueError("no price")
     price, currency = _money("price", regular, cells["currency"], options.currency)
-    if re.search("[1-9]", cells["sale_price"]) and within(*_sale_window(cells)):
+    if any(map(str.isdigit, cells["sale_price"])) and within(*_sale_window(cells)):
         sale, code = _money("sale price", cells["sale_price"], currency)
-        if currency and code != currency:
+        if sale and currency and code != currency:
             raise ValueError(f"the sale price is in {code} and the price in {currency}")
-        price = min(price, sale)
+        price = min(price, sale or price)  # Some feeds write zero for no sale.
     if not price:
         raise ValueError("the price is zero")
     return price, currency
@@ -151,7 +159,7 @@ def _link(cells: Cells, id: str, title: str, shop_url: str) -> str:
         return re.sub(r"{(id|sku|handle|title)}", lambda m: quote(values[m[1]], ""), shop_url)
     if not (link := cells["link"] or cells["page"]):
         return shop_url
-    url = web_address(link, shop_url and shop_url.rstrip("/") + "/")
+    url = web_address(link, shop_url)
     if not url and re.match(r"\w+:", line(link)):
         raise ValueError(f"the link {link[:40]!r} is not a web address")
     return url
@@ -165,10 +173,9 @@ def _require(url: str, currency: str) -> None:
         raise Incomplete(f"no {' and no '.join(lacks)}: pass {' and '.join(options)}")
 
 
-def _image(text: str, shop_url: str) -> str:
+def _image(text: str, base: str) -> str:
     """The first of a list. A comma with no address after it is part of the address."""
-    first = re.split(r"[,;|]\s|[,;|\s](?=https?://)", text, maxsplit=1)[0]
-    return web_address(first, shop_url and shop_url.rstrip("/") + "/")
+    return web_address(BETWEEN_IMAGES.split(text, maxsplit=1)[0], base)
 
 
 def _description(cells: Cells) -> str:
@@ -176,9 +183,9 @@ def _description(cells: Cells) -> str:
     return long if short in long else f"{short} {long}".strip()
 
 
-def _category(cells: Cells) -> tuple[str, tuple[str, ...]]:
+@lru_cache(maxsize=1024)
+def _category(own: str, standard: str, kind: str, tags: str) -> tuple[str, tuple[str, ...]]:
     """The shop's own category, else the standard one. The others become tags."""
-    standard = cells["google_product_category"]
-    names = [cells["product_type"], "" if standard.isdecimal() else standard, cells["type"]]
+    names = [own, "" if standard.isdecimal() else standard, kind]
     first, *others = [prose(name) for name in names if name] or [""]
-    return first, tuple(dict.fromkeys(others + listed(cells["tags"])))
+    return first, tuple(dict.fromkeys(others + listed(tags)))

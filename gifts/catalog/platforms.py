@@ -9,6 +9,8 @@ from .offers import unlisted
 from .rows import Cells, Row
 from .values import count, flag, listed
 
+# An escaped line break, or a shortcode such as [vc_row].
+WORDPRESS_MARKUP = re.compile(r"\\n|\[/?(?=\w*_|caption|gallery)[^][]*+]")
 # What a variant takes from its product where it says nothing itself.
 INHERITED = ("description", "short_description", "product_type", "google_product_category", "tags",
              "brand", "gender", "age_group", "adult", "image_link", "currency")  # fmt: skip
@@ -67,6 +69,7 @@ class WooCommerce(Merchant):
         early = []
         for row in rows:
             cells, key = row.cells, ""
+            cells["id"] = re.sub(r"\.0+$", "", cells["id"])  # A spreadsheet took it for an amount.
             if _is(row, "variable"):
                 key = str(row.number)
                 names = (cells["id"] and f"id:{cells['id']}", cells["sku"])
@@ -97,7 +100,7 @@ class WooCommerce(Merchant):
     def _row(self, row: Row) -> Row:
         cells = row.cells
         for field in ("description", "short_description"):
-            cells[field] = re.sub(r"\\n|\[/?(?:\w+_\w+|caption|gallery)[^][]*]", " ", cells[field])
+            cells[field] = WORDPRESS_MARKUP.sub(" ", cells[field])
         states = {-1.0: "draft", 0.0: "private", 2.0: "pending"}
         if (published := count(cells["published"])) in states:
             cells["status"] = states[published]
@@ -133,5 +136,7 @@ def _is(row: Row, kind: str) -> bool:
 
 
 def _inherit(cells: Cells, head: Cells, *also: str) -> Cells:
-    inherited = {field: cells[field] or head[field] for field in (*INHERITED, *also)}
-    return Cells(cells, **inherited, title=head["title"])
+    if cells is not head:
+        cells.update({field: cells[field] or head[field] for field in (*INHERITED, *also)})
+        cells["title"] = head["title"]
+    return cells

@@ -2,13 +2,14 @@
 
 import re
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
+from unicodedata import normalize
 
 # The currencies that each sign can stand for.
 SIGNS = {
     "$": "USD CAD AUD NZD SGD HKD MXN ARS BRL CLP COP TWD",
     "US$": "USD", "CA$": "CAD", "C$": "CAD", "A$": "AUD", "AU$": "AUD", "NZ$": "NZD", "R$": "BRL",
-    "€": "EUR", "£": "GBP", "¥": "JPY CNY", "￥": "JPY CNY", "₹": "INR", "₩": "KRW", "₪": "ILS",
+    "€": "EUR", "£": "GBP", "¥": "JPY CNY", "₹": "INR", "₩": "KRW", "₪": "ILS",
     "₺": "TRY", "KR": "SEK NOK DKK ISK", "ZŁ": "PLN", "KČ": "CZK", "FR": "CHF", "RS": "INR PKR LKR",
 }  # fmt: skip
 WRITTEN = re.compile(r"([^\d.,\s-]*)(?:\.? )?([\d.,][\d.,'’ ]*?)(?:[.,]-+)? ?([^\d.,\s-]*)\.?")
@@ -27,12 +28,13 @@ def is_code(code: str) -> bool:
     return len(code) == 3 and code in _codes()
 
 
+@lru_cache(maxsize=4096)
 def read_money(text: str, *defaults: str) -> tuple[Decimal, str]:
     """The amount and its currency code, which is empty when nothing settles it.
 
     `defaults` are codes or signs that apply where the text has none, nearest first.
     """
-    match = WRITTEN.fullmatch(" ".join(text.split())) if len(text) < 60 else None
+    match = WRITTEN.fullmatch(" ".join(normalize("NFKC", text).split())) if len(text) < 60 else None
     if not match or not all(is_currency(mark) for mark in (match[1], match[3]) if mark):
         raise ValueError(f"{text[:40]!r} is not an amount of money")
     currency = _currency(match[1], match[3], *defaults)
@@ -41,11 +43,10 @@ def read_money(text: str, *defaults: str) -> tuple[Decimal, str]:
 
 def written(number: object) -> str:
     """A typed number from JSON or a workbook, as text that reads only one way."""
-    text = f"{number:.15g}" if isinstance(number, float) else str(number)
+    text = f"{float(number):.15g}" if isinstance(number, float | Decimal) else str(number)
     return text + "0" if TWO_WAYS.fullmatch(text) else text
 
 
-@cache
 def _currency(*marks: str) -> str:
     """The first code wins; a shared sign such as $ needs a later one to narrow it."""
     sign = ""

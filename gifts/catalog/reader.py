@@ -1,7 +1,7 @@
 """Turn a catalog file into products, and account for every row."""
 
+import marshal
 import os
-import pickle
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from .files import READERS, kind_of, reading
 from .offers import Incomplete, Options, offer
 from .platforms import platform_of
 from .prices import is_code
-from .rows import CatalogError, Row, Skipped
+from .rows import CatalogError, Cells, Row, Skipped
 from .values import line, prose, web_address
 
 
@@ -117,10 +117,12 @@ def _groups(keyed: Iterable[tuple[str, Row]]) -> Iterator[list[Row]]:
         places: dict[str, int] = {}
         for key, row in keyed:
             if key:
-                values = (places.setdefault(key, len(places)), row.number, pickle.dumps(row))
+                place = places.setdefault(key, len(places))
+                values = (place, row.number, marshal.dumps((dict(row.cells), row.fault)))
                 spool.execute("INSERT INTO rows VALUES (?, ?, ?)", values)
             else:
                 yield [row]
-        waiting = spool.execute("SELECT product, row FROM rows ORDER BY product, number")
+        waiting = spool.execute("SELECT * FROM rows ORDER BY product, number")
         for _, group in groupby(waiting, key=lambda found: found[0]):
-            yield [pickle.loads(row) for _, row in group]
+            rows = ((number, *marshal.loads(row)) for _, number, row in group)
+            yield [Row(number, Cells(cells), fault) for number, cells, fault in rows]

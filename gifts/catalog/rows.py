@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from unicodedata import normalize
 
 from .prices import is_currency
 
@@ -82,8 +83,9 @@ FIELDS = """
     delivery_days shipping_days delivery_time shipping_time
     max_handling_time
 """
+AMOUNTS = ("price", "regular_price", "sale_price", "shipping", "shipping_cost")
 NAMES = {
-    name: (line.split()[0], rank)
+    name.replace("_", ""): (line.split()[0], rank)
     for line in FIELDS.splitlines()
     for rank, name in enumerate(line.split())
 }
@@ -105,18 +107,18 @@ class Header:
             if (found := _field(name))
         )
         self.fields = {field for _, _, field, _ in self.columns}
+        self._blank = dict.fromkeys(self.fields, "")
 
     def cells(self, values: Sequence[str]) -> Cells:
-        cells = Cells.fromkeys(self.fields, "")
+        cells, length = Cells(self._blank), len(values)
         for _, index, field, note in self.columns:
-            value = values[index].strip() if index < len(values) else ""
-            if value and field == "shipping":  # It may repeat, each time in another layout.
+            if index >= length or not (value := values[index].strip()):
+                continue
+            if field == "shipping":  # It may repeat, each time in another layout.
                 cells[field] += f"{note}\t{' '.join(value.split())}\n"
-            elif value and not cells[field]:
-                cells[field] = value
-                if note:
-                    cells["currency"] = cells.get("currency") or note
-        return Cells(cells)
+            elif not cells[field]:
+                cells[field] = f"{value} {note}" if note and value[-1].isdigit() else value
+        return cells
 
 
 header_of = lru_cache(maxsize=256)(Header)
@@ -124,19 +126,20 @@ header_of = lru_cache(maxsize=256)(Header)
 
 def _field(name: str) -> tuple[str, int, str] | None:
     """A column's field, its rank among that field's names, and what its name adds."""
-    name = name.strip().removeprefix("g:").removeprefix("G:")
-    if known := NAMES.get(plain(name)):
-        return *known, ""
+    name = normalize("NFKC", name).strip().removeprefix("g:").removeprefix("G:")
     base, _, note = name.rstrip(")]").replace("[", "(").partition("(")
     if not note:
         base, _, note = name.replace("_", " ").rpartition(" ")
-    field, rank = NAMES.get(plain(base).removesuffix("_in"), ("", 0))
-    if field == "shipping" and "(" in name and not is_currency(note):
+    field, rank = _known(plain(base).removesuffix("_in"))
+    if field in AMOUNTS and is_currency(note):
+        return "shipping_cost" if field == "shipping" else field, rank + 1, note
+    if field == "shipping" and "(" in name:
         return field, rank, ":".join(map(plain, note.split(":")))
-    if field in ("price", "regular_price", "sale_price", "shipping_cost") and is_currency(note):
-        return field, rank + 1, note
-    if field == "shipping" and is_currency(note):
-        return "shipping_cost", rank + 1, ""
     if field in ("price", "delivery_days") and re.match("inc|each|days", note.lower()):
         return field, rank + 1, ""
-    return None
+    field, rank = _known(name)
+    return (field, rank, "") if field and "%" not in name else None
+
+
+def _known(name: str) -> tuple[str, int]:
+    return NAMES.get(plain(name).replace("_", ""), ("", 0))

@@ -4,7 +4,6 @@ import csv
 import re
 import warnings
 import zipfile
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -117,11 +116,11 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
 
     Feeds often leave them bare, as in `"Best Dad" mug`, and that must not swallow later rows.
     """
-    pending: deque[str] = deque()
+    again: list[str] = []
     taken: list[str] = []
 
     def supply() -> Iterator[str]:
-        while line := (pending.popleft() if pending else next(lines, "")):
+        while line := (again.pop() if again else next(lines, "")):
             taken.append(line)
             yield line
 
@@ -136,8 +135,9 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
                 yield values
             return
         except csv.Error:
-            pending.extendleft(reversed(taken[1:]))
-            yield _loosely(taken[0], delimiter)
+            if len(taken) > 1:  # The quote that broke this record may rightly open the next.
+                again.append(taken.pop())
+            yield from (_loosely(line, delimiter) for line in taken)
             taken.clear()
 
 

@@ -2,7 +2,9 @@
 
 import html
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, time
+from functools import lru_cache
 from urllib.parse import quote, urljoin
 
 # Tags are matched, not parsed: it takes linear time, and the result is only ever used as text.
@@ -19,13 +21,19 @@ UNSAFE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
     r"|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 )
+TIDY_ADDRESS = re.compile(r"https?://\w[!#-;=?-~]*", re.A)
+DAY_AND_TIME = re.compile(r"(.+?)[T ](\d\d?:\S+)(?: ([AP]M))?", re.I)
+DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y",
+        "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d-%b-%y", "%b %d, %Y")  # fmt: skip
 YES = {"yes", "y", "true", "t", "x", "on", "✓", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
 NO = {"no", "n", "false", "f", "off", "falsch", "nein", "faux", "non", "falso"}
 
 
 def line(text: str) -> str:
     """One line that is safe to print."""
-    return " ".join((text if text.isprintable() else UNSAFE.sub("", text)).split())
+    if text.isprintable() and "  " not in text:
+        return text.strip()
+    return " ".join(UNSAFE.sub("", text).split())
 
 
 def prose(text: str) -> str:
@@ -43,6 +51,7 @@ def listed(text: str) -> list[str]:
     return [name for part in parts if (name := prose(part.replace("\\,", ",")))]
 
 
+@lru_cache(maxsize=256)
 def flag(text: str) -> bool | None:
     """Yes or no, in a spreadsheet's words or as a count. None if it is neither."""
     if (amount := count(text)) is not None:
@@ -59,30 +68,51 @@ def count(text: str) -> float | None:
 
 def web_address(text: str, base: str = "") -> str:
     """An http(s) address, or nothing. A relative one needs `base`."""
+    if not text or TIDY_ADDRESS.fullmatch(text):
+        return text
     text = line(text)
-    if not text.startswith("https://"):
-        if re.match(r"//|www\.|(?:[\w-]+\.)+[a-z]{2,}/", text):
-            text = "https://" + text.removeprefix("//")
-        elif text and base and not re.match(r"\w+:", text):
-            text = urljoin(base, text)
+    if re.match(r"//|www\.|(?:[\w-]+\.)+[a-z]{2,}/", text):
+        text = "https://" + text.removeprefix("//")
+    elif text and base and not re.match(r"\w+:", text):
+        text = _joined(base, text)
     if not re.match(r"(?i)https?://[^\s/?#]+(?:[/?#]|$)", text):
         return ""
     return re.sub(r'[\s"<>]', lambda unsafe: quote(unsafe[0]), text)
 
 
+def _joined(base: str, path: str) -> str:
+    folder = base.rstrip("/") + "/"
+    return urljoin(folder, path) if path.startswith(("/", ".")) or "?" in base else folder + path
+
+
 def within(start: str, end: str) -> bool:
-    """Whether now lies between two ISO 8601 dates, either of which may be empty."""
+    """Whether now lies between two dates, either of which may be empty.
+
+    01/02/2024 has two readings, which matters only when they give different answers.
+    """
     now = datetime.now(UTC)
-    return (not start or _moment(start, "00:00") <= now) and (
-        not end or now <= _moment(end, "23:59:59")
-    )
+    starts = _readings(start, "00:00") if start else [now]
+    ends = _readings(end, "23:59:59") if end else [now]
+    answers = {first <= now <= last for first in starts for last in ends}
+    if len(answers) > 1:
+        dates = " to ".join(filter(None, (start, end)))
+        raise ValueError(f"day and month are ambiguous in {dates!r}: write YYYY-MM-DD")
+    return answers.pop()
 
 
-def _moment(text: str, time: str) -> datetime:
-    # WooCommerce writes the hour without a leading zero.
-    full = re.sub(r" (?=\d:)", " 0", text) if len(text) > 10 else f"{text} {time}"
-    try:
-        moment = datetime.fromisoformat(full)
-    except ValueError:
-        raise ValueError(f"the date {text[:40]!r} is not written as YYYY-MM-DD") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+@lru_cache(maxsize=256)
+def _readings(text: str, default_time: str) -> list[datetime]:
+    match = DAY_AND_TIME.fullmatch(text[:60])
+    day, clock, half = match.groups("") if match else (text, "", "")
+    found = []
+    for layout in DAYS:
+        with suppress(ValueError):
+            at = time.fromisoformat(re.sub(r"^(?=\d:)", "0", clock) or default_time)
+            hour = at.hour % 12 + 12 * (half.upper() == "PM") if half else at.hour
+            moment = datetime.combine(datetime.strptime(day, layout), at.replace(hour=hour))
+            found.append(moment.replace(tzinfo=moment.tzinfo or UTC))
+            if layout.startswith("%Y"):
+                break
+    if not found:
+        raise ValueError(f"the date {text[:40]!r} is not written as YYYY-MM-DD")
+    return found
