@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .constraints import Constraint, Constraints
 from .knowledge import Want
 from .ranking import ENOUGH, Match, distinct
+from .relevance import SURE
 from .shipping import arrival, fastest_days, money
 
 
@@ -15,6 +16,7 @@ def advise(
         return ["Name an interest to search for."]
     picked = {name for pick in picks for name in pick.item.identities}
     misses = [match for match in matches if match.broken and not match.item.identities & picked]
+    misses = [miss for miss in misses if miss.score >= SURE] or misses
 
     def only(constraint: Constraint) -> list[Match]:
         return distinct(miss for miss in misses if miss.broken.keys() == {constraint})

@@ -94,6 +94,12 @@ def nouns() -> Phrases:
     return frozenset(kinds - {key for key, entry in _entries().items() if not entry["thing"]})
 
 
+@cache
+def themes() -> Phrases:
+    """The names of every known interest."""
+    return frozenset().union(*(_names(k) for k, entry in _entries().items() if not entry["thing"]))
+
+
 def _literal(*names: str) -> Topic:
     said = frozenset(names)
     return Topic(themes=said, names=said, hints=said, known=False)

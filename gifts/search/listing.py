@@ -77,17 +77,19 @@ class Listing:
 
 
 class _Category:
+    """A path such as "Clothing > Hats & Scarves", which holds hats but does not make one a hat."""
+
     def __init__(self, path: str) -> None:
-        levels = [level for level in path.split(">") if plain(level)]
+        levels = [level for level in path.split(">") if plain(level)] or [""]
+        sole = [plain(level) for level in levels if not _AND.search(level)]
         self.text = " | ".join(map(plain, levels))
-        # "Hats & Scarves" holds hats, but does not make a product one.
-        single = [_endings(plain(level)) for level in levels if not _AND.search(level)]
-        self.levels: Phrases = frozenset().union(*single)
-        self.leaf = _endings(plain(levels[-1])) & self.levels if levels else frozenset[str]()
-        shared = _AND.split(levels[-1]) if levels else []
-        self.shared: Phrases = frozenset().union(*(_endings(plain(part)) for part in shared))
-        if len(levels) > 1:  # "Books > Cooking" are cooking books.
-            self.leaf |= {f"{plain(levels[-1])} {plain(levels[-2])}"} & nouns()
+        self.sole = " | ".join(sole)  # The levels that name one thing.
+        self.levels: Phrases = frozenset().union(*map(_endings, sole))
+        self.leaf = _endings(plain(levels[-1])) & self.levels
+        # "Books > Cooking" are cooking books.
+        self.leaf |= {plain(" ".join(reversed(levels[-2:])))} & nouns()
+        parts = map(plain, _AND.split(levels[-1]))
+        self.shared: Phrases = frozenset().union(*map(_endings, parts))
 
 
 _category = lru_cache(maxsize=4096)(_Category)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from .knowledge import Phrases, Topic, Want, nouns
+from .knowledge import Phrases, Topic, Want, nouns, themes
 from .listing import Listing
-from .words import holds, stems
+from .words import holds, listed, stems
 
 SURE = 0.7  # Worth a card.
 FAIR = 0.4  # Worth a card only to make up three. Anything less is unrelated.
@@ -15,6 +15,8 @@ def relevance(item: Listing, want: Want) -> float:
     score = suits(item, want.topic)
     for detail in want.details if score else ():
         score *= _detail(item, detail, want.topic)
+    if score and _for_another(item, want.topic):
+        score *= 0.75
     score *= 0.85 if want.suggested else 1
     return score if score >= FAIR else 0
 
@@ -30,19 +32,22 @@ def suits(item: Listing, topic: Topic) -> float:
 
 
 def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
-    titled = item.heads & topic.kinds
+    titled = bool(item.heads & topic.kinds)
+    in_passing = not titled and holds(item.title, topic.kinds)
+    if in_passing and item.kind:
+        return  # A "TV Stand" is no television, even when it is filed among them.
     if titled:
         yield 0.9
-    elif item.kind and holds(item.title, topic.kinds):
-        return  # A "TV Stand" is no television, even when it is filed among them.
+    agrees = titled or not (item.kind or in_passing)
     if item.category.leaf & topic.kinds:
-        yield 0.85 if titled or not item.kind else 0.6
+        yield 0.85 if agrees else 0.6
     elif (item.category.levels | item.tags) & topic.kinds:
-        yield 0.75 if titled or not item.kind else 0.5
+        yield 0.75 if agrees else 0.5
     elif not item.kind and item.category.shared & topic.kinds:
         yield 0.45
-    if not (item.kind or item.category.leaf & nouns()) and holds(item.title, topic.kinds):
-        yield 0.45  # "Guitar Maestro": nothing says that it is anything else.
+    elif in_passing and not item.category.leaf & nouns():
+        # "Guitar Maestro": nothing says that it is anything else.
+        yield 0.6 if holds(item.description, topic.kinds) else 0.45
 
 
 def _as_related(item: Listing, topic: Topic) -> Iterator[float]:
@@ -51,9 +56,9 @@ def _as_related(item: Listing, topic: Topic) -> Iterator[float]:
     if not (will_do or kinds & topic.named):
         return
     if holds(item.labels, topic.names):
-        yield 0.85
+        yield 0.85 if item.kind or topic.themes else 0.6
     elif holds(item.description, topic.names):
-        yield 0.8 if will_do else 0.65
+        yield 0.8 if will_do else 0.6
     elif holds(item.labels, topic.hints):
         yield 0.7
     elif will_do:
@@ -63,16 +68,19 @@ def _as_related(item: Listing, topic: Topic) -> Iterator[float]:
 def _as_theme(item: Listing, topic: Topic) -> Iterator[float]:
     if not topic.themes:
         return
-    if item.category.levels & topic.themes:
+    if holds(item.category.sole, topic.themes):
         yield 0.9
-    elif holds(item.category.text, topic.themes) or item.tags & topic.themes:
+    elif item.tags & topic.themes:
         yield 0.75
+    elif holds(item.category.text, topic.themes):
+        yield 0.6
     if holds(item.title, topic.themes):
         yield 0.8
     elif not topic.known and _holds_stem(item, topic.themes):
         yield 0.45
     if _made_for(item.description, topic.themes):
-        yield 0.45
+        # A sofa "for movie nights" is known to be something else, so this can only support.
+        yield 0.3 if topic.known and item.kind else 0.45
 
 
 def _detail(item: Listing, detail: Topic, main: Topic) -> float:
@@ -85,16 +93,24 @@ def _detail(item: Listing, detail: Topic, main: Topic) -> float:
     return 0.8 if main.themes else 0.7
 
 
-def _holds_stem(item: Listing, themes: Phrases) -> bool:
+def _for_another(item: Listing, topic: Topic) -> bool:
+    """Whether it is meant for something else: a "Travel Pillow" is poor home decor."""
+    pets = listed("pets")
+    if holds(item.category.text, pets) and pets.isdisjoint(topic.hints):
+        return True
+    return not (themes().isdisjoint(item.title.split()) or holds(item.title, topic.hints))
+
+
+def _holds_stem(item: Listing, names: Phrases) -> bool:
     """Whether the title has the word in another form. A bowl still does not suit bowling."""
     words = (word for word in item.title.split() if word not in nouns() and word not in item.heads)
-    return holds(stems(" ".join(words)), map(stems, themes))
+    return holds(stems(" ".join(words)), map(stems, names))
 
 
-def _made_for(description: str, themes: Phrases) -> bool:
+def _made_for(description: str, names: Phrases) -> bool:
     """Whether it says "for falconry" or "falconry fans", and does not just use the word."""
     return any(
         re.search(rf"\bfor (\w+ ){{0,3}}{theme}\b|\b{theme} (lover|fan|enthusiast)\b", description)
-        for theme in themes
+        for theme in names
         if theme in description
     )

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from ..product import Product, Shipping
 from .constraints import Constraints, bans
 from .knowledge import Topic, Want, wants
-from .ranking import Match, distinct, judge, varied
-from .relevance import SURE
+from .ranking import ENOUGH, Match, distinct, judge, varied
+from .relevance import FAIR, SURE
 from .shipping import best_route, convert, fastest_days
 from .shop import Query
 
@@ -73,7 +73,7 @@ class _Search:
         found = [match for want in self.wanted for match in self._fitting(want)]
         best = list(islice(varied(distinct(found)), self.query.limit))
         if len(best) < _FEW and self.wanted:
-            best += [miss for miss in dict.fromkeys(self._misses()) if miss.broken]
+            best += dict.fromkeys(self._misses())
         return [match.product for match in best[: self.query.limit]]
 
     def _fitting(self, want: Want) -> list[Match]:
@@ -90,17 +90,23 @@ class _Search:
     def _misses(self) -> Iterator[Match]:
         """The cheapest over budget, the earliest of the late, and the cheapest of all."""
         probes = [probe for want in self.wanted for probe in _probes(want)]
-        for sql, count in ((_DEAR, 3), (_LATE, 2), (_ANY, 1)):
-            for currency in self.currencies:
-                found: list[Match] = []
-                for probe in probes:
-                    match = probe if sql is _ANY else self._allowed(probe)
-                    misses = (m for m in self._matches(sql, match, currency) if m.broken)
-                    found += _first(count, (m for m in misses if sql is _ANY or len(m.broken) == 1))
-                found = distinct(found)
-                if sql is _LATE:
-                    found.sort(key=self._wait)
-                yield from found[:count]
+        allowed = [self._allowed(probe) for probe in probes]
+        for currency in self.currencies:
+            yield from self._nearest(_DEAR, allowed, currency)[:ENOUGH]
+            yield from sorted(self._nearest(_LATE, allowed, currency), key=self._wait)[:2]
+            yield from self._nearest(_ANY, probes, currency)[:1]
+
+    def _nearest(self, sql: str, probes: list[str], currency: str) -> list[Match]:
+        """The first misses of each probe, cheapest first; doubtful ones only for want of others."""
+        for least in (SURE, FAIR):
+            found: list[Match] = []
+            for probe in probes:
+                matches = self._matches(sql, probe, currency)
+                near = (m for m in matches if m.broken and (sql is _ANY or len(m.broken) == 1))
+                found += _first(ENOUGH, (match for match in near if match.score >= least))
+            if found:
+                break
+        return distinct(found)
 
     def _matches(self, sql: str, match: str, currency: str) -> Iterator[Match]:
         first, last = self.currencies[currency]
