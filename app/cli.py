@@ -71,4 +71,6 @@ def _complaint(error: Exception) -> str | None:
         return f"This needs the '{extra}' extra. In the checkout, run: pip install '.[{extra}]'"
     if isinstance(error, KeyError | IndexError):
         return None
-    return str(error) if isinstance(error, ValueError | LookupError | StoreError | OSError) else None
+    return (
+        str(error) if isinstance(error, ValueError | LookupError | StoreError | OSError) else None
+    )

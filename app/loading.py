@@ -1,19 +1,24 @@
 """From names on the command line to a workflow, a model, a store and a run's options."""
 
+import asyncio
+import json
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 from urllib.parse import urlsplit
 
-from ..fsm import Workflow, WorkflowError
+from ..fsm import Run, Workflow, WorkflowError
+from ..fsm.runs import Runs
 from ..models import Model, OpenAIModel
+from ..phases import Budget
 from ..store import Store, open_store
 from ..tools.text import explain
 
+T = TypeVar("T")
 GIFTS = "gifts"  # The bundled workflow's name.
 OFFLINE = "offline"
 
@@ -48,7 +53,9 @@ def _import(where: str) -> object:
         raise ValueError(f"Cannot import {where}: {explain(error)}") from error
 
 
-def load_model(name: str | None, base_url: str | None = None, api: str | None = None) -> Model | None:
+def load_model(
+    name: str | None, base_url: str | None = None, api: str | None = None
+) -> Model | None:
     """None leaves the choice to the workflow."""
     name = name or os.environ.get("PHASEGATE_MODEL")
     if not name or name == OFFLINE:
@@ -92,6 +99,41 @@ async def opened_store(url: str | None) -> AsyncIterator[Store]:
 
 def load_store(url: str | None) -> Store:
     return open_store(url, blobs=os.environ.get("PHASEGATE_BLOBS") or None)
+
+
+def with_runs(url: str | None, work: Callable[[Runs], Awaitable[T]]) -> T:
+    """Do one thing with the stored runs, and close the store."""
+
+    async def main() -> T:
+        async with opened_store(url) as store:
+            return await work(Runs(store))
+
+    return asyncio.run(main())
+
+
+def load_run(run_id: str, url: str | None) -> Run:
+    return with_runs(url, lambda stored: stored.get(run_id))
+
+
+def load_budget(
+    steps: int | None, tokens: int | None, cost: float | None, seconds: float | None
+) -> Budget | None:
+    budget = Budget(steps=steps, tokens=tokens, cost=cost, seconds=seconds)
+    return None if budget == Budget() else budget
+
+
+def load_json(text: str | None, flag: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"{flag} is not JSON: {error}") from None
+
+
+def load_fields(text: str | None) -> dict[str, Any] | None:
+    fields = load_json(text, "--state")
+    if not isinstance(fields, dict | None):
+        raise ValueError("""--state takes a JSON object, such as '{"paid": true}'.""")
+    return fields
 
 
 def gift_options(

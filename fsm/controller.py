@@ -1,5 +1,6 @@
 """`Controller`: starts a workflow's runs and passes people's commands to them."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
@@ -23,7 +24,7 @@ from .errors import CommandError
 from .fold import FINAL, Fold
 from .migrate import current_state, migration
 from .run import Run, snapshot
-from .runs import Runs, StoreSource
+from .runs import DRAIN_SECONDS, Runs, StoreSource
 from .workflow import Workflow
 
 
@@ -57,8 +58,8 @@ class Controller(Runs):
         self._check_prices(None)
         super().__init__(store, clock=clock)
 
-    async def aclose(self) -> None:
-        await super().aclose()
+    async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
+        await super().aclose(timeout)
         for model in {id(model): model for model in self._models(self.workflow.phases)}.values():
             await model.aclose()
 
@@ -220,6 +221,15 @@ class Controller(Runs):
         if message is not None:
             events.append(ev.Said(at=now, text=check_message(message), **self._header(None, owner)))
         return await self._see_through(await self._create(new_id(""), events), None, wait)
+
+    async def wait(self, run_id: str, *, owner: str | None = None) -> Run:
+        """The run once it rests, as after `wait=False`. If its driver has died, this takes over."""
+        ours = [task for task, which in self._background.items() if which == run_id]
+        fold = await self._open(run_id, owner)
+        if ours:
+            await asyncio.wait(ours)
+            fold = await self._open(run_id, owner)
+        return await self._see_through(fold, None, wait=True)
 
     async def drive(self, run_id: str) -> Run:
         """Do whatever a run is due for, unless another driver has it. Workers call this."""

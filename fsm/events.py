@@ -129,6 +129,7 @@ class Text(Event):
 
     type: Literal["text"] = "text"
     text: str
+    restart: bool = False  # The request is being retried: forget the pieces before this one.
 
 
 def encode(event: Event) -> str:

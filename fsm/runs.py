@@ -47,11 +47,11 @@ class Runs:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def aclose(self) -> None:
-        """Let the work under way finish, for up to 10 s. Unfinished runs can be resumed."""
+    async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
+        """Let the work under way finish, and start no more. Unfinished runs can be resumed."""
         self._drain()
         if self._background:
-            _, late = await asyncio.wait(self._background, timeout=DRAIN_SECONDS)
+            _, late = await asyncio.wait(self._background, timeout=timeout)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
@@ -70,6 +70,7 @@ class Runs:
     async def runs(
         self,
         *,
+        workflow: str | None = None,
         status: Status | None = None,
         owner: str | None = None,
         since: datetime | None = None,
@@ -81,7 +82,7 @@ class Runs:
         if status not in (None, *get_args(Status)):
             raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
         page = await self.store.listings(
-            workflow=self.workflow.name if self.workflow else None,
+            workflow=workflow or (self.workflow.name if self.workflow else None),
             status=status,
             owner=owner,
             since=since.timestamp() if since else None,

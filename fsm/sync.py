@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..phases.events import Event
@@ -29,7 +29,7 @@ class SyncController:
     """Takes the arguments of `Controller`, and runs one on a thread of its own."""
 
     def __init__(self, workflow: Workflow, **options: Any) -> None:
-        self._make = lambda: Controller(workflow, **options)
+        self._make = partial(Controller, workflow, **options)
         self._controller, self._pid = self._make(), os.getpid()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
@@ -45,6 +45,7 @@ class SyncController:
     fork = _blocking(Controller.fork)
     get = _blocking(Controller.get)
     runs = _blocking(Controller.runs)
+    wait = _blocking(Controller.wait)
     drive = _blocking(Controller.drive)
     sweep = _blocking(Controller.sweep)
     delete = _blocking(Controller.delete)

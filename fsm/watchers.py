@@ -77,11 +77,11 @@ class Watchers:
             watcher.alert.set()
 
     def streamer(self, run_id: str, position: int) -> Callable[[str], None] | None:
-        """None when nobody watches, since a whole reply is cheaper to receive."""
+        """None when nobody watches, since a whole reply is cheaper. "" starts the text anew."""
 
         def send(piece: str) -> None:
             for watcher in self.by_run.get(run_id, ()):
-                watcher.texts.append(Text(text=piece, position=position))
+                watcher.texts.append(Text(text=piece, restart=not piece, position=position))
                 watcher.alert.set()
 
         return send if run_id in self.by_run else None

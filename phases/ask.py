@@ -8,8 +8,8 @@ from ..tools.execute import backoff
 from ..tools.text import as_text
 from .events import Intent, Unanswered
 
-TRIES = 5
-LONGEST_WAIT = 60.0  # For a server's Retry-After, when the run has no time limit.
+TRIES = 5  # With no time limit. With one, it tries for as long as that allows.
+LONGEST = 60.0  # Seconds of retrying, after which a run is better paused than held.
 
 
 async def ask(
@@ -17,25 +17,28 @@ async def ask(
 ) -> tuple[Reply, Usage] | Unanswered:
     """Ask within `seconds`. The errors of failed tries go into `retries`."""
     clock = asyncio.get_running_loop().time
-    started = clock()
+    started, limit = clock(), LONGEST if seconds is None else min(seconds, LONGEST)
     while True:
         try:
             reply = await model.complete(request)
         except ModelError as error:
-            left = LONGEST_WAIT if seconds is None else seconds - (clock() - started)
-            wait = _wait(error, len(retries) + 1)
-            if wait is None or wait >= left:
+            wait, left = _wait(error, len(retries) + 1), limit - (clock() - started)
+            if wait is None or wait >= left or (seconds is None and len(retries) + 1 >= TRIES):
                 return _unanswered(model, intent, error, retries)
             retries.append(as_text(str(error)))
+            if request.on_text:
+                request.on_text("")
             await asyncio.sleep(wait)
         else:
             return reply, priced(model, reply.usage or _guess(reply, intent.estimate))
 
 
 def _wait(error: ModelError, tries: int) -> float | None:
-    if not isinstance(error, ModelUnavailable) or tries >= TRIES:
+    if not isinstance(error, ModelUnavailable):
         return None
-    return backoff(tries, first=0.5) if error.retry_after is None else error.retry_after
+    if error.retry_after is None:
+        return backoff(tries, first=0.5)
+    return max(error.retry_after, backoff(tries, first=0.05))
 
 
 def _unanswered(model: Model, intent: Intent, error: ModelError, retries: list[str]) -> Unanswered:

@@ -89,6 +89,7 @@ class Progress:
 
     def on_asked(self, event: ev.Asked) -> None:
         self.visit.transcript.ask(event)
+        self.visit.ids.update(message.call_id for message in event.examples or ())
         self.visit.closing = event.closing
 
     def on_replied(self, event: ev.Replied) -> None:

@@ -1,0 +1,91 @@
+"""A run at rest, as a terminal shows it."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from ..fsm import Run
+from .loading import GIFTS
+from .plain import printable
+
+if TYPE_CHECKING:
+    from ..gifts import Card
+
+
+EXIT_STATUS = {"completed": 0, "failed": 1, "waiting": 3}
+STOPPED = 4
+
+
+def finish(run: Run, as_json: bool, flags: str = "", *, asked: bool = False) -> NoReturn:
+    """`asked` says that the run's message is on the screen already."""
+    _print_run(run, as_json, asked)
+    for line in _next_steps(run, flags):
+        print(printable(line), file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(EXIT_STATUS.get(run.status, STOPPED))
+
+
+def _print_run(run: Run, as_json: bool, asked: bool) -> None:
+    if as_json:
+        print(json.dumps(run.model_dump(mode="json"), indent=2))
+        return
+    if not asked:
+        print(printable(run.message or f"The run is {run.status}."))
+    if run.workflow == GIFTS and hasattr(run.output, "gifts"):
+        for number, card in enumerate(run.output.gifts, 1):
+            _print_card(number, card)
+        print()
+    elif run.output is not None:
+        output = run.model_dump(mode="json", include={"output"})["output"]
+        text = (
+            output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+        )
+        print(printable(text))
+
+
+def _print_card(number: int, card: "Card") -> None:
+    lines = [
+        (f"\n{number}. {card.title}  {card.price:,.2f} {card.currency}", "bold"),
+        (f"   {card.shortDescription}", ""),
+        (f"   {card.shop} · {card.delivery}", "dim"),
+        (f"   {card.callToAction}: {card.purchaseUrl}", "cyan"),
+    ]
+    if not sys.stdout.isatty():
+        print(printable("\n".join(text for text, _ in lines)))
+        return
+    from rich import get_console
+    from rich.text import Text
+
+    for text, style in lines:  # Left to the terminal to wrap, so that a link stays whole.
+        get_console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def _next_steps(run: Run, flags: str) -> Iterator[str]:
+    """The commands that take the run further."""
+    resume = f"phasegate resume {run.id}{flags}"
+    if run.status in ("completed", "gave_up") and run.workflow == GIFTS:
+        wish = "cheaper, please" if run.status == "completed" else "what to change"
+        yield f'For other ideas: {resume} "{wish}"'
+    if run.status == "paused":
+        limits = "budget" in run.reason
+        yield (
+            f"To go on: {resume}"
+            + " (with a higher --steps, --tokens, --cost or --seconds)" * limits
+        )
+    for pending in run.pending:
+        if run.status not in ("waiting", "paused"):
+            yield f"Check by hand: {pending.description}"
+        elif pending.kind == "question":
+            yield f'To answer: {resume} "your answer"'
+        elif pending.kind == "signal":
+            name = shlex.quote(pending.id.removeprefix("signal-"))
+            yield f"To send it: {resume} --signal {name} --data JSON"
+        elif pending.kind == "outcome":
+            yield f"If it happened: {resume} --happened {pending.id} --state JSON"
+            yield f"If it did not:  {resume} --retry {pending.id}"
+        else:
+            yield f"To approve: {resume} --approve {pending.id}"
+            yield f"To reject:  {resume} --reject {pending.id} --reason TEXT"

@@ -1,0 +1,121 @@
+"""`phasegate resume` and `phasegate fork`: take up a stored run in a new process."""
+
+import getpass
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from . import options as opt
+
+if TYPE_CHECKING:
+    from ..fsm import Controller, Run, Workflow
+
+
+def resume(
+    run_id: opt.RunId,
+    message: Annotated[str | None, Argument(help="An answer, or anything else to say.")] = None,
+    workflow: opt.WorkflowOption = None,
+    approve: Annotated[str | None, Option(metavar="ID", help="Approve a call or work.")] = None,
+    reject: Annotated[str | None, Option(metavar="ID", help="Reject a call or work.")] = None,
+    reason: Annotated[str, Option(help="Why it is rejected, for the model.")] = "",
+    happened: Annotated[str | None, Option(metavar="ID", help="A lost call took effect.")] = None,
+    result: Annotated[str, Option(help="What that call would have returned.")] = "",
+    state: Annotated[
+        str | None, Option(metavar="JSON", help="The fields it would have set.")
+    ] = None,
+    retry: Annotated[
+        str | None, Option(metavar="ID", help="A lost call did not: retry it.")
+    ] = None,
+    signal: Annotated[str | None, Option(metavar="NAME", help="Send a signal.")] = None,
+    data: Annotated[str | None, Option(metavar="JSON", help="The signal's data.")] = None,
+    key: Annotated[str | None, Option(help="Drop a repeat of this message or signal.")] = None,
+    by: Annotated[str | None, Option(help="Who decides. By default your login name.")] = None,
+    steps: opt.StepsOption = None,
+    tokens: opt.TokensOption = None,
+    cost: opt.CostOption = None,
+    seconds: opt.SecondsOption = None,
+    model: opt.ModelOption = None,
+    base_url: opt.BaseUrlOption = None,
+    api: opt.ApiOption = None,
+    store: opt.StoreOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Go on with a run: answer it, decide for it, signal it, or raise its budget."""
+    from .loading import GIFTS, load_budget, load_fields, load_json, load_run, recall
+    from .session import Session
+    from .shops import preload
+    from .start import begin
+
+    budget, who = load_budget(steps, tokens, cost, seconds), by or login()
+    fields, payload = load_fields(state), load_json(data, "--data")
+    commands: list[tuple[object, Callable[[Controller], Awaitable[Run]]]] = [
+        (message, lambda c: c.send(run_id, str(message), key=key)),
+        (approve, lambda c: c.approve(run_id, str(approve), by=who)),
+        (reject, lambda c: c.reject(run_id, str(reject), reason, by=who)),
+        (
+            happened,
+            lambda c: c.resolve(
+                run_id, str(happened), "happened", result=result, state=fields, by=who
+            ),
+        ),
+        (retry, lambda c: c.resolve(run_id, str(retry), "retry", by=who)),
+        (signal, lambda c: c.signal(run_id, str(signal), payload, key=key, by=who)),
+        (budget, lambda c: c.resume(run_id, budget, by=who)),
+    ]
+    chosen = [command for given, command in commands if given is not None]
+    if len(chosen) > 1:
+        raise ValueError("Give one thing at a time: a message, a decision, a signal or a budget.")
+    if (reason and not reject) or ((result or state) and not happened) or (data and not signal):
+        raise ValueError(
+            "--reason needs --reject, --result and --state need --happened, and --data needs --signal."
+        )
+    stored = load_run(run_id, store)
+    flow = _workflow_of(stored, workflow)
+    if message and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
+        begin(workflow, message, (model, base_url, api), store, as_json, {}, run_id, key=key)
+    the_model = recall(stored.options, model, base_url, api)
+    session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
+    session.command(run_id, chosen[0] if chosen else lambda c: c.resume(run_id, by=who), as_json)
+
+
+def fork(
+    run_id: opt.RunId,
+    at: Annotated[int, Option(metavar="STEP", min=0, help="How many of its steps to keep.")],
+    message: Annotated[str | None, Option(help="Something for the user to say there.")] = None,
+    workflow: opt.WorkflowOption = None,
+    model: opt.ModelOption = None,
+    base_url: opt.BaseUrlOption = None,
+    api: opt.ApiOption = None,
+    store: opt.StoreOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Start a new run from between two turns of another."""
+    from .loading import load_run, recall, remember
+    from .session import Session
+    from .shops import preload
+
+    stored = load_run(run_id, store)
+    flow, the_model = _workflow_of(stored, workflow), recall(stored.options, model, base_url, api)
+    options = {"model": remember(the_model)}
+    session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
+    session.begin(
+        lambda c: c.fork(run_id, at, message=message, options=options, wait=False), as_json
+    )
+
+
+def _workflow_of(run: "Run", name: str | None) -> "Workflow":
+    from .loading import load_workflow
+
+    workflow = load_workflow(name)
+    if workflow.name != run.workflow:
+        mend = "Name it with --workflow module:attribute."
+        raise ValueError(f"Run {run.id} belongs to the workflow {run.workflow!r}. {mend}")
+    return workflow
+
+
+def login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None

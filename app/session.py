@@ -1,0 +1,112 @@
+"""Drive one run from a terminal: show its progress, ask its questions, print how it rests."""
+
+import asyncio
+import os
+import shlex
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+import typer
+
+from ..fsm import Controller, Run, Workflow
+from ..models import Model
+from .loading import GIFTS, load_store
+from .plain import printable, say
+from .report import finish
+
+INTERRUPTED = 130
+
+
+class Session:
+    def __init__(
+        self,
+        workflow: Workflow,
+        name: str | None,
+        model: Model | None,
+        store: str | None,
+        deps: Any,
+    ) -> None:
+        if model is None and workflow.model is None:
+            _require_models(workflow)
+        self.deps = deps
+        self.controller = Controller(workflow, model=model, store=load_store(store), deps=deps)
+        self.flags = "" if name in (None, GIFTS) else f" -w {shlex.quote(str(name))}"
+        self.flags += _store_flag(store)
+        self.run_id = ""
+        if model is None and workflow.model and workflow.model.name == "offline":
+            say("Using the offline model (rules, no AI). For a real one, add --model NAME.")
+
+    def begin(self, start: Callable[[Controller], Awaitable[Run]], as_json: bool) -> NoReturn:
+        """`start` makes a new run, with wait=False, so that its id is known if it is killed."""
+
+        async def first(controller: Controller) -> Run:
+            self.run_id = (await start(controller)).id
+            say(f"Run {self.run_id}")
+            return await self._watched(controller.wait(self.run_id), as_json)
+
+        self._converse(first, as_json)
+
+    def command(
+        self, run_id: str, command: Callable[[Controller], Awaitable[Run]], as_json: bool
+    ) -> NoReturn:
+        self.run_id = run_id
+        self._converse(lambda controller: self._watched(command(controller), as_json), as_json)
+
+    def _converse(self, first: Callable[[Controller], Any], as_json: bool) -> NoReturn:
+        controller, asks = self.controller, sys.stdin.isatty() and sys.stdout.isatty()
+        with asyncio.Runner() as runner:
+            try:
+                run = runner.run(first(controller))
+                while asks and not as_json and (answer := _ask(run)):
+                    run = runner.run(self._watched(controller.send(run.id, answer), as_json))
+            except KeyboardInterrupt:
+                if self.run_id:
+                    say(f"\nStopped. To go on: phasegate resume {self.run_id}{self.flags}")
+                raise typer.Exit(INTERRUPTED) from None
+            finally:
+                runner.run(self._close())
+        finish(run, as_json, self.flags, asked=asks and _is_question(run))
+
+    async def _watched(self, work: Awaitable[Run], as_json: bool) -> Run:
+        if as_json or not sys.stderr.isatty():
+            return await work
+        from .stepper import stepper
+
+        async with stepper(self.controller, self.run_id, self.deps):
+            return await work
+
+    async def _close(self) -> None:
+        await self.controller.aclose(timeout=0)
+        await self.controller.store.aclose()
+
+
+def _require_models(workflow: Workflow) -> None:
+    for phase in workflow.phases:
+        if phase.uses_model and phase.model is None:
+            raise ValueError(f"Phase {phase.name!r} needs a model. Name one with --model NAME.")
+
+
+def _is_question(run: Run) -> bool:
+    return any(pending.kind == "question" for pending in run.pending)
+
+
+def _ask(run: Run) -> str:
+    """The answer to the run's question; "" if it has none, or the user leaves."""
+    if not _is_question(run):
+        return ""
+    print(printable(run.message))
+    try:
+        while not (answer := input("> ").strip()):
+            pass
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return ""
+    return answer
+
+
+def _store_flag(store: str | None) -> str:
+    """An address that may hold a password is not printed."""
+    if not store or store == os.environ.get("PHASEGATE_STORE"):
+        return ""
+    return " --store URL" if "@" in store or "?" in store else f" --store {shlex.quote(store)}"

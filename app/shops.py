@@ -1,0 +1,50 @@
+"""Open GiftGenius's shops before a run starts, so that a bad file is an error and not a pause."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ..fsm import Workflow
+from .loading import GIFTS
+
+
+def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
+    """The deps of a gift run. None for any other workflow, which opens its own."""
+    if workflow.name != GIFTS:
+        return None
+    from .. import gifts
+    from ..gifts.search import open_catalog
+
+    if workflow is not gifts.workflow:
+        return None
+    given = {name: options.get(name) for name in ("shop_url", "currency")}
+    for path in options.get("catalogs", ()):
+        with _progress() as progress:
+            open_catalog(path, progress=progress, **given)
+
+    async def shops() -> Any:
+        async with workflow.deps(options, None) as opened:  # They hold nothing to close.
+            return opened
+
+    return asyncio.run(shops())
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int], None] | None]:
+    """A bar on a terminal, shown only once an index is really being built."""
+    with ExitStack() as stack:
+        bars = []
+
+        def advance(count: int) -> None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress
+
+            if not bars:
+                columns = "Indexing the catalog", BarColumn(), "{task.completed:,.0f} products"
+                bar = Progress(*columns, console=Console(stderr=True), transient=True)
+                bars.append((stack.enter_context(bar), bar.add_task("", total=None)))
+            bars[0][0].update(bars[0][1], completed=count)
+
+        yield advance if sys.stderr.isatty() else None

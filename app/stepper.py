@@ -1,0 +1,51 @@
+"""The live line that says where a run is: "2/4 Searching 3 shops…"."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ..fsm import Controller, Workflow
+from ..fsm import events as ev
+from ..phases.events import Replied
+from .plain import printable
+
+
+@asynccontextmanager
+async def stepper(controller: Controller, run_id: str, deps: Any) -> AsyncIterator[None]:
+    with Live(console=Console(stderr=True), transient=True, refresh_per_second=12) as live:
+        watching = asyncio.create_task(_follow(live, controller, run_id, deps))
+        try:
+            yield
+        finally:
+            watching.cancel()
+            await asyncio.gather(watching, return_exceptions=True)
+
+
+async def _follow(live: Live, controller: Controller, run_id: str, deps: Any) -> None:
+    spinner, text = Spinner("dots"), ""
+    async for event in controller.events(run_id, follow=True):
+        if isinstance(event, ev.Started | ev.Moved):
+            phase = event.phase if isinstance(event, ev.Started) else event.to
+            spinner.text = Text(printable(_step(controller.workflow, phase, deps)), "bold")
+        elif isinstance(event, ev.Text):
+            text = event.text if event.restart else text + event.text
+        elif isinstance(event, Replied):
+            text = ""
+        else:
+            continue
+        shown = [Text(printable(text[-600:]), "dim")] if text else []
+        live.update(Group(spinner, *shown), refresh=not isinstance(event, ev.Text))
+
+
+def _step(workflow: Workflow, name: str, deps: Any) -> str:
+    for number, phase in enumerate(workflow.phases, 1):
+        if phase.name == name:
+            label = (deps and phase.label(deps)) if callable(phase.label) else phase.label
+            return f"{number}/{len(workflow.phases)} {label or name}"
+    return "Finishing…"
