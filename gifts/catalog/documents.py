@@ -149,7 +149,8 @@ def _members(event: str, value: Any, events: Events, depth: int) -> Iterator[Any
 
 
 def _within(events: Events, depth: int) -> Iterator[Any]:
-    rest, streamed = {}, False
+    rest: dict[str, Any] = {}
+    streamed = False
     for _, key in _until("end_map", events):
         event, value = next(events)
         if event.startswith("start") and plain(key) in LISTS and not _cells(rest)["price"]:
