@@ -82,16 +82,16 @@ def _fields(workflow: "Workflow") -> Iterator[str]:
 def _paths(workflow: "Workflow") -> Iterator[str]:
     onward = {name: {r.exit.to for r in routes} for name, routes in workflow._routes.items()}
     first = workflow.phases[0].name
-    reachable = _reach(onward, first)
+    reachable = reach(onward, first)
     for name in onward:
         if name not in reachable:
             yield f"phase {name!r} is unreachable from {first!r}. Add Exit({name!r}), or remove it."
     for name in reversed(onward):
-        if not _reach(onward, name) & ENDS.keys():
+        if not reach(onward, name) & ENDS.keys():
             yield f"phase {name!r} has no way to an end. Add Exit('done') or Exit('gave_up')."
 
 
-def _reach(onward: dict[str, set[str]], start: str) -> set[str]:
+def reach(onward: dict[str, set[str]], start: str) -> set[str]:
     found, edge = set[str](), {start}
     while edge:
         found |= edge

@@ -62,6 +62,13 @@ class Workflow:
     def __repr__(self) -> str:
         return f"<Workflow {self.name}: {', '.join(phase.name for phase in self.phases)}>"
 
+    def _repr_markdown_(self) -> str:
+        """A notebook shows the workflow's diagram."""
+        from .graph import graph
+        from .mermaid import mermaid
+
+        return f"```mermaid\n{mermaid(graph(self))}```"
+
     @cached_property
     def _phases(self) -> dict[str, Phase]:
         return {phase.name: phase for phase in self.phases}

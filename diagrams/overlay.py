@@ -1,0 +1,113 @@
+"""What is laid over a diagram: one run, or the sum of many."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..fsm import Event
+from ..fsm import events as ev
+from ..fsm.fold import Fold
+from ..fsm.graph import ANY, Edge, Graph, Node, counted, end, listed, mark_ways_back
+from ..fsm.machine import ENDS
+from ..models import Usage
+from ..phases.events import Asked, Called
+from .figures import spent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlay:
+    """Whatever has no count is drawn faint.
+
+    Args:
+        visits: How often each phase or end was entered.
+        exits: How often each exit fired, by its trigger in `workflow.machine`.
+        notes: Lines of text to add to a phase.
+        current: The phase or end where the run stands.
+        title: A line to add to the workflow's name.
+    """
+
+    visits: Mapping[str, int] = field(default_factory=dict)
+    exits: Mapping[str, int] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    current: str | None = None
+    title: str = ""
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "Overlay":
+        """One run, from its events."""
+        fold, exits, usages = Fold(""), Counter[str](), defaultdict[str, Usage](Usage)
+        for event in (event for event in events if not isinstance(event, ev.Text)):
+            visit = fold.visit
+            fold.apply(event)
+            if isinstance(event, ev.Moved):
+                exits[event.exit] += 1
+                usages[visit.phase] += visit.usage
+        here = fold.visit.phase
+        usages[here] += fold.visit.usage
+        notes = {phase: spent(usage) for phase, usage in usages.items() if phase not in ENDS}
+        if here not in ENDS:
+            awaited = ", ".join(dict.fromkeys(pending.kind for pending in fold.pending))
+            notes[here] += f"\nhere: {fold.status}" + (f" ({awaited})" if awaited else "")
+        title = f"{fold.status}: {counted(fold.usage.steps, 'step')} · {spent(fold.usage)}"
+        return cls(visits=fold.visits, exits=exits, notes=notes, current=here, title=title)
+
+
+def lay(overlay: Overlay, graph: Graph) -> Graph:
+    edges = [each for edge in graph.edges for each in _edges(overlay, graph, edge)]
+    facts = [*graph.facts, *overlay.title.splitlines()]
+    if gone := [name for name in overlay.visits if name not in graph.ids]:
+        facts.append(f"visited, but no longer here: {', '.join(gone)}")
+    return Graph(graph.name, [_node(overlay, node) for node in graph.nodes], edges, facts)
+
+
+def _node(overlay: Overlay, node: Node) -> Node:
+    visits, here = overlay.visits.get(node.name, 0), node.name == overlay.current
+    notes = overlay.notes.get(node.name, "").splitlines()
+    if node.name in ENDS and (visits or here):
+        return replace(node, notes=["ended here" if here else counted(visits, "run"), *notes])
+    if node.name == ANY or not (visits or here):
+        return replace(node, notes=notes, look="unvisited")
+    notes = [counted(visits, "visit"), *notes]
+    return replace(node, notes=notes, look="current" if here else "visited")
+
+
+def _edges(overlay: Overlay, graph: Graph, edge: Edge) -> list[Edge]:
+    """One run's path stays unbroken: a workflow's exit is also drawn from where it was taken."""
+    taken = {t: overlay.exits[t] for t in edge.triggers if overlay.exits.get(t)}
+    if edge.source != ANY or overlay.current is None:
+        return [replace(edge, count=sum(taken.values()))]
+    return [replace(edge, count=0)] + [
+        Edge(node.name, edge.to, edge.label, (trigger,), count=count)
+        for trigger, count in taken.items()
+        for node in graph.nodes
+        if node.name and f"{node.name}>{edge.to}" in (trigger, trigger.rpartition("#")[0])
+    ]
+
+
+def recorded(events: Iterable[Event]) -> Graph:
+    """As much of the workflow as one run's journal knows."""
+    name, phase, edges = "", "", dict[str, Edge]()
+    tools = defaultdict[str, list[str]](list)
+    for event in events:
+        match event:
+            case ev.Started():
+                name, phase = event.workflow, event.phase
+            case ev.Migrated():
+                phase = event.phase
+            case ev.Moved():
+                edges[event.exit] = Edge(phase, event.to, event.reason, (event.exit,))
+                phase = event.to
+            case Asked():
+                tools[phase] += [
+                    t.name for t in event.tools or () if not t.name.startswith("go_to_")
+                ]
+            case Called():
+                tools[phase].append(event.tool)
+        tools.setdefault(phase, [])
+    nodes = [
+        end(phase)
+        if phase in ENDS
+        else Node(phase, listed([f"{t}()" for t in dict.fromkeys(used)]))
+        for phase, used in tools.items()
+    ]
+    return Graph(name, nodes, mark_ways_back([*tools], [*edges.values()]), ["the path taken only"])

@@ -1,0 +1,183 @@
+"""What a diagram shows, in no format: the rows of the machine's table, and a run laid over them."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..phases import Budget, Phase
+from ..phases.exit import Route
+from ..tools import Tool
+from .machine import ENDS
+from .validate import reach
+
+if TYPE_CHECKING:
+    from .workflow import Workflow
+
+ANY = ""  # The source of the workflow's own exits. No phase can have this name.
+MOST_TOOLS = 12
+Look = Literal["phase", "done", "gave_up", "any", "visited", "current", "unvisited"]
+COLOURS: dict[Look, tuple[str, str, str]] = {  # Fill, line, text.
+    "phase": ("#f4f6fb", "#5b6b8c", "#1c2433"),
+    "done": ("#e3f5e8", "#2b7a46", "#14492a"),
+    "gave_up": ("#fdeceb", "#b3413a", "#73201b"),
+    "any": ("#ffffff", "#7a8394", "#4a5263"),
+    "visited": ("#e4eeff", "#1f5fd0", "#1c2433"),
+    "current": ("#fff3d1", "#b36b00", "#1c2433"),
+    "unvisited": ("#ffffff", "#c3c8d2", "#6c7484"),
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    tools: Sequence[str] = ()
+    facts: Sequence[str] = ()  # Its limits and its waits.
+    notes: Sequence[str] = ()  # Of an overlay.
+    look: Look = "phase"
+
+    @property
+    def title(self) -> str:
+        return self.name or "any phase"
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    to: str
+    label: str
+    triggers: tuple[str, ...]  # One, or one for each phase if the source is `ANY`.
+    back: bool = False
+    count: int | None = None  # How often it was taken. None with no overlay.
+
+    @property
+    def caption(self) -> str:
+        return self.label + (f" (×{self.count})" if self.count else "")
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The first node is where a run begins."""
+
+    name: str
+    nodes: Sequence[Node]
+    edges: Sequence[Edge]
+    facts: Sequence[str] = ()
+
+    @property
+    def ids(self) -> dict[str, str]:
+        """Names may be any text, so the formats use these in their place."""
+        return {node.name: f"n{number}" for number, node in enumerate(self.nodes)}
+
+
+def graph(workflow: "Workflow", deps: Any = None) -> Graph:
+    """`deps` give the names of the tools that come from them."""
+    deps = workflow.deps if deps is None and not callable(workflow.deps) else deps
+    nodes = [_node(phase, workflow._routes[phase.name], deps) for phase in workflow.phases]
+    routes = [route for row in workflow._routes.values() for route in row]
+    edges = [
+        Edge(route.source, route.exit.to, _label(route), (route.trigger,))
+        for route in routes
+        if route.exit not in workflow.exits
+    ]
+    edges = mark_ways_back([node.name for node in nodes], edges)
+    for exit in workflow.exits:
+        if rows := [route for route in routes if route.exit is exit]:
+            edges.append(Edge(ANY, exit.to, _label(rows[0]), tuple(r.trigger for r in rows)))
+    nodes += [end(name) for name in ENDS if any(edge.to == name for edge in edges)]
+    nodes += [Node(ANY, look="any")] * any(edge.source == ANY for edge in edges)
+    return Graph(workflow.name, nodes, edges, _limits(workflow._budget, "a run"))
+
+
+def end(name: str) -> Node:
+    return Node(name, look="done" if name == "done" else "gave_up")
+
+
+def mark_ways_back(order: Sequence[str], edges: Sequence[Edge]) -> list[Edge]:
+    """A way back leads to a phase that is listed no later, and from which the run can return."""
+    onward = {name: {edge.to for edge in edges if edge.source == name} for name in order}
+    place = {name: number for number, name in enumerate(order)}
+    return [
+        replace(edge, back=edge.source in reach(onward, edge.to))
+        if place.get(edge.to, len(order)) <= place[edge.source]
+        else edge
+        for edge in edges
+    ]
+
+
+def _node(phase: Phase, routes: Sequence[Route], deps: Any) -> Node:
+    known = deps is not None or not callable(phase.tools)
+    tools = list(phase.toolbox(deps).values()) if known else []
+    facts = [
+        *([] if known else ["tools come from the deps"]),
+        *_ways_of_working(phase),
+        *_waits(phase, routes, tools),
+        *_limits(phase.budget, "a visit"),
+    ]
+    return Node(phase.name, listed([f"{tool.name}()" for tool in tools]), facts)
+
+
+def listed(tools: Sequence[str]) -> Sequence[str]:
+    if len(tools) <= MOST_TOOLS:
+        return tools
+    return [*tools[: MOST_TOOLS - 1], f"and {len(tools) - MOST_TOOLS + 1} more"]
+
+
+def _ways_of_working(phase: Phase) -> Iterator[str]:
+    if not phase.uses_model:
+        yield "no model"
+    elif phase.calls:
+        yield "code may call first"
+
+
+def _waits(phase: Phase, routes: Sequence[Route], tools: Sequence[Tool]) -> Iterator[str]:
+    if phase.asks_user:
+        yield "waits for the user's answer"
+    for tool in tools:
+        if tool.approval:
+            yield f"{'may wait' if callable(tool.approval) else 'waits'} for approval of {tool.name}"
+    if any(route.exit.verify for route in routes):
+        yield "may wait for a review"
+    for signal in dict.fromkeys(exit.signal for exit in phase.exits if exit.signal):
+        yield f"waits for signal {signal}"
+
+
+def _limits(budget: Budget | None, whose: str) -> list[str]:
+    if budget is None:
+        return []
+    parts = [
+        budget.steps is not None and counted(budget.steps, "step"),
+        budget.tokens is not None and counted(budget.tokens, "token"),
+        budget.cost is not None and f"${budget.cost:g}",
+        budget.seconds is not None and f"{budget.seconds:g} s",
+    ]
+    given = ", ".join(part for part in parts if part)
+    each = " to a phase" * (whose == "a run")
+    visits = [] if budget.visits is None else [f"at most {counted(budget.visits, 'visit')}{each}"]
+    return [f"at most {given} {whose}"] * bool(given) + visits
+
+
+def _label(route: Route) -> str:
+    """A reason says why it fires but not on what occasion, so that is added."""
+    exit = route.exit
+    occasion = "chosen" if exit.offer else replace(exit, when=None, reason=None).label
+    marks = [occasion] if exit.reason and exit.cause != "turn" else []
+    marks += ["verifier"] if exit.verify else []
+    return exit.label + (f" [{', '.join(marks)}]" if marks else "")
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def lines(text: str, width: int = 32) -> list[str]:
+    """Any text as a few short lines."""
+    flat = legible(" ".join(text.split()))
+    return textwrap.wrap(flat, width, max_lines=5, placeholder=" …") or ["…"]
+
+
+def legible(text: str) -> str:
+    """With no character that a terminal would obey, or that XML forbids."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\t\xa0\u200c\u200d" else "\ufffd" for c in text)

@@ -1,0 +1,58 @@
+"""A graph as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from .graph import ANY, COLOURS, Edge, Graph, Node, lines
+from .machine import ENDS
+
+# All but words and harmless punctuation, since Mermaid reads Markdown, HTML, maths and icons in a
+# label, and finds "direction TB" anywhere in a line.
+_MARKUP = re.compile(
+    r"[^\w ,.:'()?!=/×·…-]|(?<![^\W_])_|_(?![^\W_])|:(?! )|^-|(?<=\d)[.)](?= |$)|(?<=direction) "
+    r"|(?<=www)\."
+)
+
+
+def mermaid(graph: Graph) -> str:
+    ids = graph.ids
+    rows = [
+        f'start(["{_label([graph.name], graph.facts)}"]):::any',
+        *(f"{ids[node.name]}{_shape(node)}:::{node.look}" for node in graph.nodes),
+        "start --> n0",
+        *(
+            f'{ids[e.source]} {_arrow(e)}|"{_label([], [e.caption], 24)}"| {ids[e.to]}'
+            for e in graph.edges
+        ),
+        *_styles(graph),
+    ]
+    return "flowchart TD\n" + "".join(f"    {row}\n" for row in rows)
+
+
+def _shape(node: Node) -> str:
+    label = _label([node.title], [*node.tools, *node.facts, *node.notes])
+    return f'(["{label}"])' if node.name in (*ENDS, ANY) else f'("{label}")'
+
+
+def _arrow(edge: Edge) -> str:
+    return "-.->" if edge.back else "==>" if edge.count else "-->"
+
+
+def _label(titles: Iterable[str], texts: Iterable[str], width: int = 36) -> str:
+    bold = [f"<b>{_escape(line)}</b>" for text in titles for line in lines(text, width)]
+    return "<br>".join(bold + [_escape(line) for text in texts for line in lines(text, width)])
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
+
+
+def _styles(graph: Graph) -> Iterator[str]:
+    used = {"any", *(node.look for node in graph.nodes)}
+    for look, (fill, line, text) in COLOURS.items():
+        if look in used:
+            width = ",stroke-width:3px" * (look == "current")
+            yield f"classDef {look} fill:{fill},stroke:{line},color:{text}{width}"
+    taken = [str(number) for number, edge in enumerate(graph.edges, 1) if edge.count]
+    if taken:
+        yield f"linkStyle {','.join(taken)} stroke:{COLOURS['visited'][1]},stroke-width:3px"
