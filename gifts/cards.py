@@ -88,7 +88,12 @@ def _remember(state: GiftState, picks: list[Offer]) -> None:
         if len(choose(state.model_copy(update={"profile": poorer}), unseen).picks) >= FEWEST:
             break
     currency = state.profile.currency or picks[0].product.currency
-    state.last_cards = LastCards(currency=currency, dearest=costs[-1], cheaper_budget=budget)
+    state.last_cards = LastCards(
+        titles=[pick.product.title for pick in picks],
+        currency=currency,
+        dearest=costs[-1],
+        cheaper_budget=budget,
+    )
 
 
 def unmet_criteria(state: GiftState) -> list[str]:

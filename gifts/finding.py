@@ -90,7 +90,13 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
         state.profile.currency = priced_in.most_common(1)[0][0]
     selection = choose(state, state.offers)
     state.filtered, state.picks, state.advice = True, selection.picks, selection.advice
-    state.notices = _notices(state, {*priced_in, *ctx.deps.currencies})
+    state.notices = [
+        f"{shop} {found.problem}, so gifts from there may be missing."
+        for shop, found in state.found.items()
+        if found.problem
+    ]
+    if not selection.advice:  # The advice would say so itself.
+        state.notices += _not_compared(state, {*priced_in, *ctx.deps.currencies})
     return " ".join([f"{len(selection.picks)} gifts fit.", *selection.advice])
 
 
@@ -101,14 +107,10 @@ def choose(state: GiftState, offers: list[Offer]) -> Selection:
     return pictured if len(pictured.picks) >= FEWEST else select(offers, *rules)
 
 
-def _notices(state: GiftState, currencies: set[str]) -> list[str]:
+def _not_compared(state: GiftState, currencies: set[str]) -> list[str]:
     ours = state.profile.currency
     return [
-        f"{shop} {found.problem}, so gifts from there may be missing."
-        for shop, found in state.found.items()
-        if found.problem
-    ] + [
-        f"Prices in {theirs} cannot be compared with a budget in {ours} without an exchange rate."
+        f"Gifts priced in {theirs} were left out, since there is no exchange rate to {ours}."
         for theirs in sorted(currencies)
-        if ours and theirs != ours and not {theirs, ours} <= state.rates.keys()
+        if theirs != ours and not {theirs, ours} <= state.rates.keys()
     ]

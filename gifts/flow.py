@@ -39,7 +39,7 @@ search = Phase(
     exits=[
         change_of_mind,
         Exit("filter", when=lambda s: bool(s.asked), reason="shops searched"),
-        Exit("gave_up", exhausted=True, reason="no searches left", message=giving_up),
+        Exit("gave_up", exhausted=True, reason="search exhausted", message=giving_up),
     ],
 )
 

@@ -12,7 +12,7 @@ from typing import Any
 from ..models import Call, Message, Model, Reply, Request, Usage
 from .cards import PRICE_OR_LINK
 from .english.draft import Draft
-from .english.words import TOPICS, among
+from .english.words import LONGEST, TOPICS, among, words
 from .state import FEWEST
 
 QUESTIONS = {
@@ -20,10 +20,12 @@ QUESTIONS = {
     ("interests",): "What do they enjoy? A hobby or two, or a kind of product, is enough.",
     ("budget", "interests"): "What do they enjoy, and what is the most you would like to spend?",
 }
+EXAMPLES = {"budget": "$50", "interests": "cooking, music or the outdoors"}
 WHAT_NOW = (
     'What would you like to change? You can give a new budget or interest, or say "cheaper" or '
     '"something else".'
 )
+_PLAYS = re.compile(r"\b(play|learn|practi|drummer|(guitar|bass|pian|violin)ist)", re.I)
 
 
 class OfflineModel(Model):
@@ -48,12 +50,13 @@ def _answer(request: Request) -> str | list[Call]:
     tools = [tool.name for tool in request.tools]
     draft = _draft(view, request.messages)
     if "save_profile" in tools:
-        return _collect(draft, request.messages[-1])
+        return _collect(draft, request.messages)
     if draft.changes() and "go_to_collect_profile" in tools:
         return [Call("go_to_collect_profile")]
     if "format_gift_cards" in tools:
         return [Call("format_gift_cards", {"cards": _cards(view, request.messages)})]
-    terms = {"terms": _broader(draft.facts["interests"])} if view.get("shortfall") else {}
+    broader = _broader(draft.facts["interests"], request.messages) if view.get("shortfall") else []
+    terms = {"terms": broader} if broader else {}
     return [Call(name, terms) for name in tools if not name.startswith("go_to_")] or "Noted."
 
 
@@ -61,15 +64,25 @@ def _draft(view: dict[str, Any], messages: Sequence[Message]) -> Draft:
     """The saved profile, with the messages that it does not yet reflect."""
     cheaper = view.get("last_cards", {}).get("cheaper_budget")
     draft = Draft(view["profile"], cheaper and Decimal(cheaper))
-    said = [m for m in messages if m.role == "user" and not m.content.startswith("[controller]")]
-    for index, message in list(enumerate(said))[view["user_messages_in_profile"] :]:
-        draft.hear(message.content, first=index == 0)
+    for index, text in list(enumerate(_said(messages)))[view["user_messages_in_profile"] :]:
+        if len(text) <= LONGEST and not text.startswith("[controller]"):
+            draft.hear(text, first=index == 0)
     return draft
 
 
-def _collect(draft: Draft, last: Message) -> str | list[Call]:
+def _said(messages: Sequence[Message]) -> list[str]:
+    return [message.content for message in messages if message.role == "user"]
+
+
+def _collect(draft: Draft, messages: Sequence[Message]) -> str | list[Call]:
+    last = messages[-1]
+    if len(last.content) > LONGEST:
+        return f"That is more than I can read. Please put it in {LONGEST:,} characters or fewer."
     if missing := draft.missing():
-        return QUESTIONS[missing]
+        if QUESTIONS[missing] not in messages[-2].content:
+            return QUESTIONS[missing]
+        examples = ", and ".join(EXAMPLES[name] for name in missing[::-1])
+        return f"I cannot search without that. {QUESTIONS[missing]} For example: {examples}."
     if not draft.understood:
         return WHAT_NOW
     changes = draft.changes()
@@ -80,10 +93,13 @@ def _collect(draft: Draft, last: Message) -> str | list[Call]:
     return [Call("save_profile", changes)]
 
 
-def _broader(interests: list[str]) -> list[str]:
-    """ "Wallet" for "ostrich wallet", but not "wars" for "star wars"."""
-    heads = [interest.split()[-1] for interest in interests if " " in interest]
-    return [head for head in heads if among(head, TOPICS)]
+def _broader(interests: list[str], messages: Sequence[Message]) -> list[str]:
+    """Terms for a second search: a wallet for "ostrich wallet", but no wars for "star wars"."""
+    heads = [interest.split()[-1] for interest in interests]
+    terms = [head for head in heads if head not in interests and among(head, TOPICS)]
+    # Someone who plays the guitar is glad of other musical gifts. Someone who wants one is not.
+    plays = any(_PLAYS.search(text) for text in _said(messages))
+    return terms + ["music"] * (plays and any(among(head, words("instruments")) for head in heads))
 
 
 def _cards(view: dict[str, Any], messages: Sequence[Message]) -> list[dict[str, Any]]:

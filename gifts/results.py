@@ -3,7 +3,9 @@
 from pydantic import BaseModel
 
 from .search.shipping import money
-from .state import FEWEST, SEARCHES, Card, GiftState
+from .state import FEWEST, Card, GiftState
+
+_NO_RELATION = {"", "myself", "self", "boy", "girl", "guy", "man", "woman", "lady", "couple"}
 
 
 class Gifts(BaseModel):
@@ -25,8 +27,8 @@ def presenting(state: GiftState) -> str:
 
 
 def giving_up(state: GiftState) -> str:
-    if not state.filtered:  # The user changed the request, and no search is left for it.
-        return f"I have used my {SEARCHES} searches. Please ask again, and I will start afresh."
+    if not state.filtered:  # No search is left for a changed request, or the model is stuck.
+        return "I could not finish searching. Please ask again, and I will start afresh."
     if all(found.problem and not found.products for found in state.found.values()):
         return " ".join(
             ["I could not search for gifts.", *state.notices, "Please try again later."]
@@ -47,5 +49,5 @@ def _request(state: GiftState) -> str:
         facts.append(f"up to {money(profile.budget, profile.currency or '')}".strip())
     if profile.needed_by:
         facts.append(f"by {profile.needed_by.day} {profile.needed_by:%b}")
-    whom = "" if who in ("", "myself", "self") else f" for your {who}"
+    whom = "" if who in _NO_RELATION else f" for your {who}"
     return f"{whom} ({'; '.join(facts)})"

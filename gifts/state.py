@@ -37,8 +37,9 @@ class Found(BaseModel):
 
 
 class LastCards(BaseModel):
-    """What "cheaper" refers to."""
+    """What a follow-up refers to."""
 
+    titles: list[str]
     currency: str
     dearest: Decimal
     cheaper_budget: Decimal

@@ -7,7 +7,6 @@ from typing import Any
 from .request import Reading, read
 from .words import among
 
-LONGEST = 4000  # Characters read of one message.
 _PERSONAL = ("recipient", "relationship", "age", "gender")
 
 
@@ -34,7 +33,7 @@ class Draft:
     def hear(self, message: str, first: bool) -> None:
         missing, before = self.missing(), dict(self.facts)
         reading = read(
-            message[:LONGEST],
+            message,
             asked_budget=not first and ("budget" in missing or len(message.split()) <= 3),
             asked_interests=not first and "interests" in missing,
         )
@@ -79,6 +78,8 @@ class Draft:
             self.facts["budget"], self._repriced = budget if budget > 0 else None, True
         elif reading.says("cheaper") and self.saved:
             self.facts["budget"] = self.cheaper_budget  # With no cards to go by, it must be asked.
+        elif reading.says("dearer"):
+            self.facts["budget"] = None
         elif reading.names_currency:
             self._repriced = True
 

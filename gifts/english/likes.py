@@ -16,8 +16,8 @@ _KIND = {entry: kind for kind in (*_KINDS, "retractions") for entry in words(kin
 _KIND |= dict.fromkeys([*DATA["meanings"], *(t for t in TOPICS if " " in t)], "word")
 _KIND |= dict.fromkeys(DATA["abstains"], "abstains") | dict.fromkeys(".!?;|\n()", "stops")
 _KIND |= {",": "comma", "/": "filler", ":": "filler", "+": "filler"}
-_FOND = ("likes", "wants")
-# A list of interests often runs on into an aside: "likes tea, works in finance, newly retired".
+_KIND |= {"not": "not"}
+_FOND, _AGAINST = ("likes", "wants"), ("dislikes", "negations", "not")
 _PREPOSITIONS = ("in", "at", "as", "from", "to", "on")
 
 
@@ -39,10 +39,7 @@ def likes(text: str, asked: bool = False) -> Likes:
         if kind == "abstains":
             found.disliked += DATA["abstains"][token].split()
         if run:
-            aside = named and (token in _PREPOSITIONS or run[-1].endswith(("ed", "ly")))
-            _file(
-                found, run, _mood_of_run("none" if aside and mood in _FOND else mood, token, kind)
-            )
+            _file(found, run, _mood_of_run(mood, run, token, named))
         named = named or bool(run)
         mood, run = _next_mood(mood, token, kind, named), []
         named = named and kind in ("filler", "comma", "gifts", "fans")
@@ -63,26 +60,28 @@ def _tokens(text: str) -> list[tuple[str, str]]:
     return tokens
 
 
-def _mood_of_run(mood: str, token: str, kind: str) -> str:
-    """The word after a run can say what the run was."""
-    if mood in ("dislikes", "negations", "retractions"):
+def _mood_of_run(mood: str, run: list[str], following: str, named: bool) -> str:
+    """The token after a run can say what the run was."""
+    if mood in (*_AGAINST, "retractions"):
         return mood
-    if kind == "fans" or token == "loving":
+    if _KIND.get(following) == "fans" or following == "loving":
         return "likes"
-    if kind == "gifts" and mood != "likes":
-        return "none"
-    return "wants" if mood == "opening" and token == "for" else mood
+    if following == "for" and (mood == "opening" or among(run[-1], TOPICS)):
+        return "wants"
+    # A list of interests often runs on into an aside: "likes tea, works in finance, just moved".
+    aside = named and (following in _PREPOSITIONS or run[-1].endswith(("ed", "ly")))
+    return "none" if aside or (_KIND.get(following) == "gifts" and mood != "likes") else mood
 
 
 def _next_mood(mood: str, token: str, kind: str, named: bool) -> str:
-    against = mood in ("dislikes", "negations")
+    against = mood in _AGAINST
     if kind in _FOND:
         # "Doesn't like tea" has no phrase between its cues; "no tea loves coffee" has.
         return "dislikes" if against and not named else kind
-    if kind in ("dislikes", "negations", "retractions"):
+    if kind in (*_AGAINST, "retractions"):
         return kind
     if kind == "comma":  # "Not camping, fishing"; "no, fishing"; but "no tea, coffee or wine".
-        if mood in ("negations", "retractions"):
+        if mood in ("not", "negations", "retractions"):
             return "likes" if named else "none"
         return "none" if mood == "opening" or (against and not named) else mood
     if kind in ("stops", "abstains"):
@@ -97,9 +96,9 @@ def _file(found: Likes, run: list[str], mood: str) -> None:
         found.liked += _phrases(run) if known and _is_compound(run) else known
     elif mood == "retractions":
         found.retracted += _phrases(run)
-    elif mood == "negations":  # Without a verb of liking: "not camping", but also "not sure yet".
+    elif mood in ("not", "negations"):  # "Not black" and "doesn't cook", but not "can't decide".
         found.retracted += _phrases(run)
-        found.disliked += known
+        found.disliked += _phrases(run) if mood == "not" else known
     else:
         (found.disliked if mood == "dislikes" else found.liked).extend(_phrases(run))
 

@@ -60,6 +60,9 @@ _NUMBER = re.compile(
     rf"(?: ?(?P<scale>{either(_SCALES)})(?![a-z]))?"
     rf"(?:(?: (?!{_LEADING} ?\d))?(?P<trail>{_MARK}(?: {_MARK})?)(?![a-z]))?"
 )
+_NAMED = re.compile(
+    rf"(?:^|[,.] |\b(?:in|meant|it|its|thats|ok) )({_MARK})(?=$|[,.!?]| (?:then|please|not|\.))"
+)
 
 _HEDGE = r"(?:(?:about|around|roughly|nearly|almost|only|just|now|like|maybe|under|over) )*"
 _TO = r" ?(?:-|to|or|and|/) ?"
@@ -84,9 +87,10 @@ _MONEY_BEFORE = re.compile(
     r"|(?:i|we) (?:only )?(?:have|got)|ive got|can do) |[<≤~]=? ?)$"
 )
 _MONEY_AFTER = re.compile(
-    r" ?(?:max|maximum|tops|budget|limit|at (?:the )?most|or (?:less|under|below|so)|and under"
+    r" ?(?:max|maximum|tops|budget|limit|at (?:the )?(?:very )?most"
+    r"|or (?:less|under|below|so)|and under"
     r"|to spend|ish|each|apiece|per person|total"
-    r"|(?:is|would be) (?:my|the|our) (?:budget|limit|max))\b"
+    r"|(?:is|would be) (?:my|the|our) (?:budget|limit|max|most))\b"
 )
 _NO_LIMIT_BEFORE = re.compile(
     r"\b(?:at least|minimum(?: of)?|min|not|instead of|rather than|spent|paid|lost|weighs) $"
@@ -131,9 +135,10 @@ def numbers(text: str) -> list[Number]:
 
 
 def currencies_named(text: str) -> tuple[str, ...]:
-    """What the last currency in a text can mean, whether or not a number is beside it."""
-    marks = re.findall(rf"(?<![a-z])(?:in |\d ?|^)({_MARK})(?![a-z])", text)
-    return MARKS[marks[-1]] if marks else ()
+    """What the text's currency can mean: one named apart ("in euros"), or that of its last sum."""
+    named = [MARKS[mark] for mark in _NAMED.findall(text)]
+    sums = [n.currencies for n in numbers(text) if n.role == "money" and n.currencies]
+    return (named or sums or [()])[-1]
 
 
 def _each(text: str) -> Iterator[Number]:
@@ -146,6 +151,8 @@ def _each(text: str) -> Iterator[Number]:
         start, end = match.span()
         before, after = text[max(0, start - 60) : start], text[end : end + 40]
         role = _kind_of_money(before, after) if marks else _role(value, before, after)
+        if value >= 10**10:  # A telephone or card number, perhaps.
+            role = "other"
         if role == "age" and re.match(r"[ -]?(months?|mos?|weeks?)\b", after):
             value = value // (52 if "week" in after[:6] else 12)
         if age := _AGE_AFTER.match(after):
@@ -158,7 +165,7 @@ def _role(value: Decimal, before: str, after: str) -> Role:
     if _MONEY_AFTER.match(after) or _BUDGET_BEFORE.search(before):
         return _kind_of_money(before, after)
     could_be_age = value < 115
-    if could_be_age and _AGE_AFTER.match(after):
+    if could_be_age and (_AGE_AFTER.match(after) or _is_birthday(before, after)):
         return "age"
     if could_be_age and _AGE_BEFORE.search(before):
         return "age" if not _counts(after) or re.match(r"s\b| months", after) else "other"
@@ -171,6 +178,11 @@ def _role(value: Decimal, before: str, after: str) -> Role:
     if could_be_age and _PERSON_BEFORE.search(before):
         return "age"
     return "other" if _NO_LIMIT_BEFORE.search(before) else "bare"
+
+
+def _is_birthday(before: str, after: str) -> bool:
+    """As in "for her 70th"."""
+    return bool(re.match(r"(st|nd|rd|th)($|[,.:;!])", after) and re.search(r"(s|her) $", before))
 
 
 def _counts(after: str) -> bool:

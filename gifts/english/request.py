@@ -1,8 +1,8 @@
 """Everything that one message says about a gift."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cache
 
 from .dates import DEADLINE
@@ -16,7 +16,6 @@ _PERSON = re.compile(
     r"(?! (?:and i|of(?! mine| ours)|day|shower)\b)"
 )
 _OCCASION = re.compile(rf"\b{either(words('occasions', 'seasons'))}s?\b")
-_PLACE = re.compile(r"(?=(?:\b(\w+) (?:in|to)|^|[,.] ?(?:in|to)?) ?\b(?:the )?([^\W\d][\w ]*))")
 _NOT_DELIVERY = {"interested", "interest", "made", "trip", "going", "travel", "travels", "been"}
 _NOT_DELIVERY |= {"traveling", "travelling", "holiday", "vacation", "went", "born", "go", "goes"}
 
@@ -81,7 +80,7 @@ def _budget(found: list[Number], text: str, asked: bool) -> Number | None:
         not_an_age = any(n.role == "age" for n in found) or last.value >= 115
         if asked or (alone and not_an_age) or re.search(r"\d ?(-|to) ?$", text[: last.start]):
             return last
-    return money[-1] if money and money[-1].value > Decimal(0) else None
+    return money[-1] if money and money[-1].value else None
 
 
 def _age(found: list[Number], text: str) -> int | None:
@@ -132,26 +131,25 @@ def _occasion(text: str) -> tuple[str | None, str]:
 
 def _country(text: str) -> tuple[str | None, str]:
     """Where the gift goes, and the text without it."""
-    for match in _PLACE.finditer(text):
-        name = match[2].split()
-        if match[1] in _NOT_DELIVERY or (match[1] is None and len(name) > 2):
-            continue
-        for length in (4, 3, 2, 1) if match[1] else (len(name),):
-            place = " ".join(name[:length])
-            if place == "us" and "the us" not in text and match[1] not in (None, "ship", "lives"):
-                continue
-            if code := country_code(place):
-                return code, f"{text[: match.start(2)]}|{text[match.start(2) + len(place) :]}"
+    for start, place in _places(text):
+        if code := _countries().get(place):
+            return code, f"{text[:start]}|{text[start + len(place) :]}"
     return None, text
 
 
-def country_code(name: str) -> str | None:
-    """The ISO code of a country, from its tidy English name."""
-    return _countries().get(name)
+def _places(text: str) -> Iterator[tuple[int, str]]:
+    """The words after "in" or "to", and the clauses that could be a name alone."""
+    for match in re.finditer(r"(?:\b(\w+) )?\b(?:in|to) (the )?(?=([^\W\d][\w ]{0,40}))", text):
+        name = match[3].split()
+        if match[1] not in _NOT_DELIVERY and (name[0] != "us" or match[2]):
+            yield from ((match.end(), " ".join(name[:length])) for length in (4, 3, 2, 1))
+    for match in re.finditer(r"(?:^|[,.] ?)([a-z]+(?: [a-z]+)?)(?=[,.]|$)", text):
+        yield match.start(1), match[1]
 
 
 @cache
 def _countries() -> dict[str, str]:
+    """ISO codes, by tidy English name."""
     from babel import Locale
 
     names = {tidy(name): code for code, name in Locale("en").territories.items() if code.isalpha()}

@@ -38,8 +38,9 @@ def among(word: str, known: frozenset[str]) -> str | None:
     return next((form for form in forms if form in known), None)
 
 
+LONGEST = 4000  # Characters that are read of one message.
 PEOPLE = words("female", "male", "anyone")
-TOPICS = words("activities", "topics")
+TOPICS = words("activities", "topics", "instruments")
 
 
 def tidy(text: str) -> str:
@@ -69,10 +70,14 @@ def _known() -> frozenset[str]:
 
 @cache
 def _slips() -> dict[str, str]:
-    plurals = {topic + "s" for topic in words("topics") if not topic.endswith(("s", "y"))}
+    plurals = {
+        topic + "s" for topic in TOPICS - words("activities") if not topic.endswith(("s", "y"))
+    }
     common = words("likes", "occasions", "seasons") | {"budget", "dollars", "tomorrow", "cheaper"}
     slips = {}
     for word in sorted(w for w in TOPICS | PEOPLE | plurals | common if " " not in w):
+        if word.endswith("ing") and len(word) > 5:
+            slips[word[:-1]] = word
         for i in range(1, len(word)):
             head, letter, tail = word[:i], word[i], word[i + 1 :]
             slips[head + letter * 2 + tail] = word

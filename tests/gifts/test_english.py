@@ -177,6 +177,48 @@ a beginner ukulele for a six-year-old, $60 | | 6 | 60 | beginner ukulele |
 he's been wanting a proper chef's knife, budget 100 | | | 100 | chefs knife |
 Christmas is coming and I have 75 dollars for my cousin Mike | cousin | | 75 | |
 speaker, 16 y.o. boy, 80 | boy | 16 | 80 | speaker |
+He likes watches but not digital ones, around 200 | | | 200 | watches | digital
+likes tea, works in finance, just moved, $30 | | | 30 | tea |
+My stepdad restores old furniture in his garage and I have about ninety dollars | stepdad | | 90 | furniture |
+gift 4 grandma she luv gardenin 30$ | grandma | | 30 | gardening |
+I need something for my 45-year-old sister-in-law who is an avid hiker. Nothing above $65. | sister in law | 45 | 65 | hiking |
+Our team wants to get the boss a nice watch, we have 300 between us | boss | | 300 | watch |
+He's a grill master. 50 bucks or under | | | 50 | grilling |
+my daughter (19) is decorating her first apartment, $120 | daughter | 19 | 120 | decorating |
+cheap gift for a coffee-obsessed friend, like $15 | friend | | 15 | coffee |
+She hates flowers but loves jewelry. I can stretch to 180. | | | 180 | jewelry | flowers
+dad, fishing, $50 | dad | | 50 | fishing |
+For my mother's 70th: she's fond of classical music and tea. US$85 | mother | 70 | 85 | classical music, tea |
+any ideas for a 12yr old who's into drums?? max budget 200 | | 12 | 200 | drums |
+my wife wants a new handbag (not black), up to $250 | wife | | 250 | handbag | black
+boyfriend just adopted a puppy! thinking $25-$35 | boyfriend | | 35 | dog |
+Please find a speaker for my nephew. It must not cost more than 99.99 | nephew | | 99.99 | speaker |
+my aunt is 58 and i've got 58 dollars, she likes scarves | aunt | 58 | 58 | scarves |
+Retirement gift, he plans on doing a lot of camping and kayaking, $150 | | | 150 | camping, kayaking |
+brother's a gym rat, 40 usd | brother | | 40 | gym |
+Something for Easter for my little niece, $20 | niece | | 20 | |
+My friend is sick and I want to send flowers, 45 dollars | friend | | 45 | flowers |
+he's big on home cooking, don't get him a cookbook. 70$ | | | 70 | cooking | cookbook
+what can i get for 25 dollars | | | 25 | |
+my uncle, who's 55, has been into photography since 1998 | uncle | 55 | | photography |
+Two hundred dollars. Husband. Loves power tools. | husband | | 200 | power tools |
+I'm after a leather belt for my grandad, no more than 40 | grandad | | 40 | leather belt |
+my sister likes nice things, $100 | sister | | 100 | |
+she's a nurse who works nights, 35 dollars | | | 35 | |
+cousin is a wannabe singer, needs a mic, 150 max | cousin | | 150 | singing, mic |
+my mom's really into her plants these days, budget around sixty | mom | | 60 | plants |
+fiancé loves sneakers. Price: under 130 | fiance | | 130 | sneakers |
+mum enjoys long baths and pampering herself; 30 at the very most | mum | | 30 | long baths, pampering |
+need 2 gifts under $20 for people who like socks | | | 20 | socks |
+Father's day is coming up. He loves to BBQ. $55 budget | father | | 55 | bbq |
+my son would love a telescope but I only have 80 | son | | 80 | telescope |
+She's traveling to Italy soon and loves guidebooks, $30 | | | 30 | traveling, guidebooks |
+neighbor helped me move, want to say thanks, about $25 | neighbor | | 25 | |
+he dislikes cooking and hates sports, $50 | | | 50 | | cooking, sports
+For a newlywed couple: kitchenware, 100-150 dollars, ship to Ireland | couple | | 150 | kitchenware |
+my teen wants earbuds or sunglasses, 75 is the most i can do | teen | 15 | 75 | earbuds, sunglasses |
+grandmother, 88 years young, adores bouquets, $45 | grandmother | 88 | 45 | bouquets |
+i need a present for a guy at work, he's a bit of a fisherman, twenty bucks | guy | | 20 | fishing |
 """
 
 
@@ -256,6 +298,7 @@ def test_dates(message, day):
         ("likes tea, ship to the UK", "GB"),
         ("likes tea, delivered to new zealand please", "NZ"),
         ("my aunt in the US likes tea", "US"),
+        ("In Germany for my sister, who likes tea", "DE"),
         ("likes tea, Canada, $30", "CA"),
         ("likes tea, send it to us", None),
         ("likes tea, is going to Japan", None),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -97,6 +98,32 @@ async def test_it_asks_and_searches_nothing_until_it_knows():
     assert (profile.age, profile.budget, profile.currency) == (62, 40, "USD")
 
 
+PIECES = """for my sister | dad is 62 | loves camping | not fishing | hates tea | $40 | 30-50 | 0
+| 1.5k | fifty quid | $20 more | $90 less | cheaper | by 31 Feb | tomorrow | in Germany | 8 yo | ,
+| . | ? | no | actually | now for my son | 45 | in euros | \u202e | ' | 999999999999k | else"""
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_any_muddle_of_messages_is_answered(gifts, seed):
+    chance, pieces = random.Random(seed), [piece.strip() for piece in PIECES.split("|")]
+    run = await gifts.start("camping, " + chance.choice(pieces))
+    for _ in range(4):
+        message = " ".join(chance.sample(pieces, chance.randint(1, 5)))
+        waiting = run.status == "waiting"
+        run = await (gifts.send(run.id, message) if waiting else gifts.start(message, after=run.id))
+        assert run.status in ("completed", "waiting", "gave_up"), (message, run.reason)
+        # The check never refuses a budget that the offline model has read.
+        assert run.state.profile.budget or not [c for c in run.calls if c.outcome == "ok"], message
+
+
+async def test_another_controller_takes_up_a_waiting_run(tmp_path):
+    store = str(tmp_path / "runs.db")
+    async with Controller(workflow, store=store) as gifts:
+        run = await gifts.start("my sister loves camping")
+    async with Controller(workflow, store=store) as gifts:
+        assert (await gifts.send(run.id, "eighty")).status == "completed"
+
+
 async def test_cheaper_gives_new_cards_that_cost_less(gifts):
     first = await gifts.start("she loves camping, $100")
     second = await gifts.start("Cheaper, please", after=first.id)
@@ -123,6 +150,7 @@ async def test_something_else_gives_other_cards(gifts):
         ("fishing instead of tea", {"interests": ["fishing", "camping"], "avoid": []}),
         ("what about fishing?", {"interests": ["fishing"]}),
         ("she also likes fishing", {"interests": ["fishing", "camping", "tea"]}),
+        ("she has lost 20 pounds, and hates tea", {"budget": 80, "currency": "USD"}),
         ("she lives in Canada", {"country": "CA", "budget": 80}),
         (
             "now one for my dad, he fishes",
@@ -146,6 +174,21 @@ async def test_a_follow_up_that_asks_for_nothing_gets_a_question(gifts):
     assert (await gifts.send(run.id, "cheaper")).status == "completed"
 
 
+@pytest.mark.parametrize("message", ["something more expensive", "no budget limit"])
+async def test_a_higher_budget_is_asked_for_not_guessed(gifts, message):
+    first = await gifts.start("she loves camping, $30")
+    run = await gifts.start(message, after=first.id)
+    assert run.status == "waiting" and "spend" in run.message
+    assert "For example" in (await gifts.send(run.id, "lots")).message
+    assert (await gifts.send(run.id, "90")).state.profile.budget == 90
+
+
+async def test_the_currency_can_be_changed_alone(gifts):
+    run = await gifts.start("camping, 40 euros")
+    run = await gifts.start("dollars then", after=run.id)
+    assert (run.status, run.state.profile.currency) == ("completed", "USD")
+
+
 async def test_it_gives_up_after_three_searches_and_says_what_to_relax(gifts):
     run = await gifts.start("she loves camping, $5")
     assert run.status == "gave_up" and list(run.path).count("search") == 3
@@ -156,6 +199,19 @@ async def test_it_gives_up_after_three_searches_and_says_what_to_relax(gifts):
 async def test_it_does_not_pad_with_unrelated_gifts(gifts):
     run = await gifts.start("he only cares about heraldry, $70")
     assert run.status == "gave_up" and not run.state.cards
+
+
+@pytest.mark.parametrize(("verb", "status"), [("plays", "completed"), ("wants a", "gave_up")])
+async def test_a_second_search_widens_a_hobby_but_not_a_wish(verb, status):
+    names = ["Studio Headphones", "Bluetooth Speaker", "Soprano Ukulele"]
+    shops = Shops(shop(products=[product(name[:4], name, 30) for name in names]))
+    assert (await ask(f"he {verb} guitar, $40", shops)).status == status
+
+
+async def test_a_message_too_long_to_read_is_not_half_read(gifts):
+    run = await gifts.start("camping, $80. " + "She is 5 in " * 8000 + "no tents")
+    assert run.status == "waiting" and "4,000 characters" in run.message
+    assert (await gifts.send(run.id, "fishing, $50")).state.profile.interests == ["fishing"]
 
 
 async def test_a_deadline_binds_until_it_is_lifted():

@@ -2,11 +2,12 @@
 
 import pytest
 from gift_shops import ask, product, shop, stock
+from model_server import ModelServer
 
 from phasegate.fsm import Controller
 from phasegate.gifts import Shops, workflow
 from phasegate.gifts.cards import unmet_criteria
-from phasegate.models import Call, ScriptedModel
+from phasegate.models import Call, OpenAIModel, ScriptedModel
 
 SEARCH = Call("search_outfitter")
 
@@ -93,6 +94,14 @@ async def test_only_cheaper_implies_a_lower_budget(follow_up, amount, status):
     async with Controller(workflow, store=":memory:", deps=Shops(shop()), model=model) as gifts:
         first = await gifts.start("camping, $80")
         assert (await gifts.start(follow_up, after=first.id)).status == status
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_a_strict_server_accepts_every_request(api):
+    with ModelServer([save(budget=80, needed_by="in 2 weeks"), SEARCH, cards()]) as server:
+        model = OpenAIModel("any", base_url=server.url, api_key="key", api=api)
+        run = await ask("camping, $80, in two weeks", Shops(shop()), model)
+    assert (run.status, server.rejected) == ("completed", [])
 
 
 async def test_it_cannot_search_or_finish_early():
