@@ -29,7 +29,7 @@ from phasegate.gifts.search.words import listed
 
 TARGETS = {"import_s": 30, "peak_mb": 300, "search_ms": 50}  # At 100,000 products.
 SEARCHES = 200
-COLUMNS = "id title description link image_link price availability product_type brand shipping"
+COLUMNS = "id title description link image_link price availability product_type brand"
 
 
 class Zipf:
@@ -60,7 +60,9 @@ def generate(path, size):
     colours = sorted(listed("colours"))
     with path.open("w", newline="") as file:
         rows = csv.writer(file, delimiter="\t")
-        rows.writerow([*COLUMNS.split(), "max_handling_time", "max_transit_time"])
+        rows.writerow(
+            [*COLUMNS.split(), "shipping(country:price:max_handling_time:max_transit_time)"]
+        )
         for n in range(size):
             what, theme = kind(), interest()
             title = f"{word(2)} {rng.choice(colours)} {theme if n % 3 == 0 else ''} {what}"
@@ -69,9 +71,9 @@ def generate(path, size):
             price = f"{1 + rng.lognormvariate(3.6, 1):.2f} USD"
             stock = "in_stock" if n % 20 else "out_of_stock"
             countries = ["US", *rng.sample(["CA", "GB", "DE", "AU"], rng.randint(0, 2))]
-            shipping = ",".join(f"{to}:::{rng.choice([0, 4.95, 9.95])} USD" for to in countries)
+            terms = f"{rng.choice([0, 4.95, 9.95])} USD:{rng.randint(0, 2)}:{rng.randint(1, 8)}"
             row = [n, title.title(), about, *links, price, stock, f"{theme} > {what}", brand()]
-            rows.writerow([*row, shipping, rng.randint(0, 3), rng.randint(1, 10)])
+            rows.writerow([*row, ",".join(f"{to}:{terms}" for to in countries)])
 
 
 def queries():
@@ -85,7 +87,7 @@ def queries():
             budget=Decimal(rng.choice([10, 25, 50, 50, 100, 300])),
             currency="USD",
             country=rng.choice([None, "US", "GB"]),
-            needed_by=rng.choice([None, None, today + timedelta(days=5)]),
+            needed_by=rng.choice([None, None, today + timedelta(days=7)]),
         )
         yield Query(profile, [], today, {})
 

@@ -60,13 +60,13 @@ def separate(phrase: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def understand(phrase: str) -> tuple[Topic, ...]:
     """The topics in a phrase, the main one first."""
-    parts = list(_parts(plain(phrase).split()[:_MOST_WORDS]))
+    words = plain(phrase).split()[:_MOST_WORDS]
+    parts = [plain(phrase)] if plain(phrase) in _keys() else list(_parts(words))
     if not parts:
         return ()
     topics = [topic(part) for part in parts]
     # An unknown ending makes the whole a name, like "game of thrones", unless it follows a doing.
     if not topics[-1].known and not (topics[0].known and parts[0].endswith("ing")):
-        words = plain(phrase).split()[:_MOST_WORDS]
         whole = words[words.index(parts[0].split()[0]) :]
         return (_literal(" ".join(whole), " ".join(parts)),)
     main = next((found for found in topics if found.known and found.themes), topics[-1])
@@ -109,10 +109,15 @@ def _parts(words: list[str]) -> Iterator[str]:
     """The longest known phrases, and the other words that matter, in order."""
     while words:
         starts = (" ".join(words[:size]) for size in range(_LONGEST_PHRASE, 1, -1))
-        part = next((start for start in starts if start in _keys() or start in nouns()), words[0])
+        part = next((start for start in starts if _is_one_idea(start)), words[0])
         words = words[part.count(" ") + 1 :]
         if part not in listed("filler"):
             yield part
+
+
+def _is_one_idea(phrase: str) -> bool:
+    """A sleeping bag is no bag, but red wine is wine with a detail."""
+    return phrase in _keys() or (phrase in nouns() and phrase.split()[-1] not in _broader(phrase))
 
 
 @cache

@@ -95,6 +95,7 @@ class _Category:
 _category = lru_cache(maxsize=4096)(_Category)
 
 
+@lru_cache(maxsize=4096)
 def _endings(text: str) -> Phrases:
     """The last one to three words, with and without such words as "set", "blue" and "500ml"."""
     words, found = text.split(), set[str]()

@@ -14,6 +14,7 @@ from .shipping import best_route, total
 from .words import holds, listed, plain
 
 ENOUGH = 3
+TERMS = ""  # However many terms a model adds, they count as one interest, under this label.
 
 
 @dataclass(eq=False)
@@ -40,8 +41,7 @@ def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Matc
     scores: dict[str, float] = {}
     for want in wanted:
         if score := relevance(item, want):
-            # However many terms a model adds, they share one interest's part of the variety.
-            label = "" if want.suggested else want.label
+            label = TERMS if want.suggested else want.label
             scores[label] = max(score, scores.get(label, 0))
     if not scores:
         return None

@@ -8,6 +8,7 @@ from .listing import Listing
 from .words import holds, listed, stems
 
 SURE = 0.7  # Worth a card.
+LIKELY = 0.55  # Worth a card if its interest has no better.
 FAIR = 0.4  # Worth a card only to make up three. Anything less is unrelated.
 
 
@@ -43,11 +44,11 @@ def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
         yield 0.85 if agrees else 0.6
     elif (item.category.levels | item.tags) & topic.kinds:
         yield 0.75 if agrees else 0.5
-    elif not item.kind and item.category.shared & topic.kinds:
-        yield 0.45
     elif in_passing and not item.category.leaf & nouns():
         # "Guitar Maestro": nothing says that it is anything else.
         yield 0.6 if holds(item.description, topic.kinds) else 0.45
+    elif agrees and holds(item.description, item.category.shared & topic.kinds):
+        yield 0.6
 
 
 def _as_related(item: Listing, topic: Topic) -> Iterator[float]:

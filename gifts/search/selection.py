@@ -9,8 +9,8 @@ from ..product import Profile
 from .advice import advise
 from .constraints import Constraints
 from .knowledge import wants
-from .ranking import ENOUGH, Match, distinct, judge, varied
-from .relevance import SURE
+from .ranking import ENOUGH, TERMS, Match, distinct, judge, varied
+from .relevance import LIKELY, SURE
 from .shop import Offer, Rates
 
 MOST = 5
@@ -44,22 +44,26 @@ def select(
 
 
 def _pick(picks: list[Match], matches: Iterable[Match], most: int) -> list[Match]:
-    """Add the best. A doubtful match is taken only to reach three, or to cover an interest."""
-    matches = list(matches)
-    sure = [match for match in matches if match.score >= SURE]
-    covered = {""}.union(*(match.scores for match in sure))
-    for match in varied(match for match in matches if sure and match.score > 0.5):
-        if not covered.issuperset(match.scores):
-            sure.append(match)
-            covered.update(match.scores)
-    picks = list(picks)
-    for pool, limit in ((sure, most), (matches, ENOUGH)):
+    """Add the best. The rest are taken only to reach three."""
+    picks, matches = list(picks), list(matches)
+    for pool, limit in ((_worthy(matches), most), (matches, ENOUGH)):
         for match in varied(pool):
             if len(picks) >= limit:
                 break
             if all(match.product.id != pick.product.id for pick in picks):  # Cards go by id.
                 picks.append(match)
     return picks
+
+
+def _worthy(matches: list[Match]) -> list[Match]:
+    """The sure matches, and the best likely one for each interest that has none."""
+    worthy = [match for match in matches if match.score >= SURE]
+    covered = {TERMS}.union(*(match.scores for match in worthy))
+    for match in varied(match for match in matches if LIKELY <= match.score < SURE):
+        if not covered.issuperset(match.scores):
+            worthy.append(match)
+            covered.update(match.scores)
+    return worthy
 
 
 def _with_currency(profile: Profile, offers: list[Offer]) -> Profile:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
-from decimal import Decimal
+from decimal import ROUND_UP, Decimal, localcontext
 
 from ..product import Product, Profile, Shipping
 from .shop import Rates
@@ -71,7 +71,8 @@ def arrival(today: date, days: int) -> str:
 
 
 def money(amount: Decimal, currency: str) -> str:
-    return f"{amount:,.2f} {currency}"
+    with localcontext(rounding=ROUND_UP):  # So that a budget which is advised is enough.
+        return f"{amount:,.2f} {currency}"
 
 
 def _postage(way: Shipping, currency: str) -> str:

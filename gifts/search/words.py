@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 _WORD = re.compile(r"[^\W_]+")
 _MARKS = re.compile(r"['’]s\b|['’\u0300-\u036f]")
@@ -39,13 +39,18 @@ def data(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
 
 
+@lru_cache(maxsize=4096)
 def plain(text: str) -> str:
     """Lower-case singular words, without accents, idioms or the nuts in "nut-free"."""
     text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
     if "free" in text:
         text = _ABSENT.sub("", text)
-    text = " ".join(map(_singular, _WORD.findall(text)))
-    return _idioms().sub(lambda found: data("words")["idioms"][found[1]], f" {text}").strip()
+    words = list(map(_singular, _WORD.findall(text)))
+    text = f" {' '.join(words)} "
+    for word in sorted(_idioms().keys() & words):
+        for idiom, meaning in _idioms()[word]:
+            text = text.replace(f" {idiom} ", f" {meaning} ")
+    return text.strip()
 
 
 def phrases(listed: str) -> frozenset[str]:
@@ -86,5 +91,9 @@ def _stem(word: str) -> str:
 
 
 @cache
-def _idioms() -> re.Pattern[str]:
-    return re.compile(rf"\b({'|'.join(data('words')['idioms'])})\b")
+def _idioms() -> dict[str, list[tuple[str, str]]]:
+    """By their first word."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for idiom, meaning in data("words")["idioms"].items():
+        found.setdefault(idiom.split()[0], []).append((idiom, meaning))
+    return found
