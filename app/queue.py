@@ -1,0 +1,258 @@
+"""Workers, and the queue that wakes them.
+
+The store alone knows which runs need a driver. The queue (pydocket) carries only run ids, so that
+one worker begins at once. Each worker also sweeps the store and drives what it finds itself: a
+wake-up may be lost or repeated without harm, and sweeping never adds to the queue.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from ..fsm import CommandError, Controller, UnknownRun
+from ..fsm.fold import FINAL, Fold
+from ..store import Fenced, StoreError
+from ..tools.text import explain
+
+if TYPE_CHECKING:
+    from docket import Docket
+
+__all__ = ["queue_waker", "run_worker"]
+
+log = logging.getLogger("phasegate.worker")
+
+SWEEP_SECONDS = 1.0
+POLL_SECONDS = 0.2  # Between sweeps, where there is no queue.
+WAKE_SECONDS = 2.0
+PURGE_SECONDS = 600.0
+LONGEST_ASIDE = 300.0
+SUSPECT_CRASHES = 2  # On record. One is any takeover; the driver fails a run at five.
+
+
+@asynccontextmanager
+async def queue_waker(
+    redis_url: str, workflow_name: str
+) -> AsyncIterator[Callable[[str], Awaitable[None]]]:
+    """The `wake=` of a `Controller` that leaves its `wait=False` runs to workers."""
+    from redis import RedisError
+
+    async with await _docket(redis_url, workflow_name) as docket:
+
+        async def drive(run_id: str) -> None:
+            """Only its name travels."""
+
+        async def wake(run_id: str) -> None:
+            # Each has a key of its own, as pydocket drops one whose key is still running.
+            try:
+                async with asyncio.timeout(WAKE_SECONDS):
+                    await docket.add(drive)(run_id)
+            except (RedisError, OSError) as error:
+                log.warning("Run %s is stored, and waits for a sweep: %s", run_id, explain(error))
+
+        yield wake
+
+
+@asynccontextmanager
+async def run_worker(
+    controller: Controller,
+    redis_url: str | None = None,
+    *,
+    concurrency: int = 50,
+    retain: timedelta | None = None,
+    drain: float = 30.0,
+) -> AsyncIterator[None]:
+    """Drive the controller's runs in the background for as long as this is open.
+
+    Args:
+        redis_url: Where the queue is. With none, the worker only sweeps the store.
+        concurrency: The most runs that it drives at once.
+        retain: How long ended runs are kept. By default for ever.
+        drain: Seconds that the calls under way get to finish on exit.
+    """
+    if concurrency < 1 or not drain >= 0 or (retain is not None and retain < timedelta(0)):
+        raise ValueError("A worker needs concurrency >= 1, drain >= 0 and retain >= 0.")
+    for warning in await controller.store.warnings():
+        log.warning("%s", warning)
+    worker = _Worker(controller, concurrency)
+    jobs = [_repeat(SWEEP_SECONDS if redis_url else POLL_SECONDS, worker.sweep)]
+    if redis_url:
+        import docket  # noqa: F401  Its absence is an error now, not a line in the log.
+
+        jobs.append(_repeat(SWEEP_SECONDS, _consume, worker, redis_url))
+    if retain is not None:
+        jobs.append(_repeat(PURGE_SECONDS, _purge, controller, retain))
+    chores = [asyncio.create_task(job) for job in jobs]
+    try:
+        yield
+    finally:
+        worker.stopping = True
+        worker.let_go()
+        for chore in chores:
+            chore.cancel()
+        try:
+            await _finish([*worker.driving], drain)
+        finally:
+            await _finish(chores, WAKE_SECONDS)
+
+
+class _Worker:
+    def __init__(self, controller: Controller, concurrency: int) -> None:
+        self.controller, self.concurrency = controller, concurrency
+        self.driving: dict[asyncio.Task[None], Fold] = {}
+        self.stopping = False
+        self._door = asyncio.Lock()  # Runs are let in one at a time.
+        self._aside: dict[str, tuple[float, float]] = {}  # Runs that raised: until when, how long.
+
+    async def drive(self, run_id: str) -> None:
+        """The queue's task."""
+        async with self._door:
+            task = await self._admit(run_id)
+        if task:
+            await asyncio.wait([task])
+
+    async def sweep(self) -> None:
+        """Hold the door for the runs that are longest overdue, so takeovers pass the queue."""
+        async with self._door:
+            await self._until_fewer_than(self.concurrency)
+            due = await self._due()
+            stale = time.monotonic() + SWEEP_SECONDS
+            for run_id in due:
+                if time.monotonic() < stale:
+                    await self._admit(run_id)
+
+    async def _due(self) -> list[str]:
+        now, name = time.monotonic(), self.controller.workflow.name
+        self._aside = {r: a for r, a in self._aside.items() if a[0] + LONGEST_ASIDE > now}
+        skip = {run_id for run_id, (until, _) in self._aside.items() if until > now}
+        skip |= {fold.id for fold in self.driving.values()}
+        due = await self.controller.store.due(name, 100 + len(self._aside))
+        return sorted((r for r in due if r not in skip), key=lambda r: r in self._aside)
+
+    async def _admit(self, run_id: str) -> asyncio.Task[None] | None:
+        await self._until_fewer_than(self.concurrency)
+        try:
+            fold = await self.controller._open(run_id, None)
+        except Exception as error:
+            self._set_aside(run_id, error)
+            return None
+        if fold.status in FINAL:
+            return None
+        return await self._start_alone(fold) if _is_suspect(fold) else self._start(fold)
+
+    async def _start_alone(self, fold: Fold) -> asyncio.Task[None] | None:
+        """With no other run here until it makes progress, a crash is its own and only its own."""
+        self.let_go()
+        await self._until_fewer_than(1)
+        task = self._start(fold)
+        while task and not task.done() and _is_suspect(fold):
+            await asyncio.wait([task], timeout=0.1)
+        return task
+
+    def _start(self, fold: Fold) -> asyncio.Task[None] | None:
+        if self.stopping:
+            return None
+        task = asyncio.create_task(self._drive(fold))
+        self.driving[task] = fold
+        task.add_done_callback(self.driving.pop)
+        return task
+
+    async def _drive(self, fold: Fold) -> None:
+        try:
+            if await self.controller._drive(fold):
+                log.info("Run %s is %s.", fold.id, fold.status)
+            self._aside.pop(fold.id, None)
+        except Fenced:
+            log.warning("Run %s was taken over or deleted; a late write was refused.", fold.id)
+        except Exception as error:
+            self._set_aside(fold.id, error)
+
+    def _set_aside(self, run_id: str, error: Exception) -> None:
+        """Say so once, and try less and less often, so that it holds up no other run."""
+        if isinstance(error, UnknownRun):
+            return
+        if run_id not in self._aside:
+            _report(error, f"Cannot drive run {run_id}")
+        delay = min(self._aside.get(run_id, (0, 0.5))[1] * 2, LONGEST_ASIDE)
+        self._aside[run_id] = time.monotonic() + delay, delay
+
+    async def _until_fewer_than(self, count: int) -> None:
+        while len(self.driving) >= count:
+            await asyncio.wait(self.driving, return_when=asyncio.FIRST_COMPLETED)
+
+    def let_go(self) -> None:
+        """Have each run released once its calls under way are journaled."""
+        ours = set(self.driving.values())
+
+        def tell() -> None:
+            for driver in self.controller._drivers:
+                driver.draining |= driver.fold in ours
+
+        asyncio.get_running_loop().call_soon(tell)  # A task just made has no driver until then.
+
+
+def _is_suspect(fold: Fold) -> bool:
+    return fold.crashes >= SUSPECT_CRASHES
+
+
+async def _docket(url: str, workflow_name: str) -> "Docket":
+    from docket import Docket
+
+    # With no record of finished tasks, a deleted run leaves no key here either.
+    return Docket(f"phasegate:queue:{workflow_name}", url, execution_ttl=timedelta(0))
+
+
+async def _consume(worker: _Worker, url: str) -> None:
+    from docket import Worker
+
+    async with await _docket(url, worker.controller.workflow.name) as docket:
+        docket.register(worker.drive)
+        async with Worker(
+            docket,
+            concurrency=worker.concurrency,
+            redelivery_timeout=timedelta(seconds=30),  # It only tidies: a sweep comes sooner.
+            reconnection_delay=timedelta(seconds=1),
+            scheduling_resolution=timedelta(seconds=30),  # Nothing is queued for later.
+            schedule_automatic_tasks=False,
+        ) as consumer:
+            await consumer.run_forever()
+
+
+async def _purge(controller: Controller, retain: timedelta) -> None:
+    if count := await controller.purge(retain):
+        log.info("Deleted %d ended runs.", count)
+
+
+async def _repeat(seconds: float, job: Callable[..., Awaitable[None]], *args: Any) -> None:
+    """Outlive any failure, and report each spell of them once."""
+    failing, task = False, asyncio.current_task()
+    while task and not task.cancelling():  # A library may have swallowed the cancellation.
+        try:
+            await job(*args)
+            failing = False
+        except Exception as error:
+            if not failing:
+                _report(error, "The worker keeps trying")
+            failing = True
+        await asyncio.sleep(seconds)
+
+
+def _report(error: Exception, lead: str) -> None:
+    if isinstance(error, CommandError | StoreError):
+        log.warning("%s: %s", lead, error)
+    else:
+        log.error("%s: %s", lead, explain(error), exc_info=error)
+
+
+async def _finish(tasks: Collection[asyncio.Task[None]], seconds: float) -> None:
+    """Wait this long, or until cancelled, and then cancel what is left."""
+    try:
+        with suppress(ValueError):  # There are none.
+            await asyncio.wait(tasks, timeout=seconds)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
