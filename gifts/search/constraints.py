@@ -35,6 +35,7 @@ class Ban:
         return (
             holds(item.label_stems, self.in_labels)
             or holds(item.description_stems, self.in_description)
+            or not self.words.isdisjoint(item.category.leaf)
             or (bool(self.topic.themes) and suits(item, self.topic) >= SURE)
         )
 

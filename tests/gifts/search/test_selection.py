@@ -151,6 +151,7 @@ def test_shown_gifts_return_only_to_make_up_three():
         (item("Hamper", description="With a bottle of wine."), {"avoid": ["alcohol"]}, "avoid"),
         (item("Glass Teapot"), {"avoid": ["tea"]}, "avoid"),
         (item("Dome Tent"), {"avoid": ["socks and camping gear"]}, "avoid"),
+        (item("Weeknights", category="Books > Cooking"), {"avoid": ["cookbooks"]}, "avoid"),
         (item("Knitted Hat"), {"avoid": ["knits"]}, "avoid"),
         (item("Red Wine"), {"age": 8}, "age"),
         (item("Estate Merlot"), {"relationship": "toddler"}, "age"),
