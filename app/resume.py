@@ -68,7 +68,7 @@ def resume(
         raise ValueError("Give one thing at a time: a message, a decision, a signal or a budget.")
     if (reason and not reject) or ((result or state) and not happened) or (data and not signal):
         raise ValueError(
-            "--reason needs --reject, --result and --state need --happened, and --data needs --signal."
+            "--reason needs --reject; --result and --state, --happened; and --data, --signal."
         )
     stored = load_run(run_id, store)
     flow = _workflow_of(stored, workflow)

@@ -11,7 +11,7 @@ import typer
 
 from ..fsm import Controller, Run, Workflow
 from ..models import Model
-from .loading import GIFTS, load_store
+from .loading import GIFTS, OFFLINE, load_store
 from .plain import printable, say
 from .report import finish
 
@@ -34,14 +34,15 @@ class Session:
         self.flags = "" if name in (None, GIFTS) else f" -w {shlex.quote(str(name))}"
         self.flags += _store_flag(store)
         self.run_id = ""
-        if model is None and workflow.model and workflow.model.name == "offline":
-            say("Using the offline model (rules, no AI). For a real one, add --model NAME.")
+        self.offline = model is None and getattr(workflow.model, "name", "") == OFFLINE
 
     def begin(self, start: Callable[[Controller], Awaitable[Run]], as_json: bool) -> NoReturn:
         """`start` makes a new run, with wait=False, so that its id is known if it is killed."""
 
         async def first(controller: Controller) -> Run:
             self.run_id = (await start(controller)).id
+            if self.offline:
+                say("Using the offline model (rules, no AI). For a real one, add --model NAME.")
             say(f"Run {self.run_id}")
             return await self._watched(controller.wait(self.run_id), as_json)
 

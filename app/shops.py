@@ -35,7 +35,7 @@ def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
 def _progress() -> Iterator[Callable[[int], None] | None]:
     """A bar on a terminal, shown only once an index is really being built."""
     with ExitStack() as stack:
-        bars = []
+        bars: list[Any] = []
 
         def advance(count: int) -> None:
             from rich.console import Console

@@ -12,6 +12,8 @@ from ..tools.patch import Patch, apply
 from ..tools.text import as_text, cut
 from .events import Asked
 
+NOTE = "[controller]"
+
 
 @dataclass(slots=True)
 class Entry:
@@ -41,13 +43,15 @@ class Transcript:
             self.add("conversation", message)
 
     def add(self, kind: Literal["conversation", "turn", "note"], message: Message) -> Entry:
+        if kind == "conversation" and NOTE in message.content:  # A user cannot pass for us.
+            message = replace(message, content=message.content.replace(NOTE, "(controller)"))
         entry = self.entries[self.count] = Entry(kind)
         entry.add(message)
         self.count += 1
         return entry
 
     def note(self, text: str) -> None:
-        self.add("note", Message("user", f"[controller] {text}"))
+        self.add("note", Message("user", f"{NOTE} {text}"))
 
     def ask(self, asked: Asked) -> None:
         self.prompt = self.prompt if asked.prompt is None else asked.prompt

@@ -99,7 +99,7 @@ async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _succeed(tool: Tool, value: Any, ctx: Context[Any], codec: Codec, state: Json) -> Outcome:
     try:
-        patch = diff(state, codec.store(ctx.state, before=state)) if tool.context else []
+        patch = diff(state, codec.store(ctx.state)) if tool.context else []
     except StateError as error:
         return Outcome("fatal", f"{tool.name} returned, but its change was refused: {error}")
     text = "Done." if value is None else as_text(value)

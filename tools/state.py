@@ -29,6 +29,8 @@ class Codec:
             return self.model.model_validate_json(to_json(data), by_alias=False, by_name=True)
         except ValidationError as error:
             raise StateError(_explain(error)) from None
+        except PydanticSerializationError as error:
+            raise StateError(f"the state cannot be stored as JSON: {error}") from None
 
     def dump(self, state: BaseModel) -> Json:
         try:
@@ -45,11 +47,9 @@ class Codec:
                 raise StateError(f"the invariant '{wording(rule)}' does not hold")
         return state
 
-    def store(self, state: BaseModel, before: Json | None = None) -> Json:
+    def store(self, state: BaseModel) -> Json:
         """The JSON of a state that is valid and will come back equal."""
         data = self.dump(state)
-        if data == before:
-            return data
         back = self.check(data)
         if _fields(back) == _fields(state):
             return data
