@@ -66,12 +66,15 @@ class Backend(Store):
         return inbox
 
     async def delete(self, run_id: str) -> bool:
+        return await self._remove(run_id, None)
+
+    async def _remove(self, run_id: str, ended_before: float | None) -> bool:
         if not self._bucket:
             if await self._in_bucket(run_id):
                 raise _needs_bucket(run_id)
-            return await self._delete(run_id)
+            return await self._delete(run_id, ended_before)
         await self._bucket.clear(run_id)
-        found = await self._delete(run_id)
+        found = await self._delete(run_id, ended_before)
         await self._bucket.clear(run_id)  # Its driver may have written meanwhile.
         return found
 
@@ -79,7 +82,7 @@ class Backend(Store):
         count = 0
         while run_ids := await self._ended(ended_before, workflow, 100):
             for run_id in run_ids:
-                count += await self.delete(run_id)
+                count += await self._remove(run_id, ended_before)
         return count
 
     async def _pack(self, run_id: str, events: Sequence[str]) -> Packed:
@@ -138,7 +141,8 @@ class Backend(Store):
         """Whether the run has events in an object store. None if there is no such run."""
 
     @abstractmethod
-    async def _delete(self, run_id: str) -> bool: ...
+    async def _delete(self, run_id: str, ended_before: float | None) -> bool:
+        """With a time, only if the run ended before it: its id may have been used again."""
 
     @abstractmethod
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]: ...

@@ -7,9 +7,7 @@ from contextlib import suppress
 from .base import StoreError
 
 POLL_SECONDS = 0.05
-POLL_SECONDS_A_RUN = (
-    0.0004  # Keeps the poll to a small share of the CPU when many runs are watched.
-)
+POLL_SECONDS_A_RUN = 0.0004  # Keeps the poll to a small share of the CPU with many runs.
 
 Lengths = Callable[[list[str]], Awaitable[list[int]]]
 

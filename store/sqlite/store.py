@@ -184,9 +184,10 @@ class SQLiteStore(Backend):
         found = await self._select("SELECT in_bucket FROM runs WHERE id = ?", run_id)
         return bool(found[0]) if found else None
 
-    async def _delete(self, run_id: str) -> bool:
-        query = "DELETE FROM runs WHERE id = ?"
-        return await self._writer.run(lambda db: db.execute(query, (run_id,)).rowcount > 0)
+    async def _delete(self, run_id: str, ended_before: float | None) -> bool:
+        query = "DELETE FROM runs WHERE id = :id AND (:time IS NULL OR ended < :time)"
+        values = {"id": run_id, "time": ended_before}
+        return await self._writer.run(lambda db: db.execute(query, values).rowcount > 0)
 
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
         query = "SELECT id FROM runs WHERE ended < ? AND workflow = coalesce(?, workflow) LIMIT ?"

@@ -1,0 +1,168 @@
+"""The store's protocol on Redis. run.lua holds the rules, and index.py the way to find runs."""
+
+from itertools import chain
+from secrets import token_hex
+from typing import Any
+
+from ..backend import Backend, Packed, fenced, no_such_page
+from ..base import LEASE_SECONDS, Claim, Listing, Write
+from .index import Index
+from .keys import INDEX, ORDER_WIDTH, key, name, order, text
+from .link import Link
+
+FAR = 1e18  # Stands in for an infinite time, which Lua may not parse.
+PAGE = 200
+
+NEEDED = {
+    "appendonly": ("yes", "a restart loses runs, and a tool may then run twice"),
+    "appendfsync": ("always", "a power cut loses the last writes, and a tool may then run twice"),
+    "maxmemory-policy": ("noeviction", "runs may be evicted when memory is short"),
+}
+
+
+class RedisStore(Backend):
+    def __init__(self, url: str, *, blobs: str | None = None, lease: float = LEASE_SECONDS) -> None:
+        super().__init__(blobs)
+        self._link = Link(url)
+        self._index = Index(self._link, lease)
+
+    async def _create(self, listing: Listing, packed: Packed) -> bool:
+        names = map(name, (listing.workflow, listing.owner, listing.status))
+        times = (listing.created, listing.updated, order(listing.created))
+        args = (token_hex(8), *names, *times, *_flat(packed))
+        return bool(await self._index.marked(listing.id, "create", *args))
+
+    async def _read(self, run_id: str, position: int) -> list[str]:
+        return list(await self._link.call("LRANGE", key(run_id, "journal"), position, -1))
+
+    async def _lengths(self, run_ids: list[str]) -> list[int]:
+        return await self._link.calls([("LLEN", key(run_id, "journal")) for run_id in run_ids])
+
+    async def post(self, run_id: str, command: str) -> bool:
+        return bool(await self._index.marked(run_id, "post", command))
+
+    async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        found = await self._index.unmarked(run_id, "acquire", token, position)
+        return Claim(found[0], found[1], found[2] == "1") if found else None
+
+    async def renew(self, run_id: str, token: str) -> list[str]:
+        return _inbox(run_id, await self._index.unmarked(run_id, "renew", token))
+
+    async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
+        send = self._index.unmarked if write.then == "hold" else self._index.marked
+        fence = (write.id, write.token, write.position)
+        wake_at = "" if write.wake_at is None else write.wake_at
+        args = (*fence, name(write.status), write.consume, write.then, wake_at, *_flat(packed))
+        return _inbox(run_id, await send(run_id, "append", *args))
+
+    async def release(self, run_id: str, token: str) -> None:
+        await self._index.marked(run_id, "release", token)
+
+    async def listings(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        owner: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Listing]:
+        await self._index.repair()
+        index = f"{INDEX}list:{name(workflow)}:{name(status)}:{name(owner)}"
+        start, end = order(since or 0), order(FAR if until is None else until)
+        if after is not None:
+            if not (last := await self._link.call("HGET", key(after, "run"), "order")):
+                raise no_such_page(after)
+            end = min(end, last + name(after))
+        found: list[Listing] = []
+        while len(found) < limit:
+            span = (f"({end}", f"[{start}", "LIMIT", 0, min(limit - len(found), PAGE))
+            if not (members := await self._link.call("ZREVRANGEBYLEX", index, *span)):
+                break
+            # The index is a hint: the run itself says whether it belongs.
+            found += [
+                run
+                for run in await self._listings([text(m[ORDER_WIDTH:]) for m in members])
+                if status in (None, run.status)
+                and owner in (None, run.owner)
+                and workflow in (None, run.workflow)
+            ]
+            end = members[-1]
+        return found
+
+    async def _listings(self, run_ids: list[str]) -> list[Listing]:
+        rows = await self._fields(run_ids, "workflow", "owner", "status", "created", "updated")
+        return [
+            Listing(run_id, text(flow), text(by) if by else None, text(status), *map(float, times))
+            for run_id, (flow, by, status, *times) in zip(run_ids, rows, strict=True)
+            if status
+        ]
+
+    async def due(self, workflow: str, limit: int = 100) -> list[str]:
+        await self._index.repair()
+        found: dict[str, None] = {}
+        offset = 0
+        while len(found) < limit:
+            now, names = await self._index.ask("due", name(workflow), offset, PAGE)
+            run_ids = [text(each) for each in names]
+            rows = await self._fields(run_ids, "due", "lease")
+            for run_id, (due, lease) in zip(run_ids, rows, strict=True):
+                if due and max(float(due), float(lease or 0)) <= float(now):
+                    found[run_id] = None
+            if len(names) < PAGE:
+                break
+            offset += PAGE
+        return list(found)[:limit]
+
+    async def backlog(self, workflow: str) -> int:
+        return int(await self._index.ask("backlog", name(workflow)))
+
+    async def _blob(self, run_id: str, digest: str) -> str | None:
+        blob: str | None = await self._link.call("HGET", key(run_id, "blobs"), digest)
+        return blob
+
+    async def _in_bucket(self, run_id: str) -> bool | None:
+        status, flag = await self._link.call("HMGET", key(run_id, "run"), "status", "in_bucket")
+        return bool(flag) if status else None
+
+    async def _delete(self, run_id: str, ended_before: float | None) -> bool:
+        condition = "" if ended_before is None else min(ended_before, FAR)
+        return bool(await self._index.marked(run_id, "delete", condition))
+
+    async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
+        await self._index.repair()
+        span = ("-inf", f"({before}", "LIMIT", 0, limit)
+        names = await self._link.call("ZRANGEBYSCORE", f"{INDEX}ended:{name(workflow)}", *span)
+        return [text(each) for each in names]
+
+    async def warnings(self) -> list[str]:
+        nodes = await self._link.settings(*NEEDED)
+        if nodes is None or any(len(node) < len(NEEDED) for node in nodes):
+            wanted = ", ".join(f"{setting} {value}" for setting, (value, _) in NEEDED.items())
+            return [f"Redis does not show its settings. Check that it has {wanted}."]
+        sentences = (
+            f"Redis has {setting} {node[setting]}, so {risk}: set it to {value}."
+            for setting, (value, risk) in NEEDED.items()
+            for node in nodes
+            if node[setting] != value
+        )
+        return list(dict.fromkeys(sentences))
+
+    async def aclose(self) -> None:
+        await self._link.aclose()
+
+    async def _fields(self, run_ids: list[str], *fields: str) -> list[Any]:
+        return await self._link.calls([("HMGET", key(each, "run"), *fields) for each in run_ids])
+
+
+def _flat(packed: Packed) -> list[object]:
+    blobs = chain.from_iterable(packed.blobs.items())
+    return [int(packed.in_bucket), len(packed.entries), *packed.entries, *blobs]
+
+
+def _inbox(run_id: str, outcome: str | list[str]) -> list[str]:
+    if isinstance(outcome, str):
+        raise fenced(run_id)
+    return outcome
