@@ -1,0 +1,207 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+from redis_server import free_port
+
+from phasegate.fsm import Controller, Workflow
+from phasegate.models import Call, ScriptedModel
+from phasegate.phases import Exit, Phase
+from phasegate.tools import ArgumentError, WorkflowError
+from phasegate.tools.mcp import mcp_tools
+
+LIBRARY = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_library.py")]
+DONE = Exit("done", offer="The reader is served.")
+CARD = {"Authorization": "Bearer card"}
+
+
+class Nothing(BaseModel):
+    pass
+
+
+class Library:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+
+    def start(self):
+        self.process = subprocess.Popen([*LIBRARY, self.folder, str(self.port)])
+        while self.process.poll() is None:
+            with socket.socket() as probe:
+                if not probe.connect_ex(("127.0.0.1", self.port)):
+                    return
+            time.sleep(0.05)
+        pytest.fail("The MCP server stopped.")
+
+    @property
+    def calls(self):
+        return (self.folder / "calls").read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def _library(tmp_path_factory):
+    library = Library(tmp_path_factory.mktemp("library"))
+    library.start()
+    yield library
+    library.process.kill()
+    library.process.wait()
+
+
+@pytest.fixture
+def library(_library):
+    (_library.folder / "calls").write_text("")
+    return _library
+
+
+def titled(name, title):
+    return Call(name, json.dumps({"title": title}))
+
+
+def desk(server, names, *calls, **options):
+    """A controller whose model makes these calls, one a turn, and then asks the user."""
+
+    @asynccontextmanager
+    async def deps(run_options, owner):
+        async with mcp_tools(server, names, **{"headers": CARD, **options}) as tools:
+            yield tools
+
+    phase = Phase("help", "Help.", tools=lambda tools: tools, asks_user=True, exits=[DONE])
+    workflow = Workflow("desk", state=Nothing, phases=[phase], deps=deps)
+    model = ScriptedModel([*calls, "Anything else?"])
+    return Controller(workflow, model=model, store=":memory:"), model
+
+
+def results(model):
+    return [message.content for message in model.requests[-1].messages if message.role == "tool"]
+
+
+def kinds(run):
+    return [pending.kind for pending in run.pending]
+
+
+async def test_a_phase_has_only_the_chosen_tools_and_the_gate_checks_arguments(library):
+    calls = [Call("burn", "{}"), Call("search", '{"title": 7}'), titled("search", "Emma")]
+    controller, model = desk(library.url, ["search"], *calls)
+    await controller.start("Hello")
+    shown = {spec.name: spec for spec in model.requests[0].tools}
+    assert "burn" not in shown
+    assert shown["search"].description == "Find a book."
+    refused, invalid, found = results(model)
+    assert "Allowed tools: search" in refused
+    assert "title: 7 is not of type 'string'" in invalid
+    assert found == "Emma: shelf 5"
+    assert library.calls == ["Emma"]
+
+
+async def test_a_tool_can_be_called_by_code_and_refuses_what_is_no_object(library):
+    async with mcp_tools(library.url, ["search"], headers=CARD) as (search,):
+        assert await search(title="Emma", limit=2) == "Emma: shelf 2"
+    for text in ["[]", '{"title": "Em', '{"title": "a", "limit": NaN}', ""]:
+        with pytest.raises(ArgumentError):
+            search.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("title", "outcome", "told", "tries"),
+    [
+        ("lost", "business", "No such book.", 1),
+        ("odd", "argument", "The title is odd.", 1),
+        ("busy", "ok", "busy: shelf 5", 2),
+    ],
+)
+async def test_errors_map_onto_the_failures(library, title, outcome, told, tries):
+    controller, model = desk(
+        library.url, ["search"], titled("search", title), idempotent=["search"]
+    )
+    run = await controller.start("Hello")
+    assert (run.calls[0].outcome, library.calls) == (outcome, [title] * tries)
+    assert told in results(model)[0]
+
+
+async def test_a_tool_that_is_gone_fails_the_run(library):
+    controller, _ = desk(library.url, ["search"], titled("search", "gone"))
+    run = await controller.start("Hello")
+    assert run.status == "failed"
+    assert "no longer offers" in run.reason
+
+
+@pytest.mark.parametrize("title", ["busy", "buggy", "slow"])
+async def test_hints_are_not_believed_so_a_failure_leaves_the_outcome_unknown(library, title):
+    controller, _ = desk(library.url, ["lend"], titled("lend", title), timeout=1)
+    run = await controller.start("Hello")
+    assert (kinds(run), library.calls) == (["outcome"], [title])
+
+
+async def test_an_atomic_tool_that_reports_an_error_had_no_effect(library):
+    controller, model = desk(library.url, ["lend"], titled("lend", "lost"), atomic=["lend"])
+    assert kinds(await controller.start("Hello")) == ["question"]
+    assert "No such book." in results(model)[0]
+
+
+async def test_approval_comes_first_and_the_server_gets_the_idempotency_key(library):
+    controller, model = desk(library.url, ["lend"], titled("lend", "Emma"), approval=["lend"])
+    run = await controller.start("Hello")
+    assert (kinds(run), library.calls) == (["approval"], [])
+    await controller.approve(run.id, run.pending[0].id)
+    assert library.calls == ["Emma"]
+    assert run.id in results(model)[0]
+
+
+async def test_stdio_starts_a_dead_server_again_and_leaves_no_process(tmp_path):
+    calls = [titled("search", "deadly"), Call("covers_get", "{}")]
+    options = {"idempotent": ["search"], "env": {"BRANCH": "east"}}
+    controller, model = desk([*LIBRARY, tmp_path], ["search", "covers.get"], *calls, **options)
+    await controller.start("Hello")
+    assert results(model) == ["deadly: shelf 5", "east\n[image left out]"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+async def test_an_http_server_that_dies_mid_call_costs_the_call_and_not_the_run(library):
+    controller, _ = desk(library.url, ["lend"], titled("lend", "deadly"))
+    run = await controller.start("Hello")
+    library.process.wait()
+    assert kinds(run) == ["outcome"]
+    library.start()
+    run = await controller.resolve(run.id, run.pending[0].id, "retry")
+    assert (kinds(run), run.calls[0].outcome) == (["question"], "ok")
+
+
+async def test_a_server_that_cannot_be_used_pauses_the_run_and_says_why(library, tmp_path):
+    for server, names, headers, why in [
+        (library.url, ["serch"], CARD, "no tool 'serch'. It has: ['search', 'lend'"),
+        (library.url, ["search"], {}, "HTTP 401"),
+        ([tmp_path / "absent"], ["search"], {}, "No such file"),
+        ([sys.executable, "-c", "pass"], ["search"], {}, "Connection closed"),
+    ]:
+        run = await desk(server, names, headers=headers)[0].start("Hello")
+        assert run.status == "paused"
+        assert why in run.reason
+
+
+async def test_an_error_passes_through_unwrapped(library):
+    with pytest.raises(KeyError):
+        async with mcp_tools(library.url, ["search"], headers=CARD):
+            raise KeyError
+
+
+@pytest.mark.parametrize(
+    ("server", "names", "options", "why"),
+    [
+        ("python server.py", ["a"], {}, "a command as a list"),
+        (["server"], "search", {}, "names= takes a list"),
+        (["server"], ["pay"], {"approval": True}, "approval= takes a list"),
+        (["server"], ["pay"], {"approval": ["pai"]}, "approval= has 'pai'"),
+    ],
+)
+async def test_a_wrong_definition_says_how_to_mend_it(server, names, options, why):
+    with pytest.raises(WorkflowError, match=why):
+        async with mcp_tools(server, names, **options):
+            pass
