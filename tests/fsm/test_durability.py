@@ -1,0 +1,168 @@
+"""Real processes killed, and two drivers on one run."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+from collections import Counter
+from itertools import count
+
+import doomed
+import pytest
+from flows import FINISH, Job, everything, flow, journal, noting, playing, single
+
+from phasegate.fsm import Controller
+from phasegate.fsm import journal as holding
+from phasegate.fsm.fold import Fold
+from phasegate.models import Call, ScriptedModel
+from phasegate.phases import Exit
+from phasegate.tools import Context, tool
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def url(request, tmp_path):
+    return (
+        request.getfixturevalue("redis_url") if request.param == "redis" else str(tmp_path / "db")
+    )
+
+
+@pytest.fixture
+async def stores(url):
+    """Two connections to one store, as two processes would have."""
+    pair = doomed.open_brief(url), doomed.open_brief(url)
+    yield pair
+    for store in pair:
+        await store.aclose()
+
+
+def journaled(fold, lines):
+    """The model and tool calls whose results are in these events."""
+    for line in lines:
+        (event,) = fold.extend([line])
+        if event.type == "replied" and not event.by_code:
+            yield f"model:{fold.visit.phase}"
+        elif event.type == "returned":
+            yield fold.turn.slots[event.key].call.name
+
+
+async def test_killed_at_any_write_a_gift_run_resumes_and_repeats_nothing_journaled(
+    url, stores, tmp_path
+):
+    store, phases = stores[0], set()
+    when = "before" if url.startswith("redis") else "after"
+    for appends in count():
+        log = tmp_path / f"log{appends}"
+        log.touch()
+        child = subprocess.run([sys.executable, doomed.__file__, url, log, str(appends), when])
+        if child.returncode == 0:
+            break
+        assert child.returncode == -signal.SIGKILL
+        fold = Fold((await store.listings(limit=1))[0].id)
+        finished = set(journaled(fold, await store.read(fold.id)))
+        phases.add(fold.visit.phase)
+        run, _ = await doomed.run_gifts(store, log)
+        assert (run.id, run.status, len(run.output.gifts)) == (fold.id, "completed", 5)
+        made = Counter(log.read_text().split())
+        assert len(made) == 5 and all(made[call] == 1 for call in finished & set(made))
+    assert phases >= {"collect_profile", "search", "filter", "format"}
+
+
+PAY_AND_DIE = """
+import os, sys, signal, doomed, flows
+from phasegate.fsm import SyncController
+from phasegate.models import Call, ScriptedModel
+
+def pay():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def ask(request):
+    return pay() if sys.argv[2] == "model" else Call("pay")
+
+store = doomed.open_brief(sys.argv[1])
+SyncController(flows.single(pay), model=ScriptedModel(ask), store=store).start("Please", key="k")
+"""
+
+
+def die(url, where):
+    folder = doomed.os.path.dirname(doomed.__file__)
+    return subprocess.run([sys.executable, "-c", PAY_AND_DIE, url, where], cwd=folder).returncode
+
+
+async def test_killed_in_an_at_most_once_call_it_waits_for_a_person(url, stores):
+    def pay():
+        pytest.fail("paid twice")
+
+    assert die(url, "tool") == -signal.SIGKILL
+    async with playing(single(pay), [FINISH], store=stores[0]) as c:
+        run = await c.start("Please", key="k")
+        assert (run.status, run.pending[0].kind) == ("waiting", "outcome")
+        run = await c.resolve(run.id, run.pending[0].id, "happened", state={"count": 1})
+    assert (run.status, run.state.count) == ("completed", 1)
+
+
+async def test_lost_requests_are_charged_and_a_run_that_keeps_killing_its_driver_fails(tmp_path):
+    url = str(tmp_path / "db")
+    assert [die(url, "model") for _ in range(6)] == [-signal.SIGKILL] * 5 + [0]
+    async with playing(flow(), store=url) as c:
+        (run,) = await c.runs()
+        asked = await journal(c, run.id, "asked")
+    assert run.status == "failed" and "died 5 times" in run.reason
+    assert run.usage.tokens == sum(event.estimate.tokens for event in asked) > 0
+
+
+async def test_a_tool_may_outlast_the_lease_and_a_second_caller_only_waits(stores, monkeypatch):
+    monkeypatch.setattr(holding, "RENEW_SECONDS", 0.05)
+    for store in stores:
+        store._lease = store._lease * 5
+    effects = []
+
+    @tool
+    async def slow():
+        effects.append("paid")
+        await asyncio.sleep(2.2)
+
+    model = ScriptedModel([Call("slow"), FINISH])
+    one, two = (Controller(single(slow), model=model, store=store) for store in stores)
+    run = await one.start("Please", wait=False)
+    while not effects:
+        await asyncio.sleep(0.01)
+    run = await two.send(run.id, "Is it done?")
+    assert (run.status, effects) == ("completed", ["paid"])
+    assert "Is it done?" in everything(model.requests[1])
+    assert await journal(two, run.id, "interrupted") == []
+
+
+async def test_a_driver_that_lost_its_lease_writes_nothing(stores, monkeypatch):
+    monkeypatch.setattr(holding, "RENEW_SECONDS", 60)
+    frozen, thaw = asyncio.Event(), asyncio.Event()
+
+    async def freeze(request):
+        frozen.set()
+        await thaw.wait()
+        return noting("stale")
+
+    workflow = single(asks_user=True)
+    old = Controller(workflow, model=ScriptedModel([freeze]), store=stores[0])
+    new = Controller(workflow, model=ScriptedModel(["Which?"]), store=stores[1])
+    first = asyncio.create_task(old.start("Please", key="k"))
+    await frozen.wait()
+    run = await new.start("Please", key="k")
+    thaw.set()
+    assert await first == run and run.state.notes == []
+
+
+async def test_messages_from_two_controllers_at_once_are_all_read(stores):
+    @tool
+    async def tally(ctx: Context[Job]):
+        ctx.state.count = len(ctx.user_messages)
+
+    def reply(request):
+        return "More?" if request.messages[-1].role == "tool" else Call("tally")
+
+    for store in stores:
+        store._lease = store._lease * 50
+    workflow = single(tally, asks_user=True, exits=[Exit("done", when=lambda s: s.count == 11)])
+    pair = [Controller(workflow, model=ScriptedModel(reply), store=store) for store in stores]
+    run = await pair[0].start("Please")
+    await asyncio.gather(*(pair[n % 2].send(run.id, f"Message {n}") for n in range(10)))
+    assert (await pair[1].get(run.id)).status == "completed"
