@@ -22,5 +22,9 @@ types: .venv/dev
 		$(addprefix phasegate/,app diagrams fsm gifts models phases store testing tools); \
 	status=$$?; rm -r "$$work"; exit $$status
 
-.venv/core .venv/dev:
-	touch $@
+.venv/core: EXTRAS :=
+.venv/dev: EXTRAS := [dev]
+.venv/core .venv/dev: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.$(EXTRAS)'
+	@touch $@
