@@ -1,0 +1,38 @@
+"""`phasegate mcp`: the workflow as one MCP tool, on standard input and output."""
+
+from . import options as opt
+
+
+def mcp(
+    workflow: opt.WorkflowArgument = None,
+    catalog: opt.CatalogOption = None,
+    shop_url: opt.ShopUrlOption = None,
+    currency: opt.CurrencyOption = None,
+    rate: opt.RateOption = None,
+    option: opt.RunOptions = None,
+    model: opt.ModelOption = None,
+    base_url: opt.BaseUrlOption = None,
+    api: opt.ApiOption = None,
+    store: opt.StoreOption = None,
+) -> None:
+    """Offer a workflow to a chat host as one MCP tool, on stdio."""
+    import asyncio
+
+    from ..fsm import Controller
+    from .loading import gift_options, opened_store, pairs
+    from .web.launch import prepare
+    from .web.mcp_server import build_server
+    from .web.service import Service
+
+    options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
+    launch = prepare(workflow, (model, base_url, api), options)
+
+    async def main() -> None:
+        async with (
+            opened_store(store) as journals,
+            Controller(launch.workflow, model=launch.model, store=journals) as controller,
+            (service := Service(controller, launch.options)).sweeping(),
+        ):
+            await build_server(service, launch.image_origins).run_stdio_async()
+
+    asyncio.run(main())

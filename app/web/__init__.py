@@ -1,0 +1,1 @@
+"""A workflow for remote callers: HTTP, MCP and two pages, all over one `Service`."""

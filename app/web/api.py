@@ -1,0 +1,212 @@
+"""The routes on runs. A body has only the fields named here: no options, and no first state."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import BaseModel, Field
+from sse_starlette import EventSourceResponse
+
+from ...fsm import UnknownRun
+from ...fsm.events import Text
+from ...fsm.fold import FINAL
+from ...fsm.run import Status
+from ...phases import Budget
+from ...store import StoreError
+from .access import Anyone, Operator, Served, as_operator
+from .views import RunView
+
+router = APIRouter(prefix="/runs")
+
+Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
+Note = Annotated[str, Field(max_length=10_000)]
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+
+
+class Body(BaseModel, extra="forbid"):
+    pass
+
+
+class Said(Body):
+    message: str
+
+
+class Start(Said):
+    after: Name | None = Field(None, description="The run that this one follows up.")
+
+
+class Signal(Body):
+    name: Name
+    data: Any = None
+
+
+class Approval(Body):
+    pending: Name
+
+
+class Rejection(Approval):
+    reason: Note = ""
+
+
+class Resolution(Approval):
+    outcome: Literal["happened", "retry"]
+    result: Note = ""
+    state: dict[str, Any] | None = None
+
+
+class Resumption(Body):
+    budget: Budget | None = Field(None, description="New totals. For operators only.")
+
+
+class Cancellation(Body):
+    reason: Note = ""
+
+
+class Page(BaseModel):
+    runs: list[RunView]
+    next: str | None = Field(description="Pass it as `after` for the next page.")
+
+
+async def _answerer(
+    service: Served,
+    response: Response,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a rest.")] = 0,
+) -> Callable[[RunView], Awaitable[RunView]]:
+    async def answer(run: RunView) -> RunView:
+        run = await service.settle(run, wait)
+        response.status_code = 200 if wait and run.status != "running" else 202
+        return run
+
+    return answer
+
+
+Answer = Annotated[Callable[[RunView], Awaitable[RunView]], Depends(_answerer)]
+COMMAND: dict[str, Any] = {
+    "status_code": 202,
+    "responses": {
+        200: {"model": RunView, "description": "With `wait`: the run has come to rest."},
+        409: {"description": "The run cannot take this as it stands, or the key is in use."},
+        413: {"description": "The message or the body is past its limit."},
+        429: {"description": "The queue is full."},
+    },
+}
+
+
+@router.post("", **COMMAND)
+async def start(
+    body: Start,
+    service: Served,
+    caller: Anyone,
+    answer: Answer,
+    request: Request,
+    response: Response,
+    key: Key = None,
+) -> RunView:
+    run = await service.start(caller, body.message, key, body.after)
+    response.headers["Location"] = f"{request.url.path}/{run.id}"
+    return await answer(run)
+
+
+@router.get("")
+async def list_runs(
+    service: Served,
+    caller: Anyone,
+    status: Status | None = None,
+    after: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+) -> Page:
+    """Newest first."""
+    page = await service.controller.store.listings(
+        workflow=service.workflow.name, status=status, owner=caller.scope, after=after, limit=limit
+    )
+    runs = []
+    for listing in page:
+        with suppress(UnknownRun):  # Deleted meanwhile.
+            runs.append(await service.get(listing.id, caller.scope))
+    return Page(runs=runs, next=page[-1].id if len(page) == limit else None)
+
+
+@router.get("/{id}")
+async def get(id: str, service: Served, caller: Anyone) -> RunView:
+    return await service.get(id, caller.scope)
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
+async def events(
+    id: str, service: Served, caller: Anyone, last_event_id: Annotated[int, Header()] = -1
+) -> Response:
+    """A `run` event at each visible change and `text` as a question streams, until the run ends."""
+    run = await service.get(id, caller.scope)
+    if run.status in FINAL and last_event_id >= run.position:
+        return Response(status_code=204)  # Tells an EventSource not to connect again.
+
+    async def stream() -> AsyncIterator[dict[str, str]]:
+        with suppress(UnknownRun, StoreError):  # The client connects again, and is told then.
+            async with aclosing(service.follow(id, last_event_id)) as news:
+                async for each in news:
+                    yield _frame(each)
+
+    return EventSourceResponse(stream(), sep="\n")
+
+
+def _frame(news: RunView | Text) -> dict[str, str]:
+    if isinstance(news, Text):
+        return {"event": "text", "data": news.model_dump_json(include={"text", "restart"})}
+    return {"event": "run", "id": str(news.position), "data": news.model_dump_json()}
+
+
+@router.post("/{id}/send", **COMMAND)
+async def send(
+    id: str, body: Said, service: Served, caller: Anyone, answer: Answer, key: Key = None
+) -> RunView:
+    return await answer(await service.send(caller, id, body.message, key))
+
+
+@router.post("/{id}/cancel", **COMMAND)
+async def cancel(
+    id: str, service: Served, caller: Anyone, answer: Answer, body: Cancellation | None = None
+) -> RunView:
+    give, reason = service.controller.cancel, body.reason if body else ""
+    return await answer(await service.command(id, caller.scope, give, reason, by=caller.operator))
+
+
+@router.post("/{id}/resume", **COMMAND)
+async def resume(
+    id: str, service: Served, caller: Anyone, answer: Answer, body: Resumption | None = None
+) -> RunView:
+    give, budget = service.controller.resume, body.budget if body else None
+    by = await as_operator(caller) if budget else caller.operator
+    return await answer(await service.command(id, caller.scope, give, budget, by=by))
+
+
+@router.post("/{id}/signal", **COMMAND)
+async def signal(
+    id: str, body: Signal, service: Served, by: Operator, answer: Answer, key: Key = None
+) -> RunView:
+    give = service.controller.signal
+    return await answer(await service.command(id, None, give, body.name, body.data, key=key, by=by))
+
+
+@router.post("/{id}/approve", **COMMAND)
+async def approve(
+    id: str, body: Approval, service: Served, by: Operator, answer: Answer
+) -> RunView:
+    give = service.controller.approve
+    return await answer(await service.command(id, None, give, body.pending, by=by))
+
+
+@router.post("/{id}/reject", **COMMAND)
+async def reject(
+    id: str, body: Rejection, service: Served, by: Operator, answer: Answer
+) -> RunView:
+    give = service.controller.reject
+    return await answer(await service.command(id, None, give, body.pending, body.reason, by=by))
+
+
+@router.post("/{id}/resolve", **COMMAND)
+async def resolve(
+    id: str, body: Resolution, service: Served, by: Operator, answer: Answer
+) -> RunView:
+    give, facts = service.controller.resolve, body.model_dump(exclude={"pending"})
+    return await answer(await service.command(id, None, give, body.pending, **facts, by=by))

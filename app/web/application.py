@@ -1,0 +1,135 @@
+"""`create_app`: the service as an ASGI app."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from ...fsm import CommandError, Controller, UnknownRun
+from ...store import StoreError
+from . import api, inspection, pages
+from .access import Access, Identify, Served, Tokens
+from .guard import LOOPBACK, Guard
+from .mcp_server import Endpoint, build_server
+from .service import MAX_MESSAGE, MAX_QUEUE, UNAVAILABLE, Busy, Service, TooLong, log
+
+MAX_BODY = 256 * 1024  # Bytes.
+STATUS = {UnknownRun: 404, CommandError: 409, TooLong: 413, Busy: 429, ValueError: 422}
+
+
+def create_app(
+    controller: Controller,
+    *,
+    user: Identify | None = None,
+    operator: Identify | None = None,
+    options: Mapping[str, Any] | None = None,
+    hosts: Sequence[str] | None = None,
+    origins: Sequence[str] = (),
+    image_origins: Sequence[str] = (),
+    max_message: int = MAX_MESSAGE,
+    max_queue: int = MAX_QUEUE,
+) -> FastAPI:
+    """The controller's workflow over HTTP and MCP, with its widget and operator's page.
+
+    With neither `user` nor `operator` it serves this machine alone, and with every right.
+
+    Args:
+        user: A function, async or not, from the request to the caller's name, or to None for
+            a stranger. Each user sees only their own runs.
+        operator: Likewise for those who may see every run, approve, reject, resolve and signal.
+        options: The `options` of every run that it starts.
+        hosts: The names that it answers to besides loopback's. By default none or, where callers
+            are identified, any.
+        origins: Other sites whose pages may call it or frame the widget.
+        image_origins: Where an MCP host should let the widget load images from.
+        max_message: The most characters in a message.
+        max_queue: The most runs that may be at work or waiting for a worker.
+    """
+    service = Service(controller, dict(options or {}), max_message, max_queue)
+    access, origins = Access(user, operator), _origins(origins)
+    app = FastAPI(
+        title=f"phasegate: {service.workflow.name}",
+        version=version("phasegate"),
+        lifespan=service.sweeping,
+        docs_url=None,  # Both of these pages load their code from a CDN.
+        redoc_url=None,
+        exception_handlers={
+            **{kind: partial(_refuse, status) for kind, status in STATUS.items()},
+            RequestValidationError: _malformed,
+            StoreError: _unavailable,
+        },
+    )
+    app.state.service, app.state.access = service, access
+    app.state.rows = inspection.Rows(service)
+    app.include_router(api.router)
+    app.include_router(inspection.router)
+    app.get("/health")(health)
+    app.add_route("/mcp", Endpoint(build_server(service, image_origins), access))  # type: ignore[arg-type]
+    widget = pages.widget(service, "http", tokens=isinstance(user, Tokens))
+    _add_page(app, "/", widget, " ".join(["'self'", *origins]))
+    _add_page(app, "/operator", pages.operator_page(service), "'none'")
+    app.add_middleware(
+        Guard,
+        hosts=None if hosts is None and not access.open else _hosts(hosts or ()),
+        origins=origins,
+        max_body=max(MAX_BODY, 12 * max_message + 4096),  # JSON can spend 12 bytes on a character.
+        on_request=service.keep_sweeping,  # A mounted app gets no lifespan.
+    )
+    if origins:
+        allowed: dict[str, Any] = {"allow_methods": ["GET", "POST"], "allow_headers": ["*"]}
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_credentials=True, **allowed)
+    return app
+
+
+async def health(service: Served) -> dict[str, str]:
+    """200 while the store answers, and 503 otherwise. It needs no token."""
+    await service.controller.store.backlog(service.workflow.name)
+    return {"status": "ok"}
+
+
+def _add_page(app: FastAPI, path: str, page: pages.Page, framers: str) -> None:
+    """The pages hold no data, so anyone may load them: they ask for a token if they need one."""
+    headers = {
+        "Content-Security-Policy": f"{page.policy}; frame-ancestors {framers}",
+        "Referrer-Policy": "same-origin",
+    }
+
+    async def show(_: Request) -> HTMLResponse:
+        return HTMLResponse(page.html, headers=headers)
+
+    app.add_route(path, show)
+
+
+def _hosts(names: Sequence[str]) -> set[str]:
+    for name in names:
+        if isinstance(names, str) or not re.fullmatch(r"[\w.-]+|\[[\da-fA-F:]+\]", name):
+            raise ValueError(f"List hosts by name alone, as in ['shop.example'], not {names!r}.")
+    return {*LOOPBACK, *(name.lower() for name in names)}
+
+
+def _origins(origins: Sequence[str]) -> list[str]:
+    for origin in origins:
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", origin, re.ASCII):
+            raise ValueError(f"List origins as in ['https://shop.example'], not {origins!r}.")
+    return [origin.lower().removesuffix("/") for origin in origins]
+
+
+async def _refuse(status: int, _: Request, error: Exception) -> JSONResponse:
+    headers = {"Retry-After": "5"} if status == 429 else None
+    return JSONResponse({"detail": str(error)}, status, headers)
+
+
+async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+    return JSONResponse({"detail": "; ".join(faults)}, 422)
+
+
+async def _unavailable(_: Request, error: StoreError) -> JSONResponse:
+    log.warning("%s", error)  # It names the store, which is not the caller's business.
+    return JSONResponse({"detail": UNAVAILABLE}, 503, {"Retry-After": "5"})

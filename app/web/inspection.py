@@ -1,0 +1,84 @@
+"""What operators see: every run, with its reasons, state and journal."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request
+
+from ...fsm import UnknownRun
+from ...fsm.run import Status, snapshot
+from ...store import Listing
+from .access import Operator, Served, as_operator
+from .service import Service
+
+router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags=["operator"])
+
+FOR_A_PERSON = ("approval", "review", "outcome")
+Row = dict[str, Any]
+
+
+async def details(service: Service, run_id: str) -> dict[str, Any]:
+    fold = await service.load(run_id, None)
+    run = snapshot(fold)
+    more = {"request": fold.started.message, "calls": [asdict(call) for call in run.calls]}
+    return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
+
+
+class Rows:
+    """A line on each run. Pages poll for these, so a journal is read only when it has changed."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self._known: dict[str, dict[Listing, Row]] = {}
+
+    async def of(self, shelf: str, listings: list[Listing]) -> list[Row]:
+        """`shelf` names a list, which is remembered until it is next asked for."""
+        known, rows = self._known.get(shelf, {}), {}
+        for listing in listings:
+            with suppress(UnknownRun):  # Deleted meanwhile.
+                rows[listing] = known.get(listing) or await self._row(listing.id)
+        self._known[shelf] = rows
+        return list(rows.values())
+
+    async def _row(self, run_id: str) -> Row:
+        run = await details(self.service, run_id)
+        needs = " ".join(p["description"] for p in run["pending"] if p["kind"] in FOR_A_PERSON)
+        row = {name: run[name] for name in ("id", "status", "phase", "owner", "created")}
+        return {**row, "request": run["request"][:200], "needs": needs[:200]}
+
+
+@router.get("/runs")
+async def overview(
+    request: Request,
+    service: Served,
+    operator: Operator,
+    status: Status | None = None,
+    after: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> dict[str, Any]:
+    page = await service.controller.store.listings(
+        workflow=service.workflow.name, status=status, after=after, limit=limit
+    )
+    runs = await request.app.state.rows.of("page", page)
+    return {"operator": operator, "runs": runs, "next": page[-1].id if len(page) == limit else None}
+
+
+@router.get("/waiting")
+async def waiting(request: Request, service: Served) -> list[Row]:
+    """The runs with an approval, a review or an unknown outcome to settle, oldest first."""
+    found: list[Listing] = []
+    for status in ("waiting", "paused"):
+        after = None
+        while page := await service.controller.store.listings(
+            workflow=service.workflow.name, status=status, after=after, limit=500
+        ):
+            found, after = found + page, page[-1].id
+    rows = await request.app.state.rows.of("waiting", sorted(found, key=lambda run: run.created))
+    return [row for row in rows if row["needs"]]
+
+
+@router.get("/runs/{id}")
+async def inspect(id: str, service: Served) -> dict[str, Any]:
+    """The whole `Run`, with secrets masked."""
+    return await details(service, id)

@@ -1,0 +1,165 @@
+"""The whole workflow as one MCP tool, with the widget as its app."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from mcp.server.apps import Apps, ResourceCsp
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import CallToolResult, TextContent
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from ...fsm import UnknownRun
+from ...fsm.run import Status
+from ...gifts import Card
+from ...phases import Budget
+from ...store import StoreError
+from .access import Access
+from .inspection import details
+from .pages import tool_name, widget
+from .service import LOCAL, UNAVAILABLE, Caller, Service, log
+from .views import RunView, is_gifts
+
+GIFT_BUDGET = Budget(steps=12, seconds=15)
+PATIENCE = 50.0  # Seconds. Clients commonly give up on a call after 60.
+WIDGET = "ui://phasegate/widget.html"
+FINDS_GIFTS = (
+    "Find three to five gifts that can be bought, for a person and a budget. It never buys "
+    "anything. Pass what the user said about the recipient, their interests and the budget; "
+    "do not make up what they left out."
+)
+GOES_ON = (
+    " If the result has a `question`, ask the user, then call again with their answer and the "
+    "`runId`. Pass the `runId` also with a follow-up to a finished run."
+)
+
+Goal = Annotated[str, Field(description="The user's words. Empty, with `runId`, to only check.")]
+RunId = Annotated[str | None, Field(description="From the last result, to go on with that run.")]
+Debug = Annotated[bool, Field(description="Add the phases that the run went through, and why.")]
+
+
+class Outcome(BaseModel):
+    status: Status
+    runId: str = Field(description="Pass it with the answer to a question, or with a follow-up.")
+    message: str = Field(description="For the user.")
+    question: str | None = Field(description="What the user must answer before the run goes on.")
+    debug: dict[str, Any] | None = None
+
+
+class Result(Outcome):
+    output: Any
+
+
+class GiftResult(Outcome):
+    gifts: list[Card] = []
+    partial: bool = Field(description="The search stopped short, and these are all that it had.")
+    sample: bool = Field(False, description="The products are made up.")
+    notices: list[str] = []
+
+
+def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServer:
+    gifts = is_gifts(service.workflow)
+
+    async def run_workflow(
+        userGoal: Goal, ctx: Context, runId: RunId = None, debug: Debug = False
+    ) -> CallToolResult:
+        request = ctx.request_context.request  # None on stdio, where the caller owns the process.
+        caller = request.state.phasegate_caller if request else LOCAL
+        try:
+            run = await _advance(service, caller, userGoal, runId)
+            earlier = len(run.path) - 1 if run.id == runId else 0
+            progress = Progress(ctx, await service.labels(), earlier)
+            await progress(run)
+            run = await service.settle(run, PATIENCE, progress)
+            return _result(run, gifts, await _debug(service, caller, run) if debug else None)
+        except (ValueError, UnknownRun) as error:
+            raise ToolError(str(error)) from None
+        except StoreError as error:
+            log.warning("%s", error)
+            raise ToolError(UNAVAILABLE) from None
+
+    shape = GiftResult if gifts else Result
+    run_workflow.__annotations__["return"] = Annotated[CallToolResult, shape]
+    steps = ", ".join(phase.name for phase in service.workflow.phases)
+    does = FINDS_GIFTS if gifts else f"Run the workflow {service.workflow.name!r}: {steps}."
+    apps = Apps()
+    apps.tool(resource_uri=WIDGET, name=tool_name(service), description=does + GOES_ON)(
+        run_workflow
+    )
+    csp = ResourceCsp(resource_domains=list(image_origins))
+    page = widget(service, "mcp").html
+    apps.add_html_resource(WIDGET, page, name="widget", csp=csp, prefers_border=True)
+    return MCPServer("phasegate", version=version("phasegate"), extensions=[apps], log_level=None)
+
+
+async def _advance(service: Service, caller: Caller, goal: str, run_id: str | None) -> RunView:
+    if run_id:
+        run = await service.get(run_id, caller.owner)
+        if not goal.strip():
+            return run
+        if run.takes_messages:
+            return await service.send(caller, run_id, goal)
+    budget = GIFT_BUDGET if is_gifts(service.workflow) else None
+    return await service.start(caller, goal, after=run_id or None, budget=budget)
+
+
+@dataclass
+class Progress:
+    """Reports each phase that a call enters. The count never falls, though a run can go back."""
+
+    ctx: Context
+    labels: dict[str, str]
+    reported: int  # How much of the run's path.
+
+    async def __call__(self, run: RunView) -> None:
+        for phase in run.path[self.reported :]:
+            self.reported += 1
+            if phase in self.labels:
+                left = len(self.labels) - list(self.labels).index(phase) - 1
+                total = self.reported + left
+                await self.ctx.report_progress(self.reported, total, self.labels[phase])
+
+
+async def _debug(service: Service, caller: Caller, run: RunView) -> dict[str, Any]:
+    if not caller.operator:
+        return {"path": run.path}
+    known = await details(service, run.id)
+    return {name: known[name] for name in ("path", "reason", "usage", "calls")}
+
+
+def _result(run: RunView, gifts: bool, debug: dict[str, Any] | None) -> CallToolResult:
+    working = "It is still running. Call again with the runId and an empty userGoal."
+    message = working if run.status == "running" else run.message
+    facts = {"status": run.status, "runId": run.id, "message": message, "question": run.question}
+    found = {**(run.output or run.partial or {}), "partial": bool(run.partial)} if gifts else {}
+    shape = GiftResult if gifts else Result
+    result = shape.model_validate({**facts, "output": run.output, **found, "debug": debug})
+    hidden = set() if debug else {"debug"}
+    return CallToolResult(
+        content=[TextContent(type="text", text=result.model_dump_json(exclude=hidden))],
+        structured_content=result.model_dump(mode="json", exclude=hidden),
+        _meta={"phasegate/run": run.model_dump(mode="json")},  # For the widget, not the model.
+    )
+
+
+@dataclass(eq=False)
+class Endpoint:
+    """Streamable HTTP with no sessions: a run's id is all the state, so any replica can answer."""
+
+    server: MCPServer
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        request.state.phasegate_caller = await self.access.caller(request)
+        checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)  # By `Guard`.
+        # A manager for each request needs no lifespan, which a mounted app would not get.
+        self.server.streamable_http_app(stateless_http=True, transport_security=checked)
+        manager = self.server.session_manager
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)

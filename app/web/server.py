@@ -1,0 +1,90 @@
+"""The service as a process of its own."""
+
+import asyncio
+import signal
+import socket
+from contextlib import AsyncExitStack
+from typing import Any
+
+import uvicorn
+
+from ...fsm import Controller
+from ..loading import opened_store
+from ..plain import say
+from ..queue import queue_waker, run_worker
+from .access import Tokens, is_loopback
+from .application import create_app
+from .launch import Launch
+
+GRACE_SECONDS = 3  # For open requests at shutdown. Runs drain after that.
+
+
+def admission(
+    host: str, tokens: list[str], operator_tokens: list[str], hosts: list[str]
+) -> dict[str, Any]:
+    """The arguments of `create_app` that say who gets in."""
+    if not (tokens or operator_tokens):
+        if is_loopback(host) and all(map(is_loopback, hosts)):
+            return {}
+        # A proxy on this machine would make every stranger look local.
+        raise ValueError("Serving beyond loopback needs a token. Set PHASEGATE_TOKEN, or --token.")
+    return {
+        "user": Tokens(tokens, "user"),
+        "operator": Tokens(operator_tokens, "operator"),
+        "hosts": hosts if hosts or is_loopback(host) else None,
+    }
+
+
+def run_server(
+    launch: Launch, host: str, port: int, store: str | None, work: bool, settings: dict[str, Any]
+) -> None:
+    async def main(listener: socket.socket) -> None:
+        async with AsyncExitStack() as stack:
+            controller = await _controller(stack, launch, store, work)
+            given = {"options": launch.options, "image_origins": launch.image_origins, **settings}
+            config = uvicorn.Config(
+                create_app(controller, **given),
+                log_level="warning",
+                timeout_graceful_shutdown=GRACE_SECONDS,
+            )
+            server = uvicorn.Server(config)
+            # Uvicorn raises a signal again once it has stopped, which would cut the draining short.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, server.handle_exit)
+            _announce(launch, host, listener.getsockname()[1])
+            await server.serve([listener])
+
+    with _listen(host, port) as listener:
+        asyncio.run(main(listener))
+
+
+async def _controller(
+    stack: AsyncExitStack, launch: Launch, url: str | None, work: bool
+) -> Controller:
+    workflow, store = launch.workflow, await stack.enter_async_context(opened_store(url))
+    await store.backlog(workflow.name)  # A store that cannot be reached stops the start.
+    queue = url if url and url.lower().startswith(("redis://", "rediss://", "unix://")) else None
+    if not (queue or work):
+        raise ValueError("--no-worker needs a Redis store, where other workers find the queue.")
+    wake = await stack.enter_async_context(queue_waker(queue, workflow.name)) if queue else None
+    controller = Controller(workflow, model=launch.model, store=store, wake=wake)
+    await stack.enter_async_context(controller)
+    if queue and work:
+        await stack.enter_async_context(run_worker(controller, queue))
+    return controller
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise ValueError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def _announce(launch: Launch, host: str, port: int) -> None:
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    model = launch.model or launch.workflow.model
+    say(f"Serving {launch.workflow.name}" + (f" with the model {model.name}." if model else "."))
+    say(f"  Widget    {url}/\n  Operator  {url}/operator")
+    say(f"  MCP       {url}/mcp\n  OpenAPI   {url}/openapi.json")

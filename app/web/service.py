@@ -1,0 +1,220 @@
+"""A controller as remote callers may use it: within limits, and with the server's options."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from ...fsm import Controller, Event, UnknownRun
+from ...fsm.begin import new_id
+from ...fsm.commands import LONGEST_MESSAGE
+from ...fsm.events import Text
+from ...fsm.fold import Fold
+from ...phases import Budget
+from ...store import StoreError
+from .views import RunView, view
+
+MAX_MESSAGE = 10_000  # Characters.
+MAX_QUEUE = 1_000  # Runs that have a driver or need one.
+SWEEP_SECONDS = 1.0
+UNAVAILABLE = "The service cannot reach its store. Try again shortly."
+
+log = logging.getLogger("phasegate.service")
+
+
+class TooLong(ValueError):
+    pass
+
+
+class Busy(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Caller:
+    owner: str | None  # None only on a service with no accounts.
+    operator: str | None = None  # The name on their decisions, if they may make any.
+
+    @property
+    def scope(self) -> str | None:
+        """Whose runs they see. None is everybody's."""
+        return None if self.operator else self.owner
+
+
+LOCAL = Caller(owner=None, operator="local")
+
+
+@dataclass
+class Service:
+    controller: Controller
+    options: Mapping[str, Any] = field(default_factory=dict)
+    max_message: int = MAX_MESSAGE
+    max_queue: int = MAX_QUEUE
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.controller, Controller):
+            raise TypeError("Pass a Controller, as in create_app(Controller(workflow)).")
+        if not 0 < self.max_message <= LONGEST_MESSAGE:
+            raise ValueError(f"The limit on a message must be 1 to {LONGEST_MESSAGE:,} characters.")
+        if self.max_queue < 1:
+            raise ValueError("The limit on the queue must be at least 1.")
+        self.workflow = self.controller.workflow
+        self._labels: dict[str, str] = {}
+        self._labelling = asyncio.Lock()
+        self._sweeper: asyncio.Task[None] | None = None
+
+    async def start(
+        self,
+        caller: Caller,
+        message: str,
+        key: str | None = None,
+        after: str | None = None,
+        budget: Budget | None = None,
+    ) -> RunView:
+        repeat = key and await self.controller.store.read(
+            new_id(self.workflow.name, caller.owner, key)
+        )
+        if not repeat:
+            await self._admit(message)
+        if after:
+            await self.load(after, caller.owner)
+        run = await self.controller.start(
+            message,
+            key=key,
+            owner=caller.owner,
+            options=self.options,
+            after=after,
+            budget=budget,
+            wait=False,
+        )
+        return await self.get(run.id, None)
+
+    async def send(
+        self, caller: Caller, run_id: str, message: str, key: str | None = None
+    ) -> RunView:
+        """Only its owner speaks in a run, whatever other rights the caller has."""
+        await self._admit(message)
+        return await self.command(run_id, caller.owner, self.controller.send, message, key=key)
+
+    async def command(
+        self, run_id: str, owner: str | None, give: Callable[..., Any], *args: Any, **named: Any
+    ) -> RunView:
+        """The run as it was just before, but running: what follows its `position` is the effect."""
+        before = await self.get(run_id, owner)
+        run = await give(run_id, *args, **named, owner=owner, wait=False)
+        if run.status != "running":  # A repeat, which changes nothing.
+            return await self.get(run_id, owner)
+        stale = {"question": None, "notice": "", "message": "", "pending": [], "partial": None}
+        return before.model_copy(update={"status": "running", **stale})
+
+    async def _admit(self, message: str) -> None:
+        if len(message) > self.max_message:
+            raise TooLong(f"The message is longer than {self.max_message:,} characters.")
+        if await self.controller.store.backlog(self.workflow.name) >= self.max_queue:
+            raise Busy(f"The queue is at its limit of {self.max_queue:,}. Try again shortly.")
+
+    async def load(self, run_id: str, owner: str | None) -> Fold:
+        fold = await self.controller._load(run_id, owner)
+        if fold.started.workflow != self.workflow.name:  # Workflows may share a store.
+            raise UnknownRun(f"There is no run {run_id!r}.")
+        return fold
+
+    async def get(self, run_id: str, owner: str | None) -> RunView:
+        return view(await self.load(run_id, owner), self.workflow, await self.labels())
+
+    async def follow(self, run_id: str, seen: int = -1) -> AsyncGenerator[RunView | Text, None]:
+        """The run at each visible change after position `seen`, and questions as they stream."""
+        fold, labels, shown = Fold(run_id), await self.labels(), None
+        events = cast(AsyncGenerator[Event, None], self.controller.events(run_id, follow=True))
+        async with aclosing(events):
+            async for event in events:
+                if isinstance(event, Text):
+                    if self.workflow._phases[fold.visit.phase].asks_user:
+                        yield event
+                    continue
+                fold.apply(event)
+                before, shown = shown, (fold.status, len(fold.path), len(fold.conversation))
+                if shown != before and event.position > seen:
+                    yield view(fold, self.workflow, labels)
+
+    async def settle(
+        self,
+        run: RunView,
+        seconds: float,
+        report: Callable[[RunView], Awaitable[None]] | None = None,
+    ) -> RunView:
+        """The run when it next rests, or as it is when the time is up."""
+        if run.status != "running" or not seconds:
+            return run
+        with suppress(TimeoutError):
+            async with (
+                asyncio.timeout(seconds),
+                aclosing(self.follow(run.id, run.position)) as news,
+            ):
+                async for change in news:
+                    if isinstance(change, RunView):
+                        run = change
+                        if report:
+                            await report(run)
+                        if run.status != "running":
+                            break
+        return run
+
+    async def labels(self) -> dict[str, str]:
+        """By phase, in order. Those that are functions of the deps are asked once."""
+        async with self._labelling:
+            if not self._labels:
+                self._labels = self.plain_labels | await self._computed_labels()
+        return self._labels
+
+    @property
+    def plain_labels(self) -> dict[str, str]:
+        return {
+            p.name: (isinstance(p.label, str) and p.label) or p.name.replace("_", " ").capitalize()
+            for p in self.workflow.phases
+        }
+
+    async def _computed_labels(self) -> dict[str, str]:
+        labels = {p.name: p.label for p in self.workflow.phases if callable(p.label)}
+        try:
+            async with self.deps() if labels else AsyncExitStack() as deps:
+                return {name: str(label(deps)) for name, label in labels.items()}
+        except Exception:
+            log.warning("The phases' labels could not be computed", exc_info=True)
+            return {}
+
+    @asynccontextmanager
+    async def deps(self) -> AsyncIterator[Any]:
+        """The deps as a run with no owner would get them."""
+        blank = Fold("")
+        blank.options = dict(self.options)
+        engine = self.controller._engine(blank)
+        async with AsyncExitStack() as stack:
+            if failure := await engine.open(stack):
+                raise ValueError(failure.reason)
+            yield engine.deps
+
+    def keep_sweeping(self) -> None:
+        """Take up expired waits and orphaned runs, unless a queue's workers do."""
+        if self.controller._wake is None and (self._sweeper is None or self._sweeper.done()):
+            self._sweeper = asyncio.create_task(self._sweep())
+
+    @asynccontextmanager
+    async def sweeping(self, _app: object = None) -> AsyncIterator[None]:
+        self.keep_sweeping()
+        try:
+            yield
+        finally:
+            if self._sweeper:
+                self._sweeper.cancel()
+                await asyncio.wait([self._sweeper])
+
+    async def _sweep(self) -> None:
+        while True:
+            try:
+                await self.controller.sweep()
+            except StoreError as error:
+                log.warning("%s", error)
+            await asyncio.sleep(SWEEP_SECONDS)

@@ -1,0 +1,84 @@
+// The widget as a page of the HTTP service.
+let watching = new AbortController();
+let attempt = {}; // The same words again, after an answer was lost, keep their key.
+
+const connection = {
+  async say(message, last) {
+    if (attempt.message !== message) {
+      attempt = { message, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    }
+    const headers = { "Idempotency-Key": attempt.key };
+    const start = () => request("runs", { body: { message, after: last?.id }, headers });
+    const send = () => request(`runs/${last.id}/send`, { body: { message }, headers });
+    const unlessEnded = (error) => (error.status === 409 ? start() : Promise.reject(error));
+    const run = await (await (last?.takes_messages ? send().catch(unlessEnded) : start())).json();
+    attempt = {};
+    follow(run);
+  },
+  cancel: (run) => request(`runs/${run.id}/cancel`, { body: {} }),
+};
+
+// EventSource cannot send a token, so the stream is read by hand.
+async function* events(run, signal) {
+  const headers = { "Last-Event-ID": run.position };
+  const response = await request(`runs/${run.id}/events`, { headers, signal });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  complain(null);
+  for (let rest = "", chunk; reader && !(chunk = await reader.read()).done; ) {
+    const frames = (rest + chunk.value).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const data = frame.match(/\ndata: ([^\n]*)/);
+      if (data) yield JSON.parse(data[1]);
+    }
+  }
+}
+
+// A browser has few connections to spare, so none is held while the user has the word.
+async function follow(run) {
+  watching.abort();
+  const mine = (watching = new AbortController());
+  const active = () => !mine.signal.aborted && !run.question && !ENDED.includes(run.status);
+  kept("run", run.id);
+  if (run.position >= (runs.find(({ id }) => id === run.id)?.position ?? 0)) show(run);
+  while (active()) {
+    try {
+      for await (const news of events(run, mine.signal)) {
+        if (news.id) show((run = news));
+        else showDraft((news.restart ? "" : $("draft").textContent) + news.text);
+        if (!active()) return mine.abort();
+      }
+    } catch (error) {
+      if (mine.signal.aborted) return;
+      complain(error);
+      if (error.status < 500) return;
+    }
+    await sleep(1);
+  }
+}
+
+async function pickUp(id) {
+  const chain = [];
+  try {
+    for (; id && chain.length < 10; id = chain[0].after) {
+      chain.unshift(await (await request(`runs/${encodeURIComponent(id)}`)).json());
+    }
+  } catch (error) {
+    if (error.status !== 404) complain(error); // A run that has been deleted is simply gone.
+  }
+  runs = chain;
+  chain.length ? follow(chain.at(-1)) : draw();
+}
+
+$("stop").onclick = () => connection.cancel(runs.at(-1)).catch(complain);
+$("restart").onclick = () => {
+  const run = runs.at(-1);
+  if (run.question) connection.cancel(run).catch(() => {}); // Nobody will answer it now.
+  watching.abort();
+  kept("run", "");
+  [runs, unsent] = [[], ""];
+  complain(null);
+  showDraft("");
+  draw();
+};
+pickUp(kept("run"));

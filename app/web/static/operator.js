@@ -1,0 +1,130 @@
+// The operator's page asks again every second, and redraws only what has changed.
+const pages = []; // The last id of each page before this one.
+const last = new Map();
+const chosen = () => location.hash.slice(1).replace(/\W/g, "");
+const read = async (path) => (await request(path, { signIn: [401, 403] })).json();
+
+function redraw(id, data, make) {
+  const key = JSON.stringify(data);
+  if (last.get(id) === key) return;
+  last.set(id, key);
+  const focused = $(id).contains(document.activeElement) && document.activeElement.hash;
+  $(id).replaceChildren(...make());
+  if (focused) [...$(id).querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
+}
+
+const badge = (status) => el("span", { className: `status ${status}` }, status.replace("_", " "));
+const facts = (run) => [new Date(run.created).toLocaleString(), run.owner].filter(Boolean).join(" · ");
+
+function list(id, runs, empty) {
+  const item = (run) => el("li", {},
+    el("a", { href: `#${run.id}`, ariaCurrent: String(run.id === chosen()) },
+      el("p", { dir: "auto" }, (id === "waiting" && run.needs) || run.request),
+      el("p", { className: "soft" }, badge(run.status), ` ${facts(run)}`)));
+  redraw(id, [runs, chosen()], () => (runs.length ? runs.map(item) : [el("li", { className: "soft" }, empty)]));
+}
+
+function command(run, text, verb, body, className = "") {
+  const button = el("button", { className }, text);
+  button.onclick = async () => {
+    $("refusal").hidden = button.disabled = true;
+    try {
+      const given = body();
+      if (given) await request(`runs/${run.id}/${verb}?wait=2`, { body: given });
+    } catch (error) {
+      Object.assign($("refusal"), { textContent: error.message, hidden: false });
+    }
+    button.disabled = false;
+    $("main").focus({ preventScroll: true });
+  };
+  return button;
+}
+
+function decision(run, { id: pending, kind, description, call }) {
+  const [note, json] = [el("input"), el("textarea", { rows: 2 })];
+  const parsed = () => (json.value.trim() ? JSON.parse(json.value) : null);
+  const label = (text, input) => el("label", {}, text, input);
+  const buttons = (...all) => el("div", { className: "row" }, all);
+  const controls = kind === "signal" ? [
+    label("Its data, as JSON (optional)", json),
+    buttons(command(run, "Send the signal", "signal",
+      () => ({ name: pending.replace("signal-", ""), data: parsed() }))),
+  ] : kind === "outcome" ? [
+    label("If it happened: its result, for the model", note),
+    label("If it happened: the fields of the state that it would have set, as JSON", json),
+    buttons(
+      command(run, "It happened", "resolve",
+        () => ({ pending, outcome: "happened", result: note.value, state: parsed() })),
+      command(run, "It did not: run it again", "resolve", () => ({ pending, outcome: "retry" }), "quiet")),
+  ] : [
+    label("Reason, if you reject it", note),
+    buttons(
+      command(run, "Approve", "approve", () => ({ pending })),
+      command(run, "Reject", "reject", () => ({ pending, reason: note.value }), "quiet")),
+  ];
+  return el("section", { className: "panel decision" },
+    el("h2", {}, `Pending ${kind}`),
+    el("p", {}, description),
+    call && el("pre", {}, `${call.name} ${call.arguments}`),
+    ENDED.includes(run.status) ? el("p", { className: "soft" }, "The run has ended: check this by hand.") : controls);
+}
+
+function summary(run) {
+  const cancel = () => confirm("Cancel this run? That cannot be undone.") && {};
+  return [
+    el("div", { className: "row" },
+      badge(run.status),
+      el("span", { className: "soft" }, `${run.id} · ${facts(run)}`),
+      run.status === "paused" && command(run, "Resume", "resume", () => ({}), "quiet"),
+      !ENDED.includes(run.status) && command(run, "Cancel the run", "cancel", cancel, "quiet")),
+    el("p", {}, run.reason),
+  ];
+}
+
+async function drawRun(id) {
+  const run = id && (await read(`operator/runs/${id}`));
+  if (id !== chosen()) return;
+  $("none").hidden = Boolean(run);
+  const open = run ? run.pending.filter(({ kind }) => kind !== "question") : [];
+  redraw("summary", [id, run.status, run.reason], () => (run ? summary(run) : []));
+  redraw("decisions", [id, open, ENDED.includes(run.status)], () => open.map((each) => decision(run, each)));
+  await drawTrace(run);
+}
+
+async function drawTrace(run) {
+  /*TRACE*/
+}
+
+async function drawLists() {
+  const filter = Object.entries({ status: $("status").value, after: pages.at(-1) });
+  const page = await read(`operator/runs?${new URLSearchParams(filter.filter(([, value]) => value))}`);
+  list("runs", page.runs, "No runs.");
+  list("waiting", await read("operator/waiting"), "Nothing.");
+  $("who").textContent = `Your decisions are recorded as “${page.operator}”.`;
+  $("newer").hidden = !pages.length;
+  $("older").hidden = !page.next;
+  $("older").onclick = () => refresh(pages.push(page.next));
+}
+
+async function refresh() {
+  try {
+    await drawLists();
+    await drawRun(chosen());
+    complain(null);
+  } catch (error) {
+    complain(error);
+  }
+}
+
+$("newer").onclick = () => refresh(pages.pop());
+$("status").onchange = () => refresh(pages.splice(0));
+onhashchange = async () => {
+  $("refusal").hidden = true;
+  await drawRun("");
+  await refresh();
+  $("main").focus();
+};
+for (;;) {
+  if (!document.hidden) await refresh();
+  await sleep(1);
+}

@@ -1,0 +1,122 @@
+"""What a run's user may see of it: no prompt, state, tool traffic or error text."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ...fsm import Workflow
+from ...fsm.fold import FINAL, Fold
+from ...fsm.run import Status, snapshot
+from ...gifts.cards import _facts
+from ...gifts.results import Gifts
+from ...gifts.search import delivery
+from ...gifts.state import Card, GiftState
+
+LIMITS = ("budget", "phase_budget")
+NOTICES = {
+    "approval": "This is waiting for a person's approval.",
+    "review": "This is waiting for a person to check it.",
+    "outcome": "A person must check whether the last step went through.",
+    "waiting": "This is waiting for news from elsewhere.",
+    "limit": "I reached my limit of time or steps before I could finish.",
+    "paused": "I had to stop before I could finish. Please try again.",
+    "gave_up": "I could not finish this.",
+    "failed": "Something went wrong on our side, and I could not finish.",
+    "cancelled": "This was cancelled.",
+}
+
+
+class Line(BaseModel):
+    role: str = Field(description="'user' or 'assistant'.")
+    text: str
+
+
+class Wait(BaseModel):
+    id: str
+    kind: str = Field(description="question, approval, review, outcome or signal.")
+
+
+class RunView(BaseModel):
+    id: str
+    status: Status
+    phase: str = Field(description="The phase that it is in, or ended in.")
+    label: str
+    step: int = Field(description="The phase's place in the workflow, from 1.")
+    steps: int
+    path: list[str]
+    message: str = Field(description="All that is for the user since they last wrote.")
+    question: str | None
+    notice: str = Field(description="Why it rests, where the conversation does not say.")
+    conversation: list[Line]
+    pending: list[Wait]
+    output: Any
+    partial: Any = Field(description="What GiftGenius had found when it stopped short.")
+    takes_messages: bool = Field(description="If not, go on with a new run `after` this one.")
+    after: str | None
+    position: int = Field(description="As `Last-Event-ID`, it asks for what happens next.")
+    created: datetime
+    updated: datetime
+
+
+def is_gifts(workflow: Workflow) -> bool:
+    return issubclass(workflow.state, GiftState)
+
+
+def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str]) -> RunView:
+    places = {name: place for place, name in enumerate(labels, 1)}
+    phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
+    question = next((p.description for p in fold.pending if p.kind == "question"), None)
+    spent = fold.status == "paused" and fold.rest is not None and fold.rest.cause in LIMITS
+    notice = "" if question else NOTICES["limit"] if spent else _notice(fold)
+    return RunView(
+        id=fold.id,
+        status=fold.status,  # type: ignore[arg-type]
+        phase=phase,
+        label=labels[phase],
+        step=places[phase],
+        steps=len(places),
+        path=fold.path,
+        message="\n\n".join(filter(None, [*fold.told, notice])),
+        question=question,
+        notice=notice,
+        conversation=[Line(role=m.role, text=m.content) for m in fold.conversation],
+        pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
+        output=fold.output,
+        partial=_partial(fold, workflow),
+        takes_messages=not (spent or fold.status in FINAL),
+        after=fold.started.after,
+        position=fold.position - 1,
+        created=datetime.fromtimestamp(fold.created, UTC),
+        updated=datetime.fromtimestamp(fold.updated, UTC),
+    )
+
+
+def _notice(fold: Fold) -> str:
+    """`Fold.reason` can quote an exception or a call's arguments, so it is for operators."""
+    if fold.status == "gave_up" and fold.told:
+        return ""
+    kinds = [p.kind for p in fold.pending if fold.status == "waiting"]
+    return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")
+
+
+def _partial(fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
+    """The gifts that passed the filter, in the shape of the output."""
+    if fold.status not in ("gave_up", "paused") or not is_gifts(workflow):
+        return None
+    state = snapshot(fold, workflow).state
+    if not isinstance(state, GiftState) or not state.picks:
+        return None
+    cards = [
+        Card(
+            id=pick.product.id,
+            shortDescription="",
+            callToAction="View in shop",
+            shop=pick.shop,
+            delivery=delivery(pick.product, state.profile, state.today),
+            **_facts(pick.product),
+        )
+        for pick in state.picks
+    ]
+    return Gifts(gifts=cards, sample=state.sample, notices=state.notices).model_dump()
