@@ -30,7 +30,7 @@ def dot(graph: Graph) -> str:
 
 def picture(graph: Graph, format: str) -> bytes:
     """Needs the `images` extra."""
-    import pygraphviz
+    import pygraphviz  # type: ignore[import-untyped]
 
     drawing = pygraphviz.AGraph(string=dot(graph))
     if format == "png":
@@ -49,7 +49,7 @@ def _node(node: Node) -> str:
     style = ', style="rounded,dashed"' if node.name == ANY else ""
     style += ", peripheries=2" if node.name in ENDS else ""
     width = 2.5 if node.look == "current" else 1.2
-    return f'label={_table(rows)}, fillcolor="{fill}", color="{line}", penwidth={width}{style}, tooltip=" "'
+    return f'label={_table(rows)}, fillcolor="{fill}", color="{line}", penwidth={width}{style}'
 
 
 def _edge(edge: Edge, ids: dict[str, str]) -> str:

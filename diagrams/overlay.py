@@ -1,13 +1,24 @@
 """What is laid over a diagram: one run, or the sum of many."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..fsm import Event
+from ..fsm import Event, Workflow
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..fsm.graph import ANY, Edge, Graph, Node, counted, end, listed, mark_ways_back
+from ..fsm.graph import (
+    ANY,
+    FROM_DEPS,
+    Edge,
+    Graph,
+    Node,
+    counted,
+    end,
+    graph,
+    listed,
+    mark_ways_back,
+)
 from ..fsm.machine import ENDS
 from ..models import Usage
 from ..phases.events import Asked, Called
@@ -68,6 +79,8 @@ def _node(overlay: Overlay, node: Node) -> Node:
     if node.name == ANY or not (visits or here):
         return replace(node, notes=notes, look="unvisited")
     notes = [counted(visits, "visit"), *notes]
+    if overlay.current and len(notes) > 1:  # A run's figures share a line.
+        notes[:2] = [" · ".join(notes[:2])]
     return replace(node, notes=notes, look="current" if here else "visited")
 
 
@@ -84,8 +97,22 @@ def _edges(overlay: Overlay, graph: Graph, edge: Edge) -> list[Edge]:
     ]
 
 
-def recorded(events: Iterable[Event]) -> Graph:
-    """As much of the workflow as one run's journal knows."""
+def run_graph(events: Sequence[Event], workflow: Workflow | None) -> Graph:
+    """A run over its workflow or, with none, over what the journal knows of it."""
+    known = _recorded(events)
+    if workflow:
+        tools, whole = {node.name: node.tools for node in known.nodes}, graph(workflow)
+        known = replace(whole, nodes=[_with_tools(n, tools.get(n.name, ())) for n in whole.nodes])
+    return lay(Overlay.of(events), known)
+
+
+def _with_tools(node: Node, tools: Sequence[str]) -> Node:
+    if FROM_DEPS not in node.facts or not tools:
+        return node
+    return replace(node, tools=tools, facts=[fact for fact in node.facts if fact != FROM_DEPS])
+
+
+def _recorded(events: Iterable[Event]) -> Graph:
     name, phase, edges = "", "", dict[str, Edge]()
     tools = defaultdict[str, list[str]](list)
     for event in events:

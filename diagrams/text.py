@@ -31,7 +31,7 @@ def _box(node: Node, width: int, has_exits: bool) -> Iterator[str]:
     from rich.cells import set_cell_size
 
     looks = {"current": "╔═╗║╚╤╝", "visited": "┏━┓┃┗┯┛", "any": "╭┄╮┆╰┬╯"}
-    left, bar, right, side, foot, stem, toe = looks.get(node.look, "╭─╮│╰┬╯")
+    left, bar, right, side, foot, stem, toe = list(looks.get(node.look, "╭─╮│╰┬╯"))
     yield f"{left}{bar * width}{right}"
     for line in _content(node):
         yield f"{side}{set_cell_size(' ' + line, width)}{side}"

@@ -4,6 +4,7 @@ from ..phases.events import Event
 from ..tools import WorkflowError
 from .controller import Controller
 from .errors import CommandError, UnknownRun
+from .replay import assert_replays
 from .run import Run
 from .sync import SyncController
 from .workflow import Workflow
@@ -17,4 +18,5 @@ __all__ = [
     "UnknownRun",
     "Workflow",
     "WorkflowError",
+    "assert_replays",
 ]

@@ -21,10 +21,11 @@ from .begin import first_state, fork_point, new_id, secret_fields
 from .commands import check_message
 from .engine import Engine
 from .errors import CommandError
-from .fold import FINAL, Fold
+from .fold import FINAL, Fold, folded
 from .migrate import current_state, migration
 from .run import Run, snapshot
 from .runs import DRAIN_SECONDS, Runs, StoreSource
+from .telemetry import new_spans
 from .workflow import Workflow
 
 
@@ -94,6 +95,7 @@ class Controller(Runs):
             after=after,
             conversation=tuple(before.conversation) if before else (),
             secrets=secret_fields(workflow),
+            hidden=tuple(before.mask.values) if before else (),
         )
         run_id = new_id(workflow.name, owner, key)
         fold = await self._create(run_id, [started])
@@ -217,7 +219,8 @@ class Controller(Runs):
         source, now = await self._open(run_id, owner), round(self._clock(), 3)
         events = fork_point(run_id, await self.store.read(run_id), at, before_wait=bool(message))
         options = to_jsonable_python({**source.options, **(options or {})})
-        events.append(ev.Forked(at=now, source=run_id, options=options))
+        hidden = tuple(source.mask.values)
+        events.append(ev.Forked(at=now, source=run_id, options=options, hidden=hidden))
         if message is not None:
             events.append(ev.Said(at=now, text=check_message(message), **self._header(None, owner)))
         return await self._see_through(await self._create(new_id(""), events), None, wait)
@@ -250,12 +253,15 @@ class Controller(Runs):
 
     async def _create(self, run_id: str, events: list[Event]) -> Fold:
         """The new run or, if its id is taken, that one."""
-        fold = Fold(run_id)
-        for event in events:
-            fold.apply(event)
+        fold = folded(run_id, events)
         migration(self.workflow, fold)
+        if spans := new_spans(fold):  # A span that is never ended is never sent.
+            first = next(e for e in reversed(events) if isinstance(e, ev.Started | ev.Forked))
+            first.trace = fold.trace = spans.begin()
         listing = Listing(run_id, self.workflow.name, fold.owner, "running", *[fold.created] * 2)
         created = await self.store.create(listing, [ev.encode(event) for event in events])
+        if created and spans:
+            self._spans[run_id] = spans
         return fold if created else await self._open(run_id, None)
 
     async def _open(self, run_id: str, owner: str | None) -> Fold:
@@ -269,6 +275,8 @@ class Controller(Runs):
         return Engine(self.workflow, fold, self._model, self._deps)
 
     async def _hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        if self._wake and (spans := self._spans.pop(run_id, None)):
+            spans.close()
         await (self._wake(run_id) if self._wake else super()._hand_off(run_id, work))
 
     def _models(self, phases: Sequence[Phase]) -> list[Model]:

@@ -53,7 +53,7 @@ class Driver:
         return True
 
     async def _recover(self, lapsed: bool) -> None:
-        if self.fold.busy or (lapsed and self.fold.status == "running"):
+        if self.fold.busy or lapsed:
             self.journal.record(Interrupted(cause="crash"))
             await self.journal.flush()  # Counted before whatever killed the last driver runs again.
         if self.engine and (migrated := migration(self.engine.workflow, self.fold)):
@@ -96,7 +96,7 @@ class Driver:
             return ev.Rested(status="cancelled", reason=f"Cancelled{who}{why}")
         if self.fold.crashes >= MOST_CRASHES:
             reason = f"The process driving this run died {MOST_CRASHES} times with no progress."
-            return ev.Rested(status="failed", reason=reason)
+            return ev.Rested(status="failed", cause="crash", reason=reason)
         return None
 
     async def _open(self, stack: AsyncExitStack) -> Event | None:
@@ -119,14 +119,17 @@ class Driver:
         if self._cancelled or (self.journal.inbox and not self._tasks):
             self._withdraw()
             return
+        left = self._engine.scope.seconds_left()
+        if left is not None and (left := left - self.journal.unrecorded_seconds) <= 0:
+            self._stop("deadline")
+            return
         for intent, state in self._queued:
             on_text = self.streamer(self.fold.position) if isinstance(intent, Asked) else None
             self._tasks.append(asyncio.create_task(self._engine.perform(intent, state, on_text)))
             self._tasks[-1].add_done_callback(lambda _: self.alert.set())
         self._queued = []
-        left = self._engine.scope.seconds_left()
         try:
-            async with asyncio.timeout(left and left - self.journal.unrecorded_seconds):
+            async with asyncio.timeout(left):
                 await self.alert.wait()
         except TimeoutError:
             self._stop("deadline")

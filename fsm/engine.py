@@ -24,6 +24,7 @@ class Engine:
     def __init__(self, workflow: Workflow, fold: Fold, model: Model | None, deps: Any) -> None:
         self.workflow, self.fold, self.deps = workflow, fold, deps
         self.model = model or workflow.model
+        self.performer = perform  # Telemetry puts its own here.
         self._scopes: dict[str, Scope] = {}
 
     async def open(self, stack: AsyncExitStack) -> Rested | None:
@@ -68,7 +69,7 @@ class Engine:
     async def perform(
         self, intent: Intent, state: Json, on_text: Callable[[str], None] | None
     ) -> Result:
-        return await perform(self.scope, intent, state, on_text)
+        return await self.performer(self.scope, intent, state, on_text)
 
 
 def _is_factory(deps: Any) -> bool:

@@ -30,6 +30,8 @@ class Started(Event):
     after: str | None = None
     conversation: tuple[Message, ...] = ()  # Of the run that it follows.
     secrets: tuple[str, ...] = ()  # Names of the fields and arguments that exports mask.
+    hidden: tuple[str, ...] = ()  # Secret values that it inherits from the run that it follows.
+    trace: str = ""  # The W3C context of the run's span.
 
 
 class Moved(Event):
@@ -76,6 +78,8 @@ class Forked(Event):
     type: Literal["forked"] = "forked"
     source: str
     options: Json = {}
+    hidden: tuple[str, ...] = ()  # As in `Started`.
+    trace: str = ""
 
 
 class Command(Event):

@@ -11,6 +11,7 @@ from ..phases.visit import Progress, Visit
 from ..tools.state import Json
 from . import events as ev
 from .machine import ENDS
+from .masking import Mask
 
 FINAL = ("completed", "gave_up", "failed", "cancelled")
 
@@ -35,6 +36,8 @@ class Fold(Progress):
         self.keys: set[tuple[str, str]] = set()
         self.cancel: ev.Cancelled | None = None
         self.crashes = 0  # Since any work last finished.
+        self.mask = Mask(self.secrets)
+        self.trace = ""
 
     def extend(self, lines: Iterable[str]) -> list[Event]:
         events = [ev.decode(line) for line in lines]
@@ -54,6 +57,7 @@ class Fold(Progress):
         elif isinstance(event, Result | ev.Rested):
             self.crashes = 0
         super().apply(event)
+        self.mask.learn(event, self.state)
 
     @property
     def pending(self) -> list[Pending]:
@@ -70,6 +74,7 @@ class Fold(Progress):
         self.conversation = [*event.conversation, Message("user", event.message)]
         if event.budget:
             self.budgets[None] = event.budget
+        self.trace = event.trace
         self._enter(event.phase)
 
     def _enter(self, phase: str) -> None:
@@ -117,7 +122,9 @@ class Fold(Progress):
 
     def on_forked(self, event: ev.Forked) -> None:
         self.forked, self.options, self.created = True, event.options, event.at
-        self.halt = self.rest = self.visit.since = None
+        self.halt = self.fatal = self.cancel = self.rest = None
+        self.visit.since = self.visit.verdict = None
+        self.trace = event.trace
 
     def on_said(self, event: ev.Said) -> None:
         self._share_reply()
@@ -192,6 +199,13 @@ class Fold(Progress):
 
     def on_dropped(self, event: ev.Dropped) -> None:
         self.commands.setdefault(event.id, event.reason)
+
+
+def folded(run_id: str, events: Iterable[Event]) -> Fold:
+    fold = Fold(run_id)
+    for event in events:
+        fold.apply(event)
+    return fold
 
 
 def repeat_key(command: ev.Command) -> tuple[str, str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ANY = ""  # The source of the workflow's own exits. No phase can have this name.
 MOST_TOOLS = 12
+FROM_DEPS = "tools come from the deps"
 Look = Literal["phase", "done", "gave_up", "any", "visited", "current", "unvisited"]
 COLOURS: dict[Look, tuple[str, str, str]] = {  # Fill, line, text.
     "phase": ("#f4f6fb", "#5b6b8c", "#1c2433"),
@@ -109,7 +110,7 @@ def _node(phase: Phase, routes: Sequence[Route], deps: Any) -> Node:
     known = deps is not None or not callable(phase.tools)
     tools = list(phase.toolbox(deps).values()) if known else []
     facts = [
-        *([] if known else ["tools come from the deps"]),
+        *([] if known else [FROM_DEPS]),
         *_ways_of_working(phase),
         *_waits(phase, routes, tools),
         *_limits(phase.budget, "a visit"),
@@ -135,7 +136,8 @@ def _waits(phase: Phase, routes: Sequence[Route], tools: Sequence[Tool]) -> Iter
         yield "waits for the user's answer"
     for tool in tools:
         if tool.approval:
-            yield f"{'may wait' if callable(tool.approval) else 'waits'} for approval of {tool.name}"
+            verb = "may wait" if callable(tool.approval) else "waits"
+            yield f"{verb} for approval of {tool.name}"
     if any(route.exit.verify for route in routes):
         yield "may wait for a review"
     for signal in dict.fromkeys(exit.signal for exit in phase.exits if exit.signal):

@@ -1,7 +1,7 @@
 """`Run`: where a run stands, as its callers see it."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
@@ -12,6 +12,7 @@ from ..models import Usage
 from ..phases import Pending
 from .errors import CommandError
 from .fold import Fold
+from .masking import Mask
 from .migrate import current_state
 from .workflow import Workflow
 
@@ -54,25 +55,35 @@ class Run(BaseModel):
 
 
 def snapshot(fold: Fold, workflow: Workflow | None = None) -> Run:
+    """With no workflow it is for an onlooker, so the secrets are masked in all of it."""
     state, output = _typed(fold, workflow)
+    mask = Mask(set()) if workflow else fold.mask
     return Run.model_construct(
         id=fold.id,
         workflow=fold.started.workflow,
         status=cast(Status, fold.status),
-        reason=fold.reason,
+        reason=fold.mask.text(fold.reason),
         phase=fold.visit.phase,
         path=list(fold.path),
-        message=_message(fold),
+        message=mask.text(_message(fold)),
         state=state,
         output=output,
-        pending=fold.pending,
+        pending=[_masked(pending, fold.mask) for pending in fold.pending],
         usage=fold.usage,
         owner=fold.owner,
         created=datetime.fromtimestamp(fold.created, UTC),
         updated=datetime.fromtimestamp(fold.updated, UTC),
         options=dict(fold.options),
-        calls=[CallRecord(s.call.name, s.call.arguments, s.phase, s.outcome) for s in fold.calls],
+        calls=[
+            CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome)
+            for s in fold.calls
+        ],
     )
+
+
+def _masked(pending: Pending, mask: Mask) -> Pending:
+    call = pending.call and replace(pending.call, arguments=mask.arguments(pending.call.arguments))
+    return pending.model_copy(update={"description": mask.text(pending.description), "call": call})
 
 
 def _message(fold: Fold) -> str:
@@ -80,20 +91,26 @@ def _message(fold: Fold) -> str:
     turn = fold.visit.turn
     asked = fold.status == "waiting" and turn is not None and turn.told
     enough = asked or fold.status == "completed" or (fold.status == "gave_up" and fold.told)
-    return "\n\n".join(filter(None, [*fold.told, "" if enough else fold.reason]))
+    return "\n\n".join(filter(None, [*fold.told, "" if enough else fold.mask.text(fold.reason)]))
 
 
 def _typed(fold: Fold, workflow: Workflow | None) -> tuple[Any, Any]:
     """The state and the output as the workflow's own types, where those still fit."""
     if workflow is None:
-        return fold.state, fold.output
+        return _plain(fold)
     try:
         state = workflow._codec.load(current_state(workflow, fold))
     except CommandError:
-        return fold.state, fold.output
+        return _plain(fold)
     if workflow.output and fold.output is not None:
         with suppress(Exception):  # The journal has the last word over new code.
             output = workflow.output(state)
             if to_jsonable_python(output) == fold.output:
                 return state, output
     return state, fold.output
+
+
+def _plain(fold: Fold) -> tuple[Any, Any]:
+    if not fold.mask.values:
+        return fold.state, fold.output
+    return fold.mask.data(fold.state), fold.mask.data(fold.output)

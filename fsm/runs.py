@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from ..phases.events import Event
 from ..store import Fenced, Store, open_store
@@ -20,8 +20,12 @@ from .errors import CommandError, UnknownRun
 from .fold import FINAL, Fold
 from .journal import Journal
 from .run import Run, Status, snapshot
+from .telemetry import new_spans
 from .watchers import Watchers
 from .workflow import Workflow
+
+if TYPE_CHECKING:
+    from .spans import Spans
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
@@ -39,6 +43,7 @@ class Runs:
         self._drivers: dict[Driver, str] = {}
         self._background: dict[asyncio.Task[Any], str] = {}
         self._watchers = Watchers(self.store)
+        self._spans: dict[str, Spans] = {}  # Of new runs, until their first drive.
         self._draining = False
 
     async def __aenter__(self) -> Self:
@@ -214,10 +219,14 @@ class Runs:
         driver = Driver(journal, engine, partial(self._watchers.streamer, fold.id))
         driver.draining = self._draining
         self._drivers[driver] = fold.id
+        if spans := self._spans.pop(fold.id, None) or new_spans(fold):
+            spans.attach(journal, engine)
         try:
             return await driver.drive()
         finally:
             del self._drivers[driver]
+            if spans:
+                spans.close()
 
     def _engine(self, fold: Fold) -> Engine | None:
         return None

@@ -73,6 +73,7 @@ class Replied(Result):
     cut_off: bool = False
     echo: dict[str, Any] | None = None
     by_code: bool = False
+    secrets: tuple[str, ...] = ()  # Secret names that the run had not met, such as from the deps.
 
 
 class Unanswered(Result):

@@ -18,7 +18,8 @@ def next_turn(scope: Scope, calls: tuple[Call, ...]) -> ev.Event | Halt | Waits:
     if halt := why_no_turn(scope):
         return halt
     if calls:
-        return ev.Replied(calls=calls, by_code=True, usage=Usage(steps=1))
+        step = Usage(steps=1)
+        return ev.Replied(calls=calls, by_code=True, usage=step, secrets=scope.new_secrets)
     if scope.phase.uses_model:
         return next_request(scope)
     return Halt("stuck", f"Phase {scope.phase.name} has no call left to make, and no exit holds.")

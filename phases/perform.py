@@ -47,6 +47,7 @@ async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | 
         calls=tuple(Call(*map(as_text, (c.name, c.arguments, c.id))) for c in reply.calls),
         cut_off=reply.cut_off,
         echo=reply.echo,
+        secrets=scope.new_secrets,
         usage=replace(usage, steps=1, seconds=0.0),
         retries=tuple(retries),
     )

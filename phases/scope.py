@@ -7,7 +7,7 @@ from typing import Any
 
 from ..models import Model, ToolSpec, Usage
 from ..tools import Context, WorkflowError
-from ..tools.state import Codec, Json
+from ..tools.state import Codec, Json, secret_names
 from .budget import Budget, Halt
 from .exit import ModelSource, Route
 from .phase import Phase
@@ -57,6 +57,15 @@ class Scope:
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(ToolSpec(t.name, t.description, t.parameters) for t in self.tools.values())
+
+    @cached_property
+    def _secrets(self) -> set[str]:
+        names = (name for tool in self.tools.values() for name in secret_names(tool.parameters))
+        return {*names, *self.codec.secrets}
+
+    @property
+    def new_secrets(self) -> tuple[str, ...]:
+        return tuple(sorted(self._secrets - self.progress.secrets))
 
     @cached_property
     def offer_specs(self) -> tuple[ToolSpec, ...]:

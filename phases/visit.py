@@ -60,6 +60,7 @@ class Progress:
         self.halt: Halt | None = None
         self.fatal: str | None = None
         self.forked = False
+        self.secrets: set[str] = set()  # Names of fields and arguments.
 
     @property
     def turn(self) -> Turn:

@@ -1,0 +1,164 @@
+"""`phasegate show`: the trace of a run."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from . import options as opt
+from .plain import say
+
+if TYPE_CHECKING:
+    from ..diagrams.timeline import Row, Timeline
+    from ..diagrams.trace import Line
+    from ..fsm import Event, Workflow
+    from ..fsm.runs import Runs
+
+RunOrFile = Annotated[
+    str, Argument(metavar="RUN", help="The run's id, or a .json file from `show --json`.")
+]
+
+
+def show(
+    run: RunOrFile,
+    step: Annotated[
+        int | None, Option(min=1, help="One step in full, with the request that the model saw.")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    as_json: opt.JsonOption = False,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a page with the diagram and timeline.")
+    ] = None,
+    workflow: Annotated[
+        str | None,
+        Option("--workflow", "-w", metavar="MODULE:WORKFLOW", help="To draw all of it in --html."),
+    ] = None,
+    store: opt.StoreOption = None,
+) -> None:
+    """Show what happened in a run. Secrets are masked."""
+    from ..diagrams import run_page
+    from ..diagrams.timeline import Timeline
+    from ..fsm.export import export
+    from .loading import with_runs
+
+    if (follow and (step or as_json or html)) or (step and html):
+        raise ValueError("Give only one of --follow, --step and --html. --follow has no --json.")
+    run_id, events = read_run(run, store)
+    if html:
+        html.write_text(run_page(run_id, events, workflow_of(events, workflow)), "utf-8")
+        say(f"Wrote {html}")
+    if step:
+        _print_step(Timeline(run_id, events), step, as_json)
+    elif as_json:
+        print(json.dumps(export(run_id, events), indent=2))
+    elif follow and not is_export(run):
+        with_runs(store, lambda runs: _follow(runs, Timeline(run_id, events)))
+    elif not html:
+        _print_trace(Timeline(run_id, events))
+
+
+def is_export(run: str) -> bool:
+    return run.lower().endswith(".json")
+
+
+def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
+    """The id and the events so far, from the store or from an export."""
+    from ..fsm import UnknownRun
+    from ..fsm.export import read_export
+    from ..fsm.fold import Fold
+    from .loading import with_runs
+
+    if is_export(run):
+        return read_export(run)
+    events = Fold(run).extend(with_runs(store, lambda runs: runs.store.read(run)))
+    if not events:
+        raise UnknownRun(f"There is no run {run!r}.")
+    return run, events
+
+
+def workflow_of(events: "list[Event]", name: str | None) -> "Workflow | None":
+    """The one that the user names, or the bundled one. A store never names code to import."""
+    from .loading import GIFTS, load_workflow
+
+    recorded = vars(events[0])["workflow"]
+    workflow = load_workflow(name) if name or recorded == GIFTS else None
+    if workflow and workflow.name != recorded:
+        raise ValueError(f"The run is of the workflow {recorded!r}, not of {workflow.name!r}.")
+    return workflow
+
+
+def _print_trace(timeline: "Timeline") -> None:
+    _print_heading(timeline)
+    _print_rows(timeline, [*timeline.rows, *timeline.busy()])
+    _print_footing(timeline)
+
+
+def _print_heading(timeline: "Timeline") -> None:
+    title, facts = (" ".join(line.split()) for line in timeline.heading())
+    _print([[(title, "bold")], [(facts, "dim")]])
+
+
+def _print_footing(timeline: "Timeline") -> None:
+    if heaviest := timeline.heaviest():
+        _print([[], [(heaviest[1], "")], [(f"For all of it, add: --step {heaviest[0]}", "dim")]])
+
+
+async def _follow(runs: "Runs", timeline: "Timeline") -> None:
+    fold, printed = timeline.fold, len(timeline.rows)
+    _print_heading(timeline)
+    _print_rows(timeline, [*timeline.rows, *timeline.busy()])
+    async for event in runs.events(fold.id, start=fold.position, follow=True):
+        timeline.add(event)
+        # A user's words wait for the turn that they cause, which may show them to hold a secret.
+        if fold.unread and fold.status == "running" and fold.mask.names:
+            continue
+        begun = timeline.busy()[-1:] if event.type in ("called", "asked") else []
+        _print_rows(timeline, [*timeline.rows[printed:], *begun])
+        printed = len(timeline.rows)
+    _print([[]])
+    _print_heading(timeline)
+    _print_footing(timeline)
+
+
+def _print_step(timeline: "Timeline", step: int, as_json: bool) -> None:
+    from pydantic_core import to_jsonable_python
+
+    from ..diagrams.trace import lines, request_lines
+
+    every = [*timeline.rows, *timeline.busy()]
+    rows = list(timeline.shown(row for row in every if row.step == step and row.kind != "phase"))
+    if not rows:
+        steps = timeline.fold.usage.steps
+        raise ValueError(f"The run has no step {step}. It has taken {steps}.")
+    if as_json:
+        print(json.dumps({"step": step, "rows": to_jsonable_python(rows)}, indent=2))
+        return
+    for row in rows:
+        if row.messages:
+            _print([[(f"The request for {row.head}", "bold underline")], *request_lines(row), []])
+        _print(lines([row], 0, full=True))
+
+
+def _print_rows(timeline: "Timeline", rows: "Iterable[Row]") -> None:
+    from ..diagrams.trace import lines
+
+    _print(lines(timeline.shown(rows), shutil.get_terminal_size((120, 0)).columns))
+
+
+def _print(lines: "Iterable[Line]") -> None:
+    from ..fsm.graph import legible
+
+    if not sys.stdout.isatty():
+        plain = ("".join(text for text, _ in line) + "\n" for line in lines)
+        print(legible("".join(plain)), end="", flush=True)
+        return
+    from rich import get_console
+    from rich.text import Text
+
+    for line in lines:
+        styled = Text.assemble(*((legible(text), style) for text, style in line))
+        get_console().print(styled, soft_wrap=True)

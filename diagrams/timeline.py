@@ -1,0 +1,269 @@
+"""A run's events as the rows of its trace. The terminal and the page both show these."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..fsm import events as ev
+from ..fsm.fold import Fold
+from ..fsm.graph import counted
+from ..fsm.machine import ENDS
+from ..models import Message, ToolSpec, Usage
+from ..phases import events as pe
+from ..phases.consult import VERDICT
+from ..phases.transcript import Entry, size
+from ..phases.visit import SUCCESS
+from ..tools.patch import Patch
+from ..tools.text import as_text
+from .figures import duration, spent
+
+Kind = Literal["phase", "person", "turn", "call", "check", "exit", "rest", "busy"]
+Tone = Literal["plain", "good", "warn", "bad"]
+Detail = tuple[str, str]  # A label and a text.
+_PAST = {
+    "approve": "approved",
+    "reject": "rejected",
+    "happened": "resolved as happened",
+    "retry": "resolved as to be retried",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    kind: Kind
+    head: str
+    figures: str = ""
+    details: Sequence[Detail] = ()
+    tone: Tone = "plain"
+    messages: Sequence[Message] = ()  # With `tools`, the request that a model saw.
+    tools: Sequence[ToolSpec] = ()
+    seconds: float = 0.0  # How long its work took.
+    step: int = 0
+    until: float = 0.0  # The run's working time when it ended.
+
+
+class Timeline:
+    """Its rows are not masked until they pass through `shown`, which uses all known by then."""
+
+    def __init__(self, run_id: str, events: Iterable[pe.Event] = ()) -> None:
+        self.fold = Fold(run_id)
+        self.rows: list[Row] = []
+        self._began: dict[str, tuple[pe.Intent, Row]] = {}
+        self._turns: dict[int, Entry] = {}
+        for event in events:
+            self.add(event)
+
+    def add(self, event: pe.Event) -> None:
+        if isinstance(event, ev.Text):
+            return
+        fold = self.fold
+        visit, waits, since = fold.visit, [*fold.visit.pending, *fold.pending], fold.updated
+        fold.apply(event)
+        if isinstance(event, pe.Intent):
+            self._began[event.key] = event, self._begin(event)
+            rows: Iterable[Row] = ()
+        elif isinstance(event, pe.Result):
+            rows = [self._finish(event)]
+        elif isinstance(event, ev.Command):
+            rows = [_command(event, waits, f"after {duration(event.at - since)}" * bool(waits))]
+        elif isinstance(event, ev.Moved):
+            rows = self._move(event, visit.usage)
+        else:
+            rows = self._other(event)
+        steps, until = fold.usage.steps, fold.usage.seconds
+        self.rows += [replace(row, step=row.step or steps, until=until) for row in rows]
+
+    def busy(self) -> list[Row]:
+        """The work under way."""
+        rows = [self._began[key][1] for key in self.fold.busy]
+        return [replace(row, kind="busy", figures="under way") for row in rows]
+
+    def shown(self, rows: Iterable[Row]) -> Iterator[Row]:
+        mask = self.fold.mask
+        for row in rows:
+            details = [
+                (label, mask.arguments(text) if label == "input" else mask.text(text))
+                for label, text in row.details
+                if text
+            ]
+            messages = [*map(mask.message, row.messages)] if mask.values else row.messages
+            yield replace(row, details=details, messages=messages)
+
+    def heading(self) -> list[str]:
+        fold, after = self.fold, self.fold.started.after
+        facts = [
+            counted(fold.usage.steps, "step"),
+            spent(fold.usage),
+            fold.owner and f"owner {fold.owner}",
+            after and f"follows {after}",
+        ]
+        return [
+            f"{fold.started.workflow} {fold.id}: {fold.status}",
+            " · ".join(filter(None, facts)),
+        ]
+
+    def heaviest(self) -> tuple[int, str] | None:
+        """The step that added most to a model's context, and a sentence about it."""
+        if not self._turns:
+            return None
+        step, entry = max(self._turns.items(), key=lambda pair: pair[1].size)
+        names = {call.id: call.name for call in entry.messages[0].calls}
+        most = names.get(max(entry.messages, key=size).call_id)
+        source = f"the result of {most}" if most else "the reply"
+        added = f"about {counted(entry.size // 4, 'token')}, the largest part from {source}"
+        return step, f"Step {step} added most to the context: {added}."
+
+    def _begin(self, intent: pe.Intent) -> Row:
+        fold = self.fold
+        if isinstance(intent, pe.Asked):
+            shown, step = fold.visit.transcript, fold.usage.steps + 1
+            notes = [("told", intent.note)]
+            notes += [("dropped", f"{len(intent.drop)} old entries")] if intent.drop else []
+            head, request = f"step {step}  {intent.model}", shown.messages()
+            return Row("turn", head, "", notes, messages=request, tools=shown.tools, step=step)
+        if isinstance(intent, pe.Verifying):
+            head, tools = f"verifier of {intent.key} {intent.model}", [VERDICT] * bool(intent.model)
+            return Row("check", head.strip(), messages=intent.messages, tools=tools)
+        slot = fold.turn.slots[intent.key]
+        if isinstance(intent, pe.Summarising):
+            return Row("call", f"summary of {slot.call.name} by {intent.model}")
+        again = f" (attempt {slot.attempts})" * (slot.attempts > 1)
+        return Row("call", slot.call.name + again, details=[_input(slot.call.arguments)])
+
+    def _finish(self, result: pe.Result) -> Row:
+        if isinstance(result, pe.Replied) and result.by_code:
+            return Row("turn", f"step {self.fold.usage.steps}  written by code")
+        intent, row = self._began.pop(result.key)
+        seconds = max(result.at - intent.at, 0)
+        figures = [duration(seconds), _tokens(result.usage)]
+        word, tone, details = _outcome(result)
+        if isinstance(result, pe.Replied):
+            self._turns[row.step] = self.fold.visit.entry
+        elif isinstance(result, pe.Returned):
+            shown = self.fold.turn.slots[result.key].shown(result)
+            figures += [f"~{counted(len(shown) // 4 + 1, 'token')}" + " (shortened)" * result.long]
+        return replace(
+            row,
+            figures=" · ".join(filter(None, [word, *figures])),
+            details=[*row.details, *(("retried", error) for error in result.retries), *details],
+            tone=tone,
+            seconds=seconds,
+        )
+
+    def _move(self, move: ev.Moved, usage: Usage) -> Iterator[Row]:
+        cause = {"offer": "chosen by the model", "turn": ""}.get(move.cause, f"on {move.cause}")
+        details = [("why", move.reason), _changes("resets", move.patch), ("says", move.message)]
+        details += [] if move.output is None else [("output", as_text(move.output))]
+        tones: dict[str, Tone] = {"done": "good", "gave_up": "bad"}
+        figures = " · ".join(filter(None, [cause, f"the visit took {spent(usage)}"]))
+        yield Row("exit", f"exit to {move.to}", figures, details, tones.get(move.to, "plain"))
+        if move.to not in ENDS:
+            visits = self.fold.visits[move.to]
+            yield Row("phase", move.to, f"visit {visits}" * (visits > 1))
+
+    def _other(self, event: pe.Event) -> Iterator[Row]:
+        match event:
+            case ev.Started():
+                yield Row("phase", event.phase)
+                yield Row("person", "user", details=[("says", event.message)])
+            case pe.Refused() | pe.Chose() | pe.Read():
+                yield self._at_the_gate(event)
+            case pe.Interrupted():
+                lost = [
+                    ("lost", f"{r.head} {dict(r.details).get('input', '')}")
+                    for _, r in self._began.values()
+                ]
+                self._began.clear()
+                yield Row("rest", f"interrupted by a {event.cause}", details=lost, tone="bad")
+            case pe.Withdrawn():
+                self._began = {k: v for k, v in self._began.items() if k not in event.keys}
+            case ev.Rested():
+                tone: Tone = "warn" if event.status in ("waiting", "paused") else "bad"
+                details = [("why", event.reason), ("traceback", event.traceback or "")]
+                yield Row("rest", event.status, details=details, tone=tone)
+            case ev.Heard():
+                yield Row(
+                    "check", f"takes up signal {event.name}", "", [_changes("sets", event.patch)]
+                )
+            case ev.Migrated():
+                yield Row("phase", event.phase, f"migrated to version {event.version}")
+            case ev.Forked():
+                yield Row("rest", f"forked here from {event.source}")
+            case ev.Dropped():
+                yield Row(
+                    "person", "command dropped", details=[("why", event.reason or "a repeat")]
+                )
+
+    def _at_the_gate(self, event: pe.Refused | pe.Chose | pe.Read) -> Row:
+        call = self.fold.turn.slots[event.key].call
+        given = _input(call.arguments)
+        if isinstance(event, pe.Refused):
+            details = [given, ("result", event.text)]
+            return Row(
+                "call",
+                self.fold.mask.text(call.name[:80]),
+                f"refused ({event.why})",
+                details,
+                "warn",
+            )
+        return Row("call", call.name, "chosen" if isinstance(event, pe.Chose) else "read", [given])
+
+
+def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
+    match result:
+        case pe.Replied():
+            return (
+                "cut off" * result.cut_off,
+                "warn" if result.cut_off else "plain",
+                [("says", result.text)],
+            )
+        case pe.Returned():
+            details = [("result", result.text), _changes("sets", result.patch)]
+            tone: Tone = "bad" if result.kind in ("fatal", "unknown") else "warn"
+            tone = "plain" if result.kind in SUCCESS else tone
+            return result.kind, tone, [*details, ("traceback", result.traceback or "")]
+        case pe.Verified() if result.reasons:
+            return "rejected", "warn", [("why", reason) for reason in result.reasons]
+        case pe.Verified():
+            return "passed", "good", []
+        case pe.Unanswered():
+            return "no answer", "bad", [("why", result.error)]
+        case pe.Faulted():
+            return "raised", "bad", [("why", result.error), ("traceback", result.traceback)]
+    return "", "plain", [("result", getattr(result, "text", ""))]
+
+
+def _command(command: ev.Command, waits: Sequence[pe.Pending], waited: str) -> Row:
+    by = f" by {command.by}" if command.by else ""
+    match command:
+        case ev.Said():
+            return Row("person", "user", waited, [("says", command.text)])
+        case ev.Signalled():
+            data = "" if command.data is None else as_text(command.data)
+            return Row("person", f"signal {command.name}{by}", waited, [("data", data)])
+        case ev.Decided():
+            what = next((p.description for p in waits if p.id == command.pending), command.pending)
+            details = [("what", what), ("says", command.text), _changes("sets", command.patch)]
+            tone: Tone = "warn" if command.verdict == "reject" else "good"
+            return Row("person", _PAST[command.verdict] + by, waited, details, tone)
+        case ev.Resumed(budget=budget) if budget:
+            limits = ", ".join(f"{k} {v:g}" for k, v in vars(budget).items() if v is not None)
+            return Row("person", f"resumed{by}", waited, [("limits", limits)])
+    return Row("person", command.type + by, waited)
+
+
+def _input(arguments: str) -> Detail:
+    return "input", "" if arguments.strip() == "{}" else arguments
+
+
+def _changes(label: str, patch: Patch) -> Detail:
+    return label, ", ".join(dict.fromkeys(str(path[0]) for _, path, _ in patch if path))
+
+
+def _tokens(usage: Usage) -> str:
+    if not usage.tokens:
+        return ""
+    cached = f" ({usage.cached_tokens:,} cached)" * bool(usage.cached_tokens)
+    cost = f" · ${usage.cost:.4f}" * bool(usage.cost)
+    tokens = f"{usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out"
+    return f"{'~' * usage.estimated}{tokens}{cost}"

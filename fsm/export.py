@@ -1,0 +1,99 @@
+"""A run as one JSON document: the fields of its `Run`, and its events with secrets masked."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..phases.events import Asked, Called, Event, Returned
+from ..store import StoreError
+from ..tools.patch import Change, Patch, apply
+from ..tools.state import Json
+from . import events as ev
+from .fold import Fold, folded
+from .masking import Mask
+from .run import snapshot
+
+# Fields that hold the journal together, or that come from the workflow's definition.
+_STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
+    model workflow phase to exit source after secrets trace parameters""".split()  # noqa: SIM905
+_DATA = ("state", "options", "output", "echo")
+
+
+def export(run_id: str, events: Sequence[Event]) -> Json:
+    fold = folded(run_id, events)
+    stored = [json.loads(ev.encode(event)) for event in events]
+    if fold.mask.values:
+        stored = _Exporter(fold.mask).events(events, stored)
+    return {**snapshot(fold).model_dump(mode="json"), "events": stored}
+
+
+def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
+    """The run's id and its events."""
+    content = Path(path).read_bytes()
+    try:
+        document = json.loads(content)
+        events = [ev.decode(json.dumps(event)) for event in document["events"]]
+        snapshot(folded(document["id"], events))
+    except StoreError as error:
+        raise ValueError(f"Cannot read {path}. {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, AssertionError, StopIteration):
+        raise ValueError(f"{path} is not a whole run from `phasegate show RUN --json`.") from None
+    return str(document["id"]), events
+
+
+class _Exporter(Mask):
+    """Its stand-ins keep a secret's length, and which secrets are equal, so the run replays."""
+
+    def __init__(self, mask: Mask) -> None:
+        super().__init__(mask.names)
+        self.values = mask.values
+        self.likes: dict[str, str] = {}
+
+    def stand_in(self, value: str) -> str:
+        number = str(self.values.get(value, ""))
+        return (number if len(number) < len(value) else "").rjust(len(value), "*")
+
+    def events(self, events: Sequence[Event], stored: list[Json]) -> list[Json]:
+        fold, masked, seen = Fold(""), [], dict[str, Json]()
+        for event, fields in zip(events, stored, strict=True):
+            base = seen[event.key] if isinstance(event, Returned) else fold.state
+            masked.append(self._fields(fields))
+            if isinstance(event, Called):  # Its hash would give a short secret away.
+                seen[event.key] = fold.state
+                masked[-1]["like"] = self.likes.setdefault(event.like, str(len(self.likes)))
+            elif isinstance(event, ev.Signalled) and "data" in fields:
+                masked[-1]["data"] = self.data(event.data, event.name in self.names)
+            elif isinstance(event, Asked) and event.view:
+                masked[-1]["view"] = self._patch(event.view, fold.visit.transcript.view)
+            elif patch := getattr(event, "patch", None):
+                masked[-1]["patch"] = self._patch(patch, base)
+            fold.apply(event)
+        return masked
+
+    def _fields(self, value: Any, name: str = "") -> Any:
+        if name in _DATA:
+            return self.data(value)
+        if isinstance(value, list):
+            return [self._fields(item, name) for item in value]
+        if isinstance(value, dict) and name != "parameters":
+            return {key: self._fields(item, key) for key, item in value.items()}
+        if name in _STRUCTURE or not isinstance(value, str):
+            return value
+        return self.arguments(value) if name == "arguments" else self.text(value)
+
+    def _patch(self, patch: Patch, base: Any) -> list[Any]:
+        return [list(self._change(change, base)) for change in patch]
+
+    def _change(self, change: Change, base: Any) -> Change:
+        verb, path, value = change
+        secret, where = any(name in self.names for name in path), [*map(self.key, path)]
+        if verb != "splice":
+            return verb, where, self.data(value, secret)
+        if not isinstance(value[2], str):
+            return verb, where, [*value[:2], self.data(value[2], secret)]
+        for name in path:  # A splice may cut through a secret, so the whole text is written.
+            base = base[name]
+        whole = self.data(apply(base, [(verb, [], value)]), secret)
+        return verb, where, [0, len(self.data(base, secret)), whole]

@@ -1,0 +1,256 @@
+"""Feeds a run's recorded replies, results and commands through today's workflow.
+
+A journal has two kinds of event: what came from outside, and what the workflow decided. The first
+kind is taken as it stands. Each of the second is decided anew, and compared.
+"""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..models import Model, Reply, Request, Usage
+from ..phases import Reviewer
+from ..phases import events as pe
+from ..phases.events import Event
+from ..tools.patch import apply
+from ..tools.state import StateError
+from ..tools.text import as_text, cut
+from . import events as ev
+from .engine import Engine
+from .errors import CommandError
+from .export import read_export
+from .fold import Fold, folded
+from .migrate import current_state, migration
+from .workflow import Workflow
+
+_DECISIONS = (pe.Intent, pe.Merged, pe.Refused, pe.Chose, pe.Read, ev.Moved, ev.Heard)
+
+
+@dataclass(frozen=True)
+class Difference:
+    step: int
+    phase: str
+    recorded: str
+    today: str
+
+    def __str__(self) -> str:
+        where = f"step {self.step}, in {self.phase}"
+        return f"{where}\n  recorded: {self.recorded}\n  today:    {self.today}"
+
+
+@dataclass
+class Replay:
+    steps: int = 0  # How many were fed through.
+    difference: Difference | None = None  # The first in what the run does.
+    wording: list[Difference] = field(default_factory=list)  # In what is said: each kind's first.
+
+    def failure(self, strict: bool) -> Difference | None:
+        return self.wording[0] if strict and self.wording else self.difference
+
+
+def assert_replays(
+    workflow: Workflow, export: str | os.PathLike[str], *, deps: Any = None, strict: bool = False
+) -> None:
+    """Fail at the first step where the workflow would no longer do what an exported run did.
+
+    Args:
+        export: A file from `phasegate show RUN --json`.
+        deps: In place of the workflow's. They are opened only if tools or models come from them.
+        strict: Also fail if a prompt, a tool's schema, a view or a message has changed.
+    """
+    __tracebackhide__ = True
+    run_id, events = read_export(export)
+    with ThreadPoolExecutor(1) as thread:  # The caller may be in an event loop.
+        work = replayed(workflow, run_id, events, deps=deps, exported=True)
+        failure = thread.submit(asyncio.run, work).result().failure(strict)
+    if failure:
+        raise AssertionError(f"{export} now differs at {failure}")
+
+
+async def replayed(
+    workflow: Workflow,
+    run_id: str,
+    events: Sequence[Event],
+    *,
+    deps: Any = None,
+    exported: bool = False,
+) -> Replay:
+    whole, engine = folded(run_id, events), Engine(workflow, Fold(run_id), _Silent(), deps)
+    if whole.started.workflow != workflow.name:
+        raise ValueError(f"Run {run_id} is of {whole.started.workflow!r}, not {workflow.name!r}.")
+    replayer = _Replayer(engine, whole, masked=exported and bool(whole.mask.values))
+    replayer.feed(events[0])
+    async with AsyncExitStack() as stack:
+        if _needs_deps(workflow) and (failure := await engine.open(stack)):
+            raise ValueError(failure.reason)
+        for event in events[1:]:
+            if not replayer.result.difference:
+                replayer.feed(event)
+    return replayer.result
+
+
+class _Silent(Model):
+    async def complete(self, request: Request) -> Reply:
+        raise AssertionError("A replay asks no model.")
+
+    def cost(self, usage: Usage) -> float:
+        return 0.0  # The recorded costs count.
+
+
+def _needs_deps(workflow: Workflow) -> bool:
+    verifiers = [route.exit.verify for row in workflow._routes.values() for route in row]
+    sources: list[object] = [v.model for v in verifiers if isinstance(v, Reviewer)]
+    sources += [each for p in workflow.phases for each in (p.tools, p.model, p.summariser)]
+    return any(callable(source) and not isinstance(source, Model) for source in sources)
+
+
+class _Replayer:
+    def __init__(self, engine: Engine, whole: Fold, masked: bool) -> None:
+        """With `masked`, what is made from the secrets cannot be made again."""
+        self.engine, self.fold, self.workflow = engine, engine.fold, engine.workflow
+        self.mask, self.masked, self.result = whole.mask, masked, Replay()
+        self.reworded: set[str] = set()
+
+    def feed(self, recorded: Event) -> None:
+        try:
+            self.fold.apply(self._judge(recorded) if _is_decision(recorded) else recorded)
+            self._check_state(recorded)
+        except (CommandError, StateError) as error:
+            self._differ(recorded, "goes on", str(error).rpartition("left as it was: ")[2])
+        self.result.steps = self.fold.usage.steps
+
+    def _check_state(self, event: Event) -> None:
+        if isinstance(event, ev.Started):
+            with self._migrated():
+                was, now = self.fold.visit.phase, self.workflow.phases[0].name
+            if was != now:
+                self._differ(event, f"starts in {was}", f"starts in {now}")
+        elif isinstance(event, pe.Merged):
+            self.workflow._codec.check(current_state(self.workflow, self.fold))
+
+    @contextmanager
+    def _migrated(self) -> Iterator[None]:
+        """The fold keeps its recorded shape, which the later changes fit."""
+        fold, before = self.fold, (self.fold.state, self.fold.visit.phase)
+        if fold.version != self.workflow.version and (event := migration(self.workflow, fold)):
+            fold.state, fold.visit.phase = apply(fold.state, event.patch), event.phase
+        elif fold.visit.phase not in self.workflow._phases:
+            raise CommandError(f"the workflow has no phase {fold.visit.phase!r}")
+        try:
+            yield
+        finally:
+            fold.state, fold.visit.phase = before
+
+    def _judge(self, recorded: Event) -> Event:
+        """Compare, and give the event to go on with."""
+        with self._migrated():
+            today = self.engine.decide(recorded.at)
+        was, now = self._deed(self._renamed(recorded)), self._deed(today)
+        if was != now or today is None:
+            self._differ(recorded, was + _why(recorded), now + _why(today))
+            return recorded
+        for (what, old), (_, new) in zip(self._words(recorded), self._words(today), strict=True):
+            self._compare(recorded, what, old, new)
+        # What today's code will look for later must be its own, since an export's is masked.
+        if isinstance(today, pe.Called):
+            return recorded.model_copy(update={"like": today.like})
+        if isinstance(today, pe.Replied):
+            return recorded.model_copy(update={"calls": today.calls})
+        return recorded
+
+    def _renamed(self, event: Event) -> Event:
+        """A move, with the name that the migrations give to its destination."""
+        if not isinstance(event, ev.Moved) or self.fold.version == self.workflow.version:
+            return event
+        there = Fold(self.fold.id)
+        there.apply(self.fold.started.model_copy(update={"phase": event.to}))
+        there.version, there.state = self.fold.version, apply(self.fold.state, event.patch)
+        migrated = migration(self.workflow, there)
+        return event.model_copy(update={"to": migrated.phase if migrated else event.to})
+
+    def _deed(self, event: Event | None) -> str:
+        """What a decision does, in words that are equal for equal deeds."""
+        match event:
+            case pe.Asked():
+                return "asks the model"
+            case pe.Replied():
+                calls = [f"{c.name} {self.mask.arguments(c.arguments)}" for c in event.calls]
+                return f"has code call {', '.join(calls)}"
+            case pe.Called():
+                return f"runs {event.tool} (call {event.key})"
+            case pe.Refused():
+                return f"refuses {self._tool(event.key)} ({event.why})"
+            case pe.Verifying():
+                return f"verifies the exit {event.key}"
+            case pe.Summarising() | pe.Merged() | pe.Read() | pe.Chose():
+                verbs = {"summarising": "summarises", "merged": "keeps the change of"}
+                return f"{verbs.get(event.type, 'accepts')} {self._tool(event.key)}"
+            case ev.Heard():
+                return f"takes up the signal {event.name}"
+            case ev.Moved():
+                return f"moves to {event.to}{self._resets(event)}"
+            case ev.Rested():
+                awaited = ", ".join(pending.kind for pending in event.pending) or event.cause
+                return f"is {event.status}" + (f" ({awaited})" if awaited else "")
+        return "waits for the work under way"
+
+    def _tool(self, key: str) -> str:
+        return f"{self.fold.turn.slots[key].call.name} (call {key})"
+
+    def _resets(self, move: ev.Moved) -> str:
+        names = sorted({str(path[0]) for _, path, _ in move.patch} & self.fold.state.keys())
+        comparable = names and self.fold.version == self.workflow.version
+        return f", resetting {', '.join(names)}" if comparable else ""
+
+    def _words(self, event: Event) -> list[tuple[str, Any]]:
+        shown = self.fold.visit.transcript
+        match event:
+            case pe.Asked():
+                return [
+                    ("prompt", shown.prompt if event.prompt is None else event.prompt),
+                    ("tools", shown.tools if event.tools is None else event.tools),
+                    ("examples", shown.examples if event.examples is None else event.examples),
+                    ("view", apply(shown.view, event.view)),
+                ]
+            case pe.Verifying():
+                return [("review", event.messages)]
+            case ev.Moved():
+                return [("output", event.output), ("message", event.message)]
+        return []
+
+    def _compare(self, event: Event, what: str, old: Any, new: Any) -> None:
+        if old == new or what in self.reworded:
+            return
+        texts = [self.mask.text(as_text(each)) for each in (old, new)]
+        start = max(len(os.path.commonprefix(texts)) - 30, 0)  # noqa: RUF071
+        was, now = (f"{what}: {'…' * bool(start)}{text[start : start + 110]}" for text in texts)
+        if what == "output" and not self.masked:
+            self._differ(event, was, now)
+        else:
+            self.reworded.add(what)
+            self.result.wording.append(self._difference(event, was, now))
+
+    def _differ(self, event: Event, was: str, now: str) -> None:
+        self.result.difference = self.result.difference or self._difference(event, was, now)
+
+    def _difference(self, event: Event, *deeds: str) -> Difference:
+        step = self.fold.usage.steps + isinstance(event, pe.Asked | pe.Replied)
+        was, now = (cut(" ".join(self.mask.text(deed).split()), 400) for deed in deeds)
+        return Difference(step, self.fold.visit.phase, was, now)
+
+
+def _is_decision(event: Event) -> bool:
+    if isinstance(
+        event, ev.Rested
+    ):  # A cancel, a missing set-up or crashes are not the workflow's.
+        return event.status != "cancelled" and event.cause not in ("setup", "crash")
+    return event.by_code if isinstance(event, pe.Replied) else isinstance(event, _DECISIONS)
+
+
+def _why(event: Event | None) -> str:
+    why = event.text if isinstance(event, pe.Refused) else getattr(event, "reason", "")
+    return f": {why}" if why else ""
