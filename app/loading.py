@@ -116,9 +116,13 @@ def load_run(run_id: str, url: str | None) -> Run:
 
 
 def load_budget(
-    steps: int | None, tokens: int | None, cost: float | None, seconds: float | None
+    steps: int | None,
+    tokens: int | None,
+    cost: float | None,
+    seconds: float | None,
+    visits: int | None = None,
 ) -> Budget | None:
-    budget = Budget(steps=steps, tokens=tokens, cost=cost, seconds=seconds)
+    budget = Budget(steps=steps, tokens=tokens, cost=cost, seconds=seconds, visits=visits)
     return None if budget == Budget() else budget
 
 

@@ -1,6 +1,7 @@
 """A run at rest, as a terminal shows it."""
 
 import json
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -70,11 +71,8 @@ def _next_steps(run: Run, flags: str) -> Iterator[str]:
         wish = "cheaper, please" if run.status == "completed" else "what to change"
         yield f'For other ideas: {resume} "{wish}"'
     if run.status == "paused":
-        limits = "budget" in run.reason
-        yield (
-            f"To go on: {resume}"
-            + " (with a higher --steps, --tokens, --cost or --seconds)" * limits
-        )
+        limit = re.search(r"is spent: .*?(steps|tokens|cost|seconds|visits)", run.reason)
+        yield f"To go on: {resume}" + (f" --{limit[1]} NEW_TOTAL" if limit else "")
     for pending in run.pending:
         if run.status not in ("waiting", "paused"):
             yield f"Check by hand: {pending.description}"

@@ -35,6 +35,7 @@ def resume(
     tokens: opt.TokensOption = None,
     cost: opt.CostOption = None,
     seconds: opt.SecondsOption = None,
+    visits: Annotated[int | None, Option(help="Limit on visits to a phase.")] = None,
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
@@ -47,7 +48,7 @@ def resume(
     from .shops import preload
     from .start import begin
 
-    budget, who = load_budget(steps, tokens, cost, seconds), by or login()
+    budget, who = load_budget(steps, tokens, cost, seconds, visits), by or login()
     fields, payload = load_fields(state), load_json(data, "--data")
     commands: list[tuple[object, Callable[[Controller], Awaitable[Run]]]] = [
         (message, lambda c: c.send(run_id, str(message), key=key)),

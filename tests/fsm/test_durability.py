@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from itertools import count
+from pathlib import Path
 
 import doomed
 import pytest
@@ -27,9 +28,14 @@ def url(request, tmp_path):
 
 
 @pytest.fixture
-async def stores(url):
+def lease():
+    return 0.2
+
+
+@pytest.fixture
+async def stores(url, lease):
     """Two connections to one store, as two processes would have."""
-    pair = doomed.open_brief(url), doomed.open_brief(url)
+    pair = doomed.open_brief(url, lease), doomed.open_brief(url, lease)
     yield pair
     for store in pair:
         await store.aclose()
@@ -84,7 +90,7 @@ SyncController(flows.single(pay), model=ScriptedModel(ask), store=store).start("
 
 
 def die(url, where):
-    folder = doomed.os.path.dirname(doomed.__file__)
+    folder = Path(doomed.__file__).parent
     return subprocess.run([sys.executable, "-c", PAY_AND_DIE, url, where], cwd=folder).returncode
 
 
@@ -110,16 +116,15 @@ async def test_lost_requests_are_charged_and_a_run_that_keeps_killing_its_driver
     assert run.usage.tokens == sum(event.estimate.tokens for event in asked) > 0
 
 
+@pytest.mark.parametrize("lease", [1.5])
 async def test_a_tool_may_outlast_the_lease_and_a_second_caller_only_waits(stores, monkeypatch):
     monkeypatch.setattr(holding, "RENEW_SECONDS", 0.05)
-    for store in stores:
-        store._lease = store._lease * 5
     effects = []
 
     @tool
     async def slow():
         effects.append("paid")
-        await asyncio.sleep(2.2)
+        await asyncio.sleep(3)
 
     model = ScriptedModel([Call("slow"), FINISH])
     one, two = (Controller(single(slow), model=model, store=store) for store in stores)
@@ -151,6 +156,7 @@ async def test_a_driver_that_lost_its_lease_writes_nothing(stores, monkeypatch):
     assert await first == run and run.state.notes == []
 
 
+@pytest.mark.parametrize("lease", [8])
 async def test_messages_from_two_controllers_at_once_are_all_read(stores):
     @tool
     async def tally(ctx: Context[Job]):
@@ -159,8 +165,6 @@ async def test_messages_from_two_controllers_at_once_are_all_read(stores):
     def reply(request):
         return "More?" if request.messages[-1].role == "tool" else Call("tally")
 
-    for store in stores:
-        store._lease = store._lease * 50
     workflow = single(tally, asks_user=True, exits=[Exit("done", when=lambda s: s.count == 11)])
     pair = [Controller(workflow, model=ScriptedModel(reply), store=store) for store in stores]
     run = await pair[0].start("Please")

@@ -14,15 +14,15 @@ from phasegate.gifts.offline import OfflineModel
 REQUEST = "for my sister who loves camping, under $80"
 
 
-def open_brief(url):
+def open_brief(url, lease=0.2):
     """A store whose leases lapse soon."""
     if url.startswith("redis"):
         from phasegate.store.redis import RedisStore
 
-        return RedisStore(url, lease=0.2)
+        return RedisStore(url, lease=lease)
     from phasegate.store.sqlite import SQLiteStore
 
-    return SQLiteStore(url, lease=0.2)
+    return SQLiteStore(url, lease=lease)
 
 
 class Log:

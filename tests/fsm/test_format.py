@@ -1,0 +1,94 @@
+"""The journals here were written by a release. They must always open: never rewrite one."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from flows import assert_well_formed, playing
+from pydantic import BaseModel
+
+from phasegate.fsm import Event, Workflow
+from phasegate.fsm import events as ev
+from phasegate.fsm.fold import Fold
+from phasegate.fsm.runs import Runs
+from phasegate.models import Request
+from phasegate.phases import Exit, Phase
+from phasegate.store import Listing, StoreError, open_store
+from phasegate.tools import Context, tool
+
+JOURNALS = sorted((Path(__file__).parent / "journals").glob("*.jsonl"))
+
+
+class Order(BaseModel):
+    total: Decimal = Decimal(0)
+    tags: set[str] = set()
+    log: list[str] = []
+    paid: bool = False
+    shipped: dict[str, str] | None = None
+
+
+@tool(approval=True)
+def pay(ctx: Context[Order]):
+    ctx.state.paid = True
+
+
+async def stored(lines):
+    store = open_store(":memory:")
+    await store.create(Listing("old", "orders", None, "running", 0, 0), lines)
+    return store
+
+
+@pytest.mark.parametrize("path", JOURNALS, ids=lambda path: path.stem)
+async def test_a_stored_run_opens_as_it_was(path):
+    run = await Runs(await stored(path.read_text().splitlines())).get("old")
+    then = json.loads(path.with_suffix(".json").read_text())
+    assert run.model_dump(mode="json", include=set(then)) == then
+
+
+def test_they_hold_every_type_of_event_and_no_field_is_lost():
+    lines = [line for path in JOURNALS for line in path.read_text().splitlines()]
+    assert all(json.loads(ev.encode(ev.decode(line))) == json.loads(line) for line in lines)
+    kinds = [Event]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    types = {
+        k.model_fields["type"].default for k in kinds if not k.model_fields["type"].is_required()
+    }
+    assert {json.loads(line)["type"] for line in lines} == types - {"text"}
+
+
+async def test_a_stored_run_that_waits_goes_on():
+    lines = (JOURNALS[0].parent / "1-waiting.jsonl").read_text().splitlines()
+    paying = Phase("pay", "Pay.", tools=[pay], exits=[Exit("done", when=lambda s: s.paid)])
+    async with playing(
+        Workflow("orders", state=Order, phases=[paying]), store=await stored(lines)
+    ) as c:
+        run = await c.approve("old", (await c.get("old")).pending[0].id)
+    assert (run.status, run.state.total, run.state.tags) == (
+        "completed",
+        Decimal("19.90"),
+        {"a", "b"},
+    )
+
+
+@pytest.mark.parametrize("path", JOURNALS, ids=lambda path: path.stem)
+def test_its_requests_can_be_rebuilt(path):
+    fold, requests = Fold("old"), 0
+    for line in path.read_text().splitlines():
+        if fold.extend([line])[0].type == "asked":
+            assert_well_formed(Request(fold.visit.transcript.messages()))
+            requests += 1
+    assert requests
+
+
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ('{"type":"started","format":2,"workflow":"w","phase":"p","message":"m"}', "format 2"),
+        ('{"type":"teleported"}', "newer phasegate"),
+    ],
+)
+async def test_a_newer_journal_is_refused(line, told):
+    with pytest.raises(StoreError, match=told):
+        await Runs(await stored([line])).get("old")
