@@ -1,0 +1,125 @@
+"""An event loop on virtual time, which skips every wait but those for the real world."""
+
+import asyncio
+import atexit
+import contextvars
+import selectors
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+HASTE = 100  # How much faster time passes for code that waits on something that we cannot see.
+_in_user_code = contextvars.ContextVar("in_user_code", default=False)
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._users = 0  # Pieces of the user's code that are under way.
+        self._naps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
+        self._enough: Callable[[], bool] = lambda: True
+        self._poller = _Poller(self._idle)
+        super().__init__(self._poller)
+        self._own_sockets = len(self._poller.get_map())
+        self._old_threads = set(threading.enumerate())
+
+    def time(self) -> float:
+        return self.now
+
+    def settle(self, enough: Callable[[], bool] = lambda: True) -> None:
+        """Run until nothing is ready, skipping from timer to timer until `enough` holds."""
+        self._enough = enough
+        if asyncio._get_running_loop() is None:
+            self.run_forever()
+            return
+        with ThreadPoolExecutor(1, "phasegate-check") as beside:  # A thread runs one loop at most.
+            beside.submit(self.run_forever).result()
+
+    @contextmanager
+    def user_code(self) -> Iterator[None]:
+        """Marks code that may wait on a socket or a thread, which virtual time must not outrun."""
+        self._users += 1
+        token = _in_user_code.set(True)
+        try:
+            yield
+        finally:
+            self._users -= 1
+            _in_user_code.reset(token)
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        if _in_user_code.get() and args and isinstance(args[0], asyncio.Future):
+            self._naps = [nap for nap in (*self._naps, args[0]) if not nap.done()]
+        return super().call_at(when, callback, *args, context=context)
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
+        """The loop stands still for quick work, so that results always come in the same order."""
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        thread = threading.Thread(target=_work, args=(future, func, args), daemon=True)
+        thread.start()
+        if wait([future], timeout=1).done:
+            thread.join()
+        return asyncio.wrap_future(future, loop=self)
+
+    def _idle(self, timeout: float | None) -> float:
+        """Nothing is ready. Returns how long to wait really before skipping to the next timer."""
+        if not self._users and (timeout is None or self._enough()):
+            self.stop()
+            return -1
+        if not self._users:
+            return 0
+        threads = set(threading.enumerate()) - self._old_threads - {threading.current_thread()}
+        if threads or len(self._poller.get_map()) > self._own_sockets:
+            return timeout or 1
+        return (timeout or 1) / HASTE * all(nap.done() for nap in self._naps)
+
+    def begin(self) -> None:
+        self.now, self._old_threads = 0.0, set(threading.enumerate())
+        self._poller.skip = self.skip
+
+    def skip(self, seconds: float) -> None:
+        self.now += seconds
+
+
+class _Poller(selectors.DefaultSelector):
+    skip: Callable[[float], None]
+
+    def __init__(self, idle: Callable[[float | None], float]) -> None:
+        super().__init__()
+        self._idle = idle
+
+    def select(self, timeout: float | None = None) -> list[Any]:
+        patience = -1 if timeout == 0 else self._idle(timeout)
+        ready = super().select(max(patience, 0))
+        if not ready and patience >= 0:
+            self.skip(timeout or 0)
+        return ready
+
+
+def _work(future: Future[Any], func: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    try:
+        future.set_result(func(*args))
+    except BaseException as error:  # A future refuses StopIteration.
+        future.set_exception(RuntimeError(repr(error)) if type(error) is StopIteration else error)
+
+
+# Loops are used again, because a client in the user's deps stays bound to the first that it met.
+_spare: list[VirtualLoop] = []
+
+
+def borrow_loop() -> VirtualLoop:
+    loop = _spare.pop() if _spare else VirtualLoop()
+    loop.begin()
+    return loop
+
+
+def return_loop(loop: VirtualLoop) -> None:
+    _spare.append(loop)
+
+
+@atexit.register
+def _close() -> None:
+    while _spare:
+        _spare.pop().close()

@@ -1,0 +1,37 @@
+"""Counts of what simulated runs have exercised."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..phases.exit import Route
+
+
+@dataclass
+class Coverage:
+    runs: int = 0
+    turns: int = 0
+    erratic: bool = False  # The same choices have led to different runs.
+    phases: Counter[str] = field(default_factory=Counter)  # Entries.
+    exits: Counter[str] = field(default_factory=Counter)  # By trigger.
+    tools: Counter[str] = field(default_factory=Counter)  # Successes.
+    toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
+    shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.
+    earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
+
+    def shown(self, phase: str, tools: Iterable[str]) -> None:
+        self.toolboxes.setdefault(phase, {}).update(dict.fromkeys(tools))
+
+    def took(self, route: Route, routes: Sequence[Route], state: Any, overruled: bool) -> None:
+        self.exits[route.trigger] += 1
+        if not overruled:
+            self.earned.add(route.trigger)
+        occasion = route.exit.cause, route.exit.signal, route.tool
+        for other in routes:
+            known = other.trigger in self.exits or other.trigger in self.shadowed
+            if not known and (other.exit.cause, other.exit.signal, other.tool) == occasion:
+                with suppress(Exception):  # It may rely on the guards before it being false.
+                    if other.exit.when is None or other.exit.when(state):
+                        self.shadowed[other.trigger] = route.trigger

@@ -1,0 +1,116 @@
+"""`CheckFailed`: a counterexample as a story, as Python and as a picture."""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from ..diagrams import Overlay, diagram
+from ..fsm import Event, Workflow
+from ..fsm.graph import legible
+from .monitor import Monitor
+from .steps import Step
+from .story import tell
+
+if TYPE_CHECKING:
+    from .subject import Subject
+
+_SETTING = ("deps", "invariants", "state", "options", "reset", "stand_ins")
+_OURS = tuple(
+    str(Path(__file__).parents[1] / name) for name in ("fsm", "phases", "tools", "testing")
+)
+_STAND_INS = (
+    "Stand-ins wrote this state. If the real tools never could, rule it out with an invariant of "
+    "the workflow, or check with the real tools."
+)
+
+
+class CheckFailed(AssertionError):
+    """Where no one run is at fault, as when an exit is never taken, `steps` is empty.
+
+    Attributes:
+        problem: What went wrong.
+        story: The run that shows it.
+        code: Python that reproduces it.
+    """
+
+    def __init__(self, problem: str, workflow: Workflow, overlay: Overlay) -> None:
+        super().__init__(problem)
+        self.problem, self.workflow, self._overlay = problem, workflow, overlay
+        self.rule = self.story = self.details = ""
+        self.steps: list[Step] = []
+        self.arguments = "workflow"  # Those of `Simulation`, as source.
+        self.imports: list[str] = []
+
+    @classmethod
+    def of(cls, subject: "Subject", monitor: Monitor, steps: Sequence[Step]) -> "CheckFailed":
+        problem, events = monitor.problem, [e for e in monitor.log if isinstance(e, Event)]
+        assert problem is not None
+        failure = cls(problem.text, subject.workflow, _overlay(events))
+        failure.rule, failure.steps, failure.story = problem.rule, list(steps), tell(monitor.log)
+        failure.details = "\n\n".join(
+            filter(None, [_users_frames(problem.traceback), _STAND_INS * subject.stand_ins])
+        )
+        given = [f"{name}={name}" for name in _SETTING[:-1] if getattr(subject, name) not in _NONE]
+        failure.arguments = ", ".join(["workflow", *given, *["stand_ins=True"] * subject.stand_ins])
+        return failure
+
+    @property
+    def code(self) -> str:
+        if not self.steps:
+            return ""
+        steps = [f"    sim.{step!r}" for step in self.steps]
+        imports = ["from phasegate.models import Call"] * any("Call(" in step for step in steps)
+        imports += ["from phasegate.testing import Simulation", *self.imports]
+        return "\n".join([*imports, "", f"with Simulation({self.arguments}) as sim:", *steps])
+
+    def diagram(self, format: Any = "text") -> Any:
+        """The failing run, or else the coverage, laid over the workflow."""
+        return diagram(self.workflow, format=format, overlay=self._overlay)
+
+    def __str__(self) -> str:
+        code = self.code and f"To reproduce it, in place of the check:\n\n{self.code}"
+        parts = [f"{self.workflow.name}: {self.problem}", self.story, self.details, code]
+        return legible("\n\n".join(filter(None, parts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AssertionError, (str(self),)  # A workflow cannot be pickled.
+
+
+_NONE: tuple[object, ...] = (None, ())
+
+
+def _overlay(events: list[Event]) -> Overlay:
+    try:
+        return Overlay.of(events)
+    except Exception:  # That the last event does not replay is itself the failure.
+        return Overlay.of(events[:-1])
+
+
+def _users_frames(traceback: str | None) -> str:
+    """The end of a traceback, from the first frame that is not the engine's."""
+    last = (traceback or "").rpartition("Traceback (most recent call last):\n")[2]
+    frames = f"\n{last}".split('\n  File "')[1:]
+    ours = [number for number, frame in enumerate(frames) if frame.startswith(_OURS)]
+    theirs = frames[max(ours, default=-1) + 1 :] or frames[-3:]
+    return "\n".join(f'  File "{frame}' for frame in theirs).rstrip()
+
+
+def arguments_at(frame: FrameType | None) -> str | None:
+    """The source of the arguments that a call of `check` shares with `Simulation`."""
+    spot = frame and inspect.getframeinfo(frame, context=0).positions
+    if not frame or not spot:
+        return None
+    try:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except SyntaxError:
+        return None
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        here = (call.end_lineno, call.end_col_offset) == (spot.end_lineno, spot.end_col_offset)
+        if here and len(call.args) == 1 and all(keyword.arg for keyword in call.keywords):
+            shared = [keyword for keyword in call.keywords if keyword.arg in _SETTING]
+            return ", ".join(map(ast.unparse, [*call.args, *shared]))
+    return None

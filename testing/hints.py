@@ -1,0 +1,104 @@
+"""What is known before a run that helps it to get deep."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ..fsm import Event, Run
+from ..fsm import events as ev
+from ..models import Call, Model
+from ..phases import events as turn
+from .bytecode import constants
+from .steps import Step
+from .subject import Subject
+from .values import Pool
+
+MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
+Trail = tuple[Step, ...]
+
+
+class Hints:
+    """A tool's body and its deps are not read: a model could not see their secrets either."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.pool = subject, Pool()
+        self.examples: defaultdict[str, list[Any]] = defaultdict(list)  # By tool or signal.
+        self.trails: list[Trail] = []  # Runs to follow, and then to depart from.
+        self.state_schema = subject.workflow.state.model_json_schema(by_alias=False)
+        for name, examples in subject.examples.items():
+            for example in examples:
+                self.learn(name, to_jsonable_python(example))
+        if subject.guide is not None and not isinstance(subject.guide, Model):
+            self.trails.append(tuple(_recorded(subject.guide)))
+        worked = [example for phase in subject.workflow.phases for example in phase.examples]
+        steps = [step for trail in self.trails for step in trail]
+        for call in (*(e[1] for e in worked), *(arg for step in steps for arg in step.args)):
+            if isinstance(call, Call):
+                self.learn_call(call)
+        said = [step.args[0] for step in steps if step.name in ("start", "send")]
+        others = [*said, *(example[0] for example in worked), *MESSAGES, *self._mentions()]
+        self.messages = list(dict.fromkeys(subject.messages or others))
+        for rule in self._rules():
+            self.pool.add(list(constants(rule, subject.workflow.state)))
+        for tool in subject.tools.values():
+            self.pool.words.update(dict.fromkeys(tool.description.replace(",", " ").split()))
+
+    def learn(self, name: str, example: Any) -> None:
+        if example not in self.examples[name]:
+            self.examples[name].append(example)
+            self.pool.add(example, name)
+
+    def learn_call(self, call: Call) -> None:
+        with suppress(ValueError):
+            if isinstance(arguments := json.loads(call.arguments), dict):
+                self.learn(call.name, arguments)
+
+    def _mentions(self) -> Iterator[str]:
+        """For tools that accept only what the user has said."""
+        given = (each for name in self.subject.examples for each in self.examples[name][:3])
+        for example in (each for each in given if isinstance(each, dict)):
+            pool = Pool()
+            pool.add(example)
+            words = ", ".join(str(value) for values in pool.named.values() for value in values)
+            if words.strip() and len(words) < 200:
+                yield words
+
+    def _rules(self) -> list[Any]:
+        subject = self.subject
+        guards = [route.exit.when for route in subject.routes]
+        approvals = [tool.approval for tool in subject.tools.values()]
+        every = [*guards, *approvals, *subject.workflow.invariants]
+        return [rule for rule in dict.fromkeys(every) if callable(rule)]
+
+
+def _recorded(guide: Run | Iterable[Event]) -> Iterator[Step]:
+    if isinstance(guide, Run):  # It has only the calls that started.
+        yield Step("start", MESSAGES[0])
+        for call in guide.calls:
+            yield from (Step("reply", Call(call.name, call.arguments)), Step("approve"))
+        return
+    for event in guide:
+        if not isinstance(event, Event):
+            raise TypeError("guide= takes a model, a Run, or the list of a run's events.")
+        yield from _again(event)
+
+
+def _again(event: Event) -> list[Step]:
+    match event:
+        case ev.Started():
+            return [Step("start", event.message)]
+        case ev.Said():
+            return [Step("send", event.text)]
+        case turn.Replied(by_code=False):
+            return [Step("reply", *event.calls, text=event.text)]
+        case turn.Verified():
+            return [Step("verdict", not event.reasons)]
+        case ev.Signalled():
+            return [Step("signal", event.name, event.data)]
+        case ev.Decided():
+            return [Step(event.verdict if event.verdict in ("approve", "reject") else "resolve")]
+    return []

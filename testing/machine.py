@@ -1,0 +1,94 @@
+"""The Hypothesis state machine that throws everything at a run."""
+
+from typing import Any, ClassVar, Unpack
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from ..fsm import Run, Workflow
+from .hints import Hints
+from .player import Player
+from .scout import Scout
+from .simulation import Simulation
+from .steps import Step
+from .subject import Options, Subject
+from .values import Dice
+
+
+@st.composite
+def _steps(draw: st.DrawFn, *moves: str) -> list[Step]:
+    player = draw(st.runner()).player
+    if player.over:
+        return []
+    return [step for move in moves for step in getattr(player, move)(Dice.of(draw))]
+
+
+@st.composite
+def _trails(draw: st.DrawFn) -> list[Step]:
+    return list(Dice.of(draw).pick([(), *draw(st.runner()).hints.trails]))
+
+
+class WorkflowMachine(RuleBasedStateMachine):
+    """One example is one run. Your own rules act on it through `self.simulation`."""
+
+    hints: ClassVar[Hints]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.simulation = Simulation(self.hints.subject)
+        self.player = Player(self.hints, self.simulation)
+
+    @property
+    def run(self) -> Run:
+        return self.simulation.run
+
+    def teardown(self) -> None:
+        self.simulation.close()
+
+    @initialize(steps=_trails())
+    def follow_a_trail(self, steps: list[Step]) -> None:
+        self.simulation.play([*steps, Step("start", self.hints.messages[0])])
+
+    @rule(steps=_steps("forward"))
+    def go_forward(self, steps: list[Step]) -> None:
+        self.simulation.play(steps)
+
+    @rule(steps=_steps("misbehave"))
+    def the_model_misbehaves(self, steps: list[Step]) -> None:
+        self.simulation.play(steps)
+
+    @rule(steps=_steps("interrupt", "forward"))
+    def a_person_interrupts(self, steps: list[Step]) -> None:
+        self.simulation.play(steps)
+
+    @rule(steps=_steps("break_tool", "forward"))
+    def a_tool_fails(self, steps: list[Step]) -> None:
+        self.simulation.play(steps)
+
+    @rule(steps=_steps("mishap", "forward"))
+    def a_process_dies(self, steps: list[Step]) -> None:
+        self.simulation.play(steps)
+
+
+def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[WorkflowMachine]:
+    """A `RuleBasedStateMachine` for this workflow, to subclass. It takes the options of `check`."""
+    scout = Scout(Hints(Subject(workflow, **options)))
+    scout.follow_guides()
+    scout.explore(500)
+    return machine_after(scout)
+
+
+def machine_after(scout: Scout) -> type[WorkflowMachine]:
+    hints = scout.hints
+    hints.trails = scout.trails()
+    name = f"Machine_{''.join(filter(str.isalnum, hints.subject.workflow.name))}"
+    # The digest keeps apart, in the example database, workflows that share a name.
+    digest = repr([hints.subject.workflow, [*hints.subject.tools], hints.trails]).encode()
+    body: dict[str, Any] = {"hints": hints, "_hypothesis_internal_add_digest": digest}
+    return type(name, (WorkflowMachine,), body)
+
+
+def unhurried(given: settings | None) -> settings:
+    """A run has no deadline, and its steps are too large for Hypothesis's health checks."""
+    return settings(given, deadline=None, suppress_health_check=list(HealthCheck))

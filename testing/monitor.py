@@ -1,0 +1,270 @@
+"""The guarantees, held against the workflow as its author wrote it.
+
+The monitor hears from three witnesses: the store (what was written), the tools (what really ran)
+and the model (what it was really sent). It keeps its own counts, and asks the engine to judge
+nothing, so that it catches a faulty engine too.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..fsm import Run, Workflow
+from ..fsm import events as ev
+from ..fsm.fold import FINAL, Fold
+from ..fsm.machine import ENDS
+from ..fsm.run import snapshot
+from ..models import Call, Request
+from ..phases import Budget
+from ..phases import events as turn
+from ..phases.exit import Route
+from ..phases.phase import READ_RESULT
+from ..store import Write
+from ..tools import Tool
+from ..tools.state import Json, StateError
+from ..tools.text import explain
+from .coverage import Coverage
+from .wellformed import malformations
+
+
+@dataclass(frozen=True)
+class Problem:
+    rule: str  # Two problems with one rule are the same bug, when a failure is shrunk.
+    text: str
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class _Start:
+    """How things stood when a call's start was journaled."""
+
+    phase: str
+    state: Json
+    approved: bool
+
+
+class Monitor:
+    def __init__(self, workflow: Workflow, coverage: Coverage) -> None:
+        self.workflow, self.coverage = workflow, coverage
+        self.fold = Fold("")  # Of the stored text alone.
+        self.log: list[turn.Event | str] = []
+        self.problem: Problem | None = None
+        self.holder = ""  # The token that took the lease last.
+        self.inbox: dict[str, str] = {}  # The commands that are not yet journaled, by id.
+        self.approved: dict[Call, Json] = {}  # With the state that the person saw.
+        self.may_run: Counter[str] = Counter()  # Further runs that a person allowed, by key.
+        self.meant_to_fail: set[str] = set()
+        self.overruled = False  # A person accepted work that its verifier had rejected.
+        self.rests: list[Run] = []
+        self._starts: dict[str, _Start] = {}
+        self.begun: Counter[str] = Counter()
+        self._steps = self._visit_steps = 0
+        self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
+        self._loaded: tuple[Json | None, Any] = None, None
+
+    def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
+        self.problem = self.problem or Problem(rule, text, traceback)
+
+    @property
+    def state(self) -> Any:
+        if self._loaded[0] is not self.fold.state:
+            self._loaded = self.fold.state, self.workflow._codec.load(self.fold.state)
+        return self._loaded[1]
+
+    def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
+        """A stand-in's change, or no change if the state would not be valid."""
+        codec = self.workflow._codec
+        with suppress(StateError):
+            return codec.load(codec.assign(codec.dump(state), fields))
+        return state
+
+    # The store's evidence.
+
+    def created(self, run_id: str, lines: Sequence[str]) -> None:
+        self.fold = Fold(run_id)
+        self.log += self.fold.extend(lines)
+        self.coverage.runs += 1
+        self.coverage.phases[self.fold.visit.phase] += 1
+
+    def posted(self, line: str) -> None:
+        command = ev.decode(line)
+        assert isinstance(command, ev.Command)
+        self.inbox[command.id] = getattr(command, "name", command.type)
+
+    def written(self, write: Write) -> None:
+        if write.token != self.holder or write.position != self.fold.position:
+            self.flag("fence", "A driver wrote to the journal after another had taken the run.")
+        for line in write.events:
+            if self.problem is None:
+                self._follow(line)
+        if write.then != "hold" and self.problem is None:
+            self.rests.append(snapshot(self.fold, self.workflow))
+            if self.inbox:
+                self.flag(
+                    "inbox", f"The run let go with commands unread: {[*self.inbox.values()]}."
+                )
+
+    def _follow(self, line: str) -> None:
+        fold, before = self.fold, self.fold.state
+        try:
+            event = ev.decode(line)
+            self.log.append(event)
+            if fold.status in FINAL:
+                self.flag("final", f"The run went on after it had ended ({fold.status}).")
+            self._judge(event)
+            fold.apply(event)
+        except Exception as error:
+            self.flag("replay", f"The journal does not replay: {explain(error)}")
+            return
+        if isinstance(event, ev.Moved):
+            self._entered(event.to)
+        if fold.state is not before:
+            try:
+                self._loaded = fold.state, self.workflow._codec.check(fold.state)
+            except Exception as error:
+                self.flag("state", f"The run holds a state that is not valid: {error}.")
+
+    def _judge(self, event: turn.Event) -> None:
+        match event:
+            case turn.Asked():
+                self._within_budget("A request to the model", new_turn=True)
+            case turn.Replied():
+                self._replied(event)
+            case turn.Called():
+                self._within_budget(event.tool)
+                call = self.fold.turn.slots[event.key].call
+                approved = self.approved.get(call) == self.fold.state
+                self._starts[event.key] = _Start(self.fold.visit.phase, self.fold.state, approved)
+            case turn.Intent() if event.model:
+                self._within_budget("A request to a reviewer or summariser")
+            case turn.Returned():
+                self._returned(event)
+            case turn.Verified():
+                (self._grounds.discard if event.reasons else self._grounds.add)(event.key)
+            case ev.Heard():
+                self._grounds.add(f"signal {event.name}")
+            case ev.Moved():
+                self._moved(event)
+            case ev.Command() | ev.Dropped():
+                self._commanded(event)
+            case turn.Faulted() if "raised FatalError" not in event.error:
+                self.flag("accident in a verifier", f"{event.error}.", event.traceback)
+            case ev.Rested() if event.traceback or event.cause == "setup":
+                if "raised FatalError" not in event.reason:
+                    self.flag(f"accident in {self.fold.visit.phase}", event.reason, event.traceback)
+
+    def _replied(self, event: turn.Replied) -> None:
+        if event.by_code:
+            self._within_budget("A turn by code", new_turn=True)
+        self._steps, self._visit_steps = self._steps + 1, self._visit_steps + 1
+        self._grounds.update(f"offer {call.name}" for call in event.calls)
+        self.coverage.turns += 1
+
+    def _returned(self, event: turn.Returned) -> None:
+        name = self.fold.turn.slots[event.key].call.name
+        self.coverage.tools[name] += event.kind in ("ok", "empty")
+        if event.traceback or (event.kind == "fatal" and event.key not in self.meant_to_fail):
+            self.flag(f"accident in {name}", f"{event.text}.", event.traceback)
+
+    def _commanded(self, event: ev.Command | ev.Dropped) -> None:
+        self.inbox.pop(event.id, None)
+        if isinstance(event, ev.Said):
+            self.approved.clear()
+        if isinstance(event, ev.Decided) and event.verdict == "approve":
+            review = any(p.id == event.pending and p.kind == "review" for p in self.fold.pending)
+            if review and self.fold.visit.verdict:
+                self.overruled = True
+                self._grounds.add(self.fold.visit.verdict.key)
+
+    def _within_budget(self, what: str, new_turn: bool = False) -> None:
+        fold, phase = self.fold, self.workflow._phases[self.fold.visit.phase]
+        whole = self.workflow._budget | fold.budgets.get(None)
+        own = (phase.budget or _UNLIMITED) | fold.budgets.get(phase.name)
+        visits = fold.path.count(phase.name) - 1
+        limits: list[tuple[str, float, float | None]] = [
+            ("visits", visits, whole.visits if own.visits is None else own.visits)
+        ]
+        pairs = (whole, fold.usage, self._steps), (own, fold.visit.usage, self._visit_steps)
+        for budget, usage, steps in pairs:
+            limits.append(("steps", steps - (not new_turn), budget.steps))
+            limits += [(n, getattr(usage, n), getattr(budget, n)) for n in _METERED]
+        for name, spent, limit in limits:
+            if limit is not None and spent >= limit:
+                self.flag("budget", f"{what} started with the budget of {limit:g} {name} spent.")
+
+    def _moved(self, event: ev.Moved) -> None:
+        phase = self.fold.visit.phase
+        routes = self.workflow._routes[phase]
+        route = next((r for r in routes if (r.trigger, r.exit.to) == (event.exit, event.to)), None)
+        if route is None:
+            self.flag("move", f"The run moved from {phase} to {event.to}, which no exit declares.")
+        elif lack := self._lack(route, event):
+            self.flag("guard", f"The run took the exit {route.trigger}, though {lack}.")
+        else:
+            self.coverage.took(route, routes, self.state, self.overruled)
+
+    def _lack(self, route: Route, event: ev.Moved) -> str | None:
+        exit, since = route.exit, self.fold.visit.since
+        if exit.when and not exit.when(self.state):
+            return "its guard was false"
+        if exit.verify and route.trigger not in self._grounds:
+            return "neither its verifier nor a person had accepted the work"
+        if exit.offer and f"offer {route.tool}" not in self._grounds:
+            return "nobody had chosen it"
+        if exit.signal and f"signal {exit.signal}" not in self._grounds:
+            return "its signal had not come"
+        if exit.cause == "expiry" and event.at - (since or event.at) < exit.seconds - 0.01:
+            return "its time had not passed"
+        return None
+
+    def _entered(self, name: str) -> None:
+        self._visit_steps, self._grounds = 0, set()
+        self.approved.clear()
+        self.coverage.phases[name] += 1
+        fields = self.workflow.state.model_fields
+        for field in () if name in ENDS else self.workflow._phases[name].resets:
+            default = fields[field].default
+            if not fields[field].default_factory and getattr(self.state, field) != default:
+                self.flag("resets", f"{name} was entered with a stale {field}, which it resets.")
+
+    # The evidence of tools and models.
+
+    def ran(self, tool: Tool, home: str, key: str, arguments: dict[str, Any], state: Any) -> None:
+        start = self._starts.get(key)
+        self.begun[key] += 1
+        if start is None:
+            self.flag("start", f"{tool.name} ran before its start was journaled.")
+        elif home != start.phase:
+            self.flag("phase", f"{tool.name}, a tool of {home}, ran in {start.phase}.")
+        elif not tool.idempotent and self.begun[key] > 1 + self.may_run[key]:
+            self.flag("once", f"One call of {tool.name}, which is not idempotent, ran twice.")
+        elif not self._is(state, start.state):
+            self.flag("replay", f"{tool.name} was given a state that the journal does not hold.")
+        elif not start.approved and (
+            tool.approval(state, arguments) if callable(tool.approval) else tool.approval
+        ):
+            self.flag("approval", f"{tool.name} ran without approval of this call on this state.")
+
+    def _is(self, state: Any, data: Json) -> bool:
+        codec = self.workflow._codec
+        return codec.dump(state) == data or state == codec.load(data)
+
+    def requested(self, request: Request) -> None:
+        for fault in malformations(request):
+            self.flag("request", f"A request to the model is malformed: {fault}.")
+        if not self.fold.busy:
+            self.flag("start", "The model was asked before the request was journaled.")
+        if request.purpose != "turn":
+            return
+        phase = self.workflow._phases[self.fold.visit.phase]
+        offers = {route.tool for route in self.workflow._routes[phase.name]}
+        shown = [t.name for t in request.tools if t.name not in (*offers, READ_RESULT)]
+        self.coverage.shown(phase.name, shown)
+        if not callable(phase.tools) and (strays := set(shown) - phase._fixed.keys()):
+            self.flag("phase", f"In {phase.name} the model was shown {min(strays)}.")
+
+
+_UNLIMITED = Budget()
+_METERED = ("tokens", "cost", "seconds")

@@ -1,0 +1,50 @@
+"""Invariants over a whole run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..fsm import Run
+from ..tools.execute import trace
+from ..tools.text import explain, wording
+
+_SUCCEEDED = ("ok", "empty")
+_MAY_HAVE_HAPPENED = (*_SUCCEEDED, "unknown")
+
+
+def never_before(tool: str, first: str) -> Callable[[Run], bool]:
+    """`tool` never starts until a call of `first` has succeeded."""
+
+    def rule(run: Run) -> bool:
+        for call in run.calls:
+            if call.name == tool or (call.name == first and call.outcome in _SUCCEEDED):
+                return call.name != tool
+        return True
+
+    return _named(rule, f"{tool} never before {first}", tool, first)
+
+
+def at_most_once(tool: str) -> Callable[[Run], bool]:
+    """At most one call of `tool` takes effect in a run. One that fails cleanly does not count."""
+
+    def rule(run: Run) -> bool:
+        return sum(c.name == tool and c.outcome in _MAY_HAVE_HAPPENED for c in run.calls) <= 1
+
+    return _named(rule, f"{tool} at most once a run", tool)
+
+
+def _named(rule: Any, words: str, *tools: str) -> Any:
+    rule.__doc__, rule.tools = words, tools
+    return rule
+
+
+def breach(rule: Callable[[Run], object], run: Run) -> tuple[str, str | None] | None:
+    """What went wrong, with its traceback. As for a workflow's, a rule may answer or assert."""
+    try:
+        answer = rule(run)
+    except AssertionError as error:
+        return f"The invariant '{wording(rule)}' does not hold. {error}".strip(), None
+    except Exception as error:
+        return f"The invariant '{wording(rule)}' raised {explain(error)}.", trace(error)
+    if answer or (answer is None and getattr(rule, "__name__", "") != "<lambda>"):
+        return None
+    return f"The invariant '{wording(rule)}' does not hold.", None

@@ -1,0 +1,213 @@
+"""What could befall a simulated run next: the ways forward, and the ways to make trouble."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..fsm import events as ev
+from ..models import Call, Reply, Request
+from ..phases import events as turn
+from ..phases.exit import Route
+from ..tools import Tool
+from ..tools.text import as_text
+from . import bytecode
+from .hints import Hints
+from .hostile import Hostile
+from .simulation import Simulation
+from .stage import INJECTED
+from .steps import Step
+from .values import Dice, Pool, Values
+
+Move = Callable[[Dice], list[Step]]
+FAILURES = ("transient", "argument", "business", "fatal", "timeout")
+
+
+def _always(name: str, *args: Any, **kwargs: Any) -> Move:
+    return lambda _: [Step(name, *args, **kwargs)]
+
+
+def _said(reply: Reply) -> list[Step]:
+    given = {"text": reply.text, "cut_off": reply.cut_off}
+    return [Step("reply", *reply.calls, **{name: v for name, v in given.items() if v})]
+
+
+class Player:
+    def __init__(self, hints: Hints, simulation: Simulation) -> None:
+        self.hints, self.sim, self.subject = hints, simulation, simulation.subject
+        self._pool, self._read = Pool(), 0
+
+    @property
+    def over(self) -> bool:
+        """The run has ended, or only a larger budget would move it."""
+        fold = self.sim.fold
+        broke = fold.status == "paused" and fold.rest and "budget" in fold.rest.cause
+        return bool(fold.position and (broke or not self.sim.live))
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return self.subject.workflow._routes.get(self.sim.fold.visit.phase, ())
+
+    def ways_forward(self) -> dict[str, Move]:
+        """By name, whatever the run is waiting for. The first are the most usual."""
+        sim = self.sim
+        if not sim.fold.position:
+            return {"start": lambda dice: [Step("start", dice.pick(self.hints.messages))]}
+        if sim.stage.held:
+            return {"release": partial(self._release, sim.stage.held[0][0])}
+        if sim.request and sim.request.purpose == "verify":
+            return {"accept": _always("verdict", True), "refuse": _always("verdict", False)}
+        moves = self._turns(sim.request) if sim.request else self._answers()
+        for name in (route.exit.signal for route in self.routes):
+            if name and name not in sim.monitor.inbox.values():
+                moves[f"signal {name}"] = partial(self._signal, name)
+        return moves
+
+    def forward(self, dice: Dice) -> list[Step]:
+        moves = list(self.ways_forward().values())
+        return dice.pick([*moves[: (len(moves) + 1) // 2], *moves])(dice)
+
+    def _turns(self, request: Request) -> dict[str, Move]:
+        phase, causes = self.subject.workflow._phases[request.phase], self._causes
+        moves: dict[str, Move] = {}
+        if guide := self.subject.guides.get(phase.name):
+            moves["guide"] = lambda _: _said(self.sim.consult(guide) or Reply())
+        for tool in request.tools:
+            moves[f"call {tool.name}"] = partial(self._call, tool)
+        if request.tools:
+            moves["batch"] = lambda dice: _said(self._hostile(dice).batch())
+        if phase.asks_user or not request.tools or "signal" in causes:
+            moves["talk"] = lambda dice: _said(self._hostile(dice).talk())
+        if "exhaustion" in causes:
+            moves["stall"] = _always("stall")
+        return moves
+
+    @property
+    def _causes(self) -> set[str]:
+        return {route.exit.cause for route in self.routes}
+
+    def _call(self, tool: Any, dice: Dice) -> list[Step]:
+        return [Step("reply", self._hostile(dice).valid(tool))]
+
+    def _answers(self) -> dict[str, Move]:
+        fold, moves = self.sim.fold, dict[str, Move]()
+        kinds = {pending.kind for pending in fold.pending}
+        if kinds & {"approval", "review"}:
+            moves |= {"approve": _always("approve"), "reject": _always("reject")}
+        if "outcome" in kinds:
+            moves["resolve"] = _always("resolve")
+        if fold.status == "paused":
+            moves["resume"] = _always("resume")
+        if fold.rest and fold.rest.wake_at:
+            moves["expire"] = _always("wait", self._longest_wait)
+        return moves | {"send": self._send}
+
+    @property
+    def _longest_wait(self) -> float:
+        return max((route.exit.seconds for route in self.routes), default=0) or 1
+
+    def _send(self, dice: Dice) -> list[Step]:
+        # A question often holds the words of a good answer.
+        asked = [p.description for p in self.sim.fold.pending if p.kind == "question"]
+        echoes = asked if self.subject.guides and not self.subject.messages else []
+        return [Step("send", dice.pick([*self.hints.messages, *echoes]))]
+
+    def _signal(self, name: str, dice: Dice) -> list[Step]:
+        schema = self.hints.state_schema.get("properties", {}).get(name)
+        if examples := self.hints.examples.get(name):
+            return [Step("signal", name, dice.pick(examples))]
+        if schema is None:
+            return [Step("signal", name)]
+        data = self._values(dice).make(schema, name, null=False)
+        guarded = any(r.exit.signal == name and r.exit.when for r in self.subject.routes)
+        # Where no guard looks, a signal called "paid" is taken to say that it was.
+        return [Step("signal", name, True if data is False and not guarded else data)]
+
+    def _release(self, tool: Tool, dice: Dice) -> list[Step]:
+        """A stand-in writes every field that its tool would, or none, since they go together."""
+        state, schemas = self.subject.workflow.state, self.hints.state_schema.get("properties", {})
+        if not (self.subject.stand_ins and tool.context) or dice.one_in(8):
+            return [Step("release")]
+        guards = [route.exit.when for route in self.routes if route.exit.when]
+        judged = {name for guard in guards for name in bytecode.names(guard, state)}
+        values, now = self._values(dice), self.sim.fold.state
+        fields = {
+            name: values.make(schemas[name], name, null=name in judged and now.get(name) is None)
+            for name in bytecode.written(tool.fn, state)
+            if name in schemas
+        }
+        return [Step("release", fields) if fields else Step("release")]
+
+    def misbehave(self, dice: Dice) -> list[Step]:
+        request = self.sim.request
+        if request is None:
+            return self.forward(dice)
+        if dice.one_in(8):
+            return [
+                dice.pick(
+                    [
+                        *(Step("outage", kind) for kind in ("unavailable", "overflow", "refused")),
+                        Step("reply", self._hostile(dice).valid(), tokens=10_000_000),
+                        Step("wait", 61),
+                        Step("stall"),
+                    ]
+                )
+            ]
+        if request.purpose == "verify":
+            return [Step("verdict", dice.pick((False, None)))]
+        return _said(self._hostile(dice).reply())
+
+    def interrupt(self, dice: Dice) -> list[Step]:
+        moves: list[Move] = [self._send, self._send, _always("resume"), _always("second_driver")]
+        moves += [partial(self._signal, name) for name in self.subject.signals]
+        if self.sim.fold.status == "waiting":
+            moves += [_always("wait", self._longest_wait, sweep=False), _always("wait", 1)]
+        return (_always("cancel") if dice.one_in(10) else dice.pick(moves))(dice)
+
+    def break_tool(self, dice: Dice) -> list[Step]:
+        kind = dice.pick((*FAILURES, "hold", "hold"))
+        tool = dice.pick([*self.subject.tools]) if self.subject.tools and dice.one_in(4) else None
+        named = [tool] if tool else []
+        if kind == "hold":
+            return [Step("hold", *named)]
+        after = {"after": True} if kind in ("transient", "timeout") and dice.one_in(2) else {}
+        return [Step("fail", kind, *named, **after)] * (
+            3 if kind == "transient" and dice.one_in(3) else 1
+        )
+
+    def mishap(self, dice: Dice) -> list[Step]:
+        after = {"after": True} if dice.one_in(2) else {}
+        return [
+            Step(dice.pick(("crash", "crash", "freeze")), dice.pick((1, 2, 1, 2, 3, 4)), **after)
+        ]
+
+    def _hostile(self, dice: Dice) -> Hostile:
+        tools = self.sim.request.tools if self.sim.request else ()
+        here, last = {tool.name for tool in tools}, self.sim.fold.visit.turn
+        strays = [tool for name, tool in self.subject.tools.items() if name not in here]
+        again = [Call(call.name, call.arguments) for call in (last.reply.calls if last else ())]
+        return Hostile(dice, tools, strays, self.hints.examples, self.hints.pool, self._seen, again)
+
+    def _values(self, dice: Dice) -> Values:
+        return Values(dice, self.hints.pool, self._seen, self.hints.state_schema)
+
+    @property
+    def _seen(self) -> Pool:
+        """What this run has shown so far, in results, prompts, messages and the state."""
+        log, pool = self.sim.monitor.log, self._pool
+        for event in log[self._read :]:
+            match event:
+                case ev.Started():
+                    pool.read(event.message)
+                    pool.add(event.state)
+                case ev.Said():
+                    pool.read(event.text)
+                case turn.Asked(prompt=str(prompt)):
+                    pool.read(prompt)
+                case turn.Verified():
+                    pool.read(as_text(" ".join(event.reasons)))
+                case turn.Returned() if INJECTED not in event.text:
+                    pool.read(event.text.partition("\nCalling again")[0].partition(" Received ")[0])
+            for _, path, value in getattr(event, "patch", ()):
+                pool.add(value, next((key for key in path[::-1] if isinstance(key, str)), ""))
+        self._read = len(log)
+        return pool

@@ -1,0 +1,106 @@
+"""Simulated processes, and a store in memory at whose writes they crash or freeze."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..fsm import Controller
+from ..store import Claim, Listing, StoreError, Write
+from ..store.sqlite import SQLiteStore
+from .monitor import Monitor
+
+
+@dataclass(eq=False)
+class Process:
+    controller: Controller
+    tasks: list[asyncio.Task[Any]] = field(default_factory=list)
+    dead: bool = False
+    frozen: asyncio.Event | None = None  # Set to let it go on.
+    ousted: bool = False  # It still acts on a lease that another has taken.
+
+
+current_process: ContextVar[Process] = ContextVar("process")
+
+
+@dataclass
+class Mishap:
+    """Strikes the process that makes the `write`th append from now."""
+
+    freeze: bool
+    write: int
+    after: bool
+
+
+class Crashed(StoreError):
+    pass
+
+
+class ShakyStore(SQLiteStore):
+    def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
+        super().__init__(":memory:", clock=clock)
+        self.monitor = monitor
+        self.mishap: Mishap | None = None
+        self.struck: Process | None = None
+
+    async def create(self, listing: Listing, events: Sequence[str]) -> bool:
+        created = await super().create(listing, events)
+        self.monitor.created(listing.id, events)
+        return created
+
+    async def post(self, run_id: str, command: str) -> bool:
+        if accepted := await super().post(run_id, command):
+            self.monitor.posted(command)
+        return accepted
+
+    async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        process = await _awake()
+        if claim := await super().acquire(run_id, token, position):
+            self.monitor.holder, process.ousted = token, False
+        return claim
+
+    async def renew(self, run_id: str, token: str) -> list[str]:
+        await _awake()
+        return await super().renew(run_id, token)
+
+    async def release(self, run_id: str, token: str) -> None:
+        await _awake()
+        await super().release(run_id, token)
+
+    async def append(self, run_id: str, write: Write) -> list[str]:
+        await _awake()
+        if self.mishap:
+            self.mishap.write -= 1
+        await self._strike(after=False)
+        inbox = await super().append(run_id, write)
+        if write.then == "hold" or not inbox:
+            self.monitor.written(write)
+        await self._strike(after=True)
+        return inbox
+
+    async def _strike(self, after: bool) -> None:
+        mishap = self.mishap
+        if mishap is None or mishap.write > 0 or mishap.after != after:
+            return
+        self.mishap, self.struck = None, current_process.get()
+        fate = "freezes until its lease lapses," if mishap.freeze else "crashes"
+        when = "after that write" if after else "before its next write"
+        self.monitor.log.append(f"The process {fate} {when}. Another takes over.")
+        if mishap.freeze:
+            self.struck.frozen, self.struck.ousted = asyncio.Event(), True
+        else:
+            self.struck.dead = True
+            for task in self.struck.tasks:
+                if task is not asyncio.current_task():
+                    task.cancel()
+        await _awake()
+
+
+async def _awake() -> Process:
+    process = current_process.get()
+    if process.frozen:
+        await process.frozen.wait()
+    if process.dead:
+        raise Crashed("The process has crashed.")
+    return process

@@ -1,0 +1,121 @@
+"""What a check covered, and what it did not."""
+
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from typing import Any
+
+from ..diagrams import Overlay, diagram
+from ..fsm.graph import counted, legible
+from ..phases.exit import Route
+from .bytecode import is_simple
+from .subject import Subject
+
+MOST_TOOLS = 7
+
+
+def untaken(subject: Subject, expected: Collection[str] | bool = ()) -> list[Route]:
+    """An exit that several phases share counts as taken when any of them has taken it."""
+    taken = {route.exit for route in subject.routes if subject.coverage.exits[route.trigger]}
+    return [r for r in subject.routes if r.exit not in taken and not _excused(r, subject, expected)]
+
+
+def _excused(route: Route, subject: Subject, expected: Collection[str] | bool) -> bool:
+    if isinstance(expected, bool):
+        return expected
+    return any(r.trigger in expected for r in subject.routes if r.exit is route.exit)
+
+
+class Report:
+    """Print it for a summary.
+
+    Attributes:
+        runs, turns: How many were simulated.
+        phases: How often each phase and end was entered.
+        exits: How often each exit fired, by its name, such as "pay>done".
+        tools: How often each tool succeeded.
+        warnings: What deserves a look.
+        unchecked: What stand-ins left out.
+    """
+
+    def __init__(self, subject: Subject, expected: Collection[str] | bool = ()) -> None:
+        self._subject, self._seen = subject, deepcopy(subject.coverage)
+        seen, workflow = self._seen, subject.workflow
+        self.runs, self.turns = seen.runs, seen.turns
+        self.phases = dict.fromkeys(workflow._phases, 0) | seen.phases
+        self.exits = {route.trigger: seen.exits[route.trigger] for route in subject.routes}
+        self._boxes = {
+            p.name: {*p._fixed, *seen.toolboxes.get(p.name, ())} for p in workflow.phases
+        }
+        names = [*subject.tools, *(n for box in seen.toolboxes.values() for n in box), *seen.tools]
+        self.tools = {name: seen.tools[name] for name in names}
+        missed = list({route.exit: route for route in untaken(subject, expected)[::-1]}.values())
+        self._missed = {route: self._why(route) for route in missed[::-1]}
+        self.warnings = list(self._warnings())
+        self.unchecked = list(self._unchecked()) if subject.stand_ins else []
+
+    @property
+    def faults(self) -> list[str]:
+        """The exits that should have been taken and were not."""
+        return [why for route, why in self._missed.items() if self._is_certain(route)]
+
+    @property
+    def overlay(self) -> Overlay:
+        title = f"checked: {counted(self.runs, 'run')}, {counted(self.turns, 'turn')}"
+        visits = {name: count for name, count in self.phases.items() if count}
+        return Overlay(visits=visits, exits=self._seen.exits, title=title)
+
+    def diagram(self, format: Any = "text") -> Any:
+        """The coverage laid over the workflow, in any format of `phasegate.diagrams.diagram`."""
+        return diagram(self._subject.workflow, format=format, overlay=self.overlay)
+
+    def __str__(self) -> str:
+        lines = [f"{self._subject.workflow.name}: {self.overlay.title.partition(' ')[2]}"]
+        for title, counts in ("Phases", self.phases), ("Exits", self.exits), ("Tools", self.tools):
+            each = ", ".join(f"{name} {count or 'never'}" for name, count in counts.items())
+            lines.append(f"{title}, {sum(map(bool, counts.values()))} of {len(counts)}: {each}")
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        return legible("\n".join([*lines, *(f"Not checked: {what}" for what in self.unchecked)]))
+
+    __repr__ = __str__
+
+    def _why(self, route: Route) -> str:
+        if not self.phases[route.source]:
+            why = f"no run reached {route.source}"
+        elif first := self._seen.shadowed.get(route.trigger):
+            why = f"whenever it could fire, {first} came first"
+        elif route.exit.when:
+            why = "its guard never held when it was tried"
+        else:
+            why = "its occasion never came"
+        return f"{route.trigger} ({route.exit.label}): {why}."
+
+    def _is_certain(self, route: Route) -> bool:
+        """A stand-in cannot be expected to satisfy a guard that looks deep into the state."""
+        if not self._subject.stand_ins:
+            return True
+        state, routes = self._subject.workflow.state, self._subject.workflow._routes[route.source]
+        simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
+        return bool(simple and self.phases[route.source] and route.exit.cause in ("turn", "offer"))
+
+    def _warnings(self) -> Iterator[str]:
+        for name, box in self._boxes.items():
+            if len(box) > MOST_TOOLS:
+                yield f"{name} has {len(box)} tools. Models choose well among at most seven: split it."
+        for route in self._subject.routes:
+            if (
+                route.exit.verify
+                and self.exits[route.trigger]
+                and route.trigger not in self._seen.earned
+            ):
+                yield f"{route.trigger} was taken only after a person had overruled a verifier."
+
+        if self._seen.erratic:
+            yield "Hypothesis stopped early, since runs do not repeat. See reset= for fakes."
+
+    def _unchecked(self) -> Iterator[str]:
+        yield "the tools' bodies. Stand-ins wrote arbitrary valid states in their place."
+        if any(callable(route.exit.verify) for route in self._subject.routes):
+            yield "the verifiers that are code. A stand-in accepted or rejected at will."
+        for route, why in self._missed.items():
+            if not self._is_certain(route):
+                yield f"the exit {why}"

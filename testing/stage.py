@@ -1,0 +1,209 @@
+"""A workflow with its models replaced by a puppet, and its tools watched and open to faults."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import cache, wraps
+from typing import Any, Literal, cast
+
+from ..fsm import Workflow
+from ..models import Model, Reply, Request, Usage
+from ..phases import Exit, Phase, Reviewer
+from ..tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
+from .clock import VirtualLoop
+from .monitor import Monitor
+from .process import current_process
+
+Failure = Literal["transient", "argument", "business", "fatal", "timeout"]
+INJECTED = "a fault injected by the check"
+_ERRORS = {
+    "transient": TransientError,
+    "argument": ArgumentError,
+    "business": BusinessError,
+    "fatal": FatalError,
+}
+_CONTEXT = "phasegate_context"
+
+
+@dataclass
+class Fault:
+    kind: Failure | Literal["hold"]
+    tool: str | None = None  # None takes whichever runs next.
+    after: bool = False  # The body runs first, so its effect happens.
+
+
+@dataclass
+class Stage:
+    """What the pieces of one simulated run share."""
+
+    monitor: Monitor
+    faults: list[Fault] = field(default_factory=list)
+    asked: list[tuple[Request, asyncio.Future[Reply]]] = field(default_factory=list)
+    held: list[tuple[Tool, asyncio.Future[dict[str, Any]]]] = field(default_factory=list)
+    # What really became of each call: the fields that its body changed, or None if it did nothing.
+    truth: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+
+    def take_fault(self, tool: Tool) -> Fault | None:
+        fault = next((f for f in self.faults if f.tool in (None, tool.name)), None)
+        if fault:
+            self.faults.remove(fault)
+        return fault
+
+
+current_stage: ContextVar[Stage] = ContextVar("stage")
+
+
+async def _await_step(queue: list[Any], what: object) -> Any:
+    entry = what, asyncio.get_running_loop().create_future()
+    queue.append(entry)
+    try:
+        return await entry[1]
+    finally:
+        queue.remove(entry)
+
+
+class Puppet(Model):
+    """Stands for every model, and says what the simulation's next step tells it to."""
+
+    name = "puppet"
+
+    async def complete(self, request: Request) -> Reply:
+        stage = current_stage.get()
+        if current_process.get().ousted:
+            return Reply("This reply comes too late to count.")
+        stage.monitor.requested(request)
+        if request.purpose == "summarise":
+            return Reply(request.messages[-1].content[-200:])
+        return cast(Reply, await _await_step(stage.asked, request))
+
+    def cost(self, usage: Usage) -> float:
+        return usage.tokens / 1e6
+
+
+PUPPET = Puppet()
+
+
+def rig(workflow: Workflow, stand_ins: bool) -> Workflow:
+    @cache  # An exit that phases share stays one exit.
+    def exit(original: Exit) -> Exit:
+        return replace(original, verify=_verifier(original.verify, stand_ins))
+
+    phases = [
+        replace(
+            phase,
+            tools=_tools(phase, stand_ins),
+            exits=[exit(each) for each in phase.exits],
+            model=None,
+            summariser=phase.summariser and PUPPET,
+        )
+        for phase in workflow.phases
+    ]
+    exits = [exit(each) for each in workflow.exits]
+    return replace(workflow, phases=phases, exits=exits, model=PUPPET, deps=None)
+
+
+def _verifier(verify: Any, stand_ins: bool) -> Any:
+    if isinstance(verify, Reviewer):
+        return replace(verify, model=None)
+    if verify is None or stand_ins:
+        return verify and Reviewer("Stand in for a verifier that is code.")
+
+    @wraps(verify, updated=())
+    async def watched(subject: Any) -> Any:
+        return await run_user_code(verify, subject)
+
+    return watched
+
+
+def _tools(phase: Phase, stand_ins: bool) -> Any:
+    def watched(deps: Any) -> list[Tool]:
+        return [_watched(each, phase.name, stand_ins) for each in phase.toolbox(deps).values()]
+
+    return watched if callable(phase.tools) else watched(None)
+
+
+def _watched(tool: Tool, phase: str, stand_in: bool) -> Tool:
+    async def body(**arguments: Any) -> Any:
+        stage, ctx = current_stage.get(), arguments.pop(_CONTEXT)
+        key = ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")
+        stage.monitor.ran(tool, phase, key, arguments, ctx.state)
+        stage.truth[key] = None
+        fault, value = stage.take_fault(tool), None
+        try:
+            if fault is None or fault.after:
+                value = await _perform(stage, tool, key, arguments, ctx, stand_in)
+            if fault:
+                await _inflict(stage, tool, fault)
+        except FatalError:
+            stage.monitor.meant_to_fail.add(key)
+            raise
+        return value
+
+    # A tool's own summary expects the tool's own result.
+    shorten = 4000 if stand_in else tool.shorten
+    return replace(tool, fn=body, context=_CONTEXT, shorten=shorten)
+
+
+async def _perform(
+    stage: Stage, tool: Tool, key: str, arguments: dict[str, Any], ctx: Context[Any], stand_in: bool
+) -> Any:
+    before = None if tool.idempotent else ctx.state.model_copy(deep=True)
+    if stand_in:
+        value, fields = f"{tool.name} was not run.", await _await_step(stage.held, tool)
+        ctx.state = stage.monitor.assigned(ctx.state, fields)
+    else:
+        del stage.truth[key]  # If it is cut short, nobody knows.
+        try:
+            value = await run_user_code(
+                tool.fn, **arguments, **({tool.context: ctx} if tool.context else {})
+            )
+        except TransientError:
+            stage.truth[key] = None
+            raise
+    if before is not None:
+        stage.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}
+    return value
+
+
+async def _inflict(stage: Stage, tool: Tool, fault: Fault) -> None:
+    if fault.kind == "hold":
+        await _await_step(stage.held, tool)
+        return
+    stage.monitor.log.append(
+        f"The check makes {tool.name} fail{' after it took effect' * fault.after}: {fault.kind}."
+    )
+    if fault.kind == "timeout":
+        await asyncio.Event().wait()
+    raise _ERRORS[fault.kind](INJECTED)
+
+
+def _loop() -> VirtualLoop:
+    return cast(VirtualLoop, asyncio.get_running_loop())
+
+
+async def run_user_code(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with _loop().user_code():
+        if inspect.iscoroutinefunction(fn):
+            return await fn(*args, **kwargs)
+        value = await asyncio.to_thread(fn, *args, **kwargs)
+        return await value if inspect.isawaitable(value) else value
+
+
+def watched_factory(factory: Callable[..., Any]) -> Callable[..., Any]:
+    """Deps that open and close in real time."""
+
+    @asynccontextmanager
+    async def opened(*arguments: Any) -> AsyncIterator[Any]:
+        stack = AsyncExitStack()
+        try:
+            with _loop().user_code():
+                deps = await stack.enter_async_context(factory(*arguments))
+            yield deps
+        finally:
+            with _loop().user_code():
+                await stack.aclose()
+
+    return opened

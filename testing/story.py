@@ -1,0 +1,100 @@
+"""A simulated run, told in a few lines."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ..fsm import events as ev
+from ..fsm.graph import legible
+from ..phases import events as turn
+from ..tools.text import as_text, cut
+
+_VERDICTS = {
+    "approve": "A person approves.",
+    "reject": "A person rejects it.",
+    "happened": "A person finds that the call took effect.",
+    "retry": "A person finds that the call did nothing, and has it retried.",
+}
+
+
+def tell(log: Iterable[turn.Event | str]) -> str:
+    groups = [(line, len(list(same))) for line, same in groupby(_lines(log))]
+    return "\n".join(
+        f"{number:3}. {legible(line)}{f' ({count} times)' * (count > 1)}"
+        for number, (line, count) in enumerate(groups, 1)
+    )
+
+
+def _lines(log: Iterable[turn.Event | str]) -> Iterator[str]:
+    tools: dict[str, str] = {}
+    for event in log:
+        if isinstance(event, turn.Called):
+            tools[event.key] = event.tool
+        if line := event if isinstance(event, str) else _in_phase(event, tools) or _of_run(event):
+            yield line
+
+
+def _in_phase(event: turn.Event, tools: dict[str, str]) -> str | None:
+    match event:
+        case turn.Replied():
+            return _turn(event)
+        case turn.Returned(kind="ok" | "empty"):
+            return f"{tools[event.key]} returns {_quote(event.text)}{_changes(event.patch)}."
+        case turn.Returned():
+            return f"{tools[event.key]} fails ({event.kind}): {_quote(event.text)}"
+        case turn.Refused():
+            return f"The gate answers {_quote(event.text)}"
+        case turn.Unanswered():
+            return _brief(event.error)
+        case turn.Verified():
+            return f"The verifier {'rejects' if event.reasons else 'accepts'} the work."
+    return None
+
+
+def _turn(event: turn.Replied) -> str:
+    who = "Code" if event.by_code else "The model"
+    calls = ", ".join(f"{c.name}({_brief(c.arguments).replace('{}', '', 1)})" for c in event.calls)
+    deed = (
+        f"calls {calls}" if calls else f"says {_quote(event.text)}" if event.text else "is silent"
+    )
+    return f"{who} {deed}{', and is cut off' * event.cut_off}."
+
+
+def _of_run(event: turn.Event) -> str | None:
+    match event:
+        case ev.Started():
+            return f"The run starts in {event.phase}, with {_quote(event.message)}."
+        case ev.Moved():
+            return f"It moves to {event.to} ({_brief(event.reason)}){_changes(event.patch)}."
+        case ev.Said():
+            return f"The user says {_quote(event.text)}."
+        case ev.Signalled():
+            data = "" if event.data is None else f", with {_brief(as_text([event.data])[1:-1])}"
+            return f"The signal {event.name} comes{data}."
+        case ev.Decided():
+            return _VERDICTS[event.verdict]
+        case ev.Resumed():
+            return "The run is resumed."
+        case ev.Rested():
+            return f"The run {'has' if event.status == 'failed' else 'is'} {event.status}: " + (
+                _brief(event.reason)
+            )
+    return None
+
+
+def _changes(patch: Iterable[tuple[str, list[str | int], object]]) -> str:
+    told = [
+        ".".join(map(str, path))
+        + {"set": " = ", "add": " += "}.get(verb, " changes")
+        + as_text([value])[1:-1] * (verb in ("set", "add"))
+        for verb, path, value in patch
+    ]
+    return f"; {_brief(', '.join(told))}" if told else ""
+
+
+def _brief(text: str) -> str:
+    return cut(" ".join(text.split()), 120)
+
+
+def _quote(text: str) -> str:
+    return json.dumps(_brief(text), ensure_ascii=False)

@@ -1,0 +1,111 @@
+"""What is being checked: a workflow, with what its author gave to check it by."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypedDict
+
+from pydantic import BaseModel
+
+from ..fsm import Event, Run, Workflow
+from ..fsm.engine import _is_factory
+from ..models import Model, OpenAIModel
+from .coverage import Coverage
+from .fakes import Snapshot
+from .stage import rig, watched_factory
+
+Invariant = Callable[[Run], object]
+Guide = Model | Run | Sequence[Event]
+Examples = Mapping[str, Sequence[Any]]
+_HARMLESS = ("scripted", "phasegate")  # The providers of models that call nobody.
+
+
+class Setting(TypedDict, total=False):
+    """What a run is given. A counterexample needs these to be reproduced."""
+
+    deps: Any
+    invariants: Sequence[Invariant]
+    state: BaseModel | Mapping[str, Any]
+    options: Mapping[str, Any]
+    reset: Callable[[], object]
+    stand_ins: bool
+
+
+class Options(Setting, total=False):
+    """With what helps the search."""
+
+    examples: Examples
+    messages: Sequence[str]
+    guide: Guide
+
+
+@dataclass(eq=False)
+class Subject:
+    workflow: Workflow
+    _: KW_ONLY
+    deps: Any = None
+    invariants: Sequence[Invariant] = ()
+    state: BaseModel | Mapping[str, Any] | None = None
+    options: Mapping[str, Any] | None = None
+    reset: Callable[[], object] | None = None
+    stand_ins: bool = False
+    examples: Examples = field(default_factory=dict)
+    messages: Sequence[str] = ()
+    guide: Guide | None = None
+
+    def __post_init__(self) -> None:
+        self.invariants, self.examples = self.invariants or (), self.examples or {}
+        self._validate()
+        self.coverage = Coverage()
+        self.epoch = math.ceil(time.time())
+        self.rigged = rig(self.workflow, self.stand_ins)
+        self.routes = [route for row in self.workflow._routes.values() for route in row]
+        self.tools = {n: tool for p in self.workflow.phases for n, tool in p._fixed.items()}
+        self.signals = sorted({route.exit.signal for route in self.routes if route.exit.signal})
+        self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
+        self._check_names()
+        self.guides = self._guides()
+        source = self.workflow.deps if self.deps is None else self.deps
+        self.fakes = Snapshot(source, *self.guides.values())
+        self.given_deps = self._deps(source)
+
+    def afresh(self) -> None:
+        self.fakes.restore()
+        if self.reset:
+            self.reset()
+
+    def _deps(self, source: Any) -> Any:
+        if self.stand_ins and not self.tools_from_deps:
+            return None
+        opens = callable(source) and (self.deps is None or _is_factory(source))
+        return watched_factory(source) if opens else source
+
+    def _guides(self) -> dict[str, Model]:
+        """For each phase, a model to follow. Of the workflow's own, only one that calls nobody."""
+        if isinstance(self.guide, Model):
+            return {phase.name: self.guide for phase in self.workflow.phases}
+        own = {phase.name: phase.model or self.workflow.model for phase in self.workflow.phases}
+        return {n: m for n, m in own.items() if isinstance(m, Model) and m.provider in _HARMLESS}
+
+    def _validate(self) -> None:
+        if not isinstance(self.workflow, Workflow):
+            raise TypeError(f"A Workflow is needed, not {self.workflow!r}.")
+        if callable(self.invariants) or not all(map(callable, self.invariants)):
+            raise TypeError("invariants= takes a list of functions of the Run.")
+        if isinstance(self.messages, str):
+            raise TypeError("messages= takes a list of things that the user may say.")
+        if not all(isinstance(each, list | tuple) for each in self.examples.values()):
+            raise TypeError('examples= takes a list for each tool: {"tool": [{"name": value}]}.')
+        if isinstance(self.guide, OpenAIModel):
+            raise ValueError("A check calls no real model. Record a run, and give that as guide=.")
+
+    def _check_names(self) -> None:
+        """A misspelt name would leave an example unused, or an invariant always true."""
+        named = [name for rule in self.invariants for name in getattr(rule, "tools", ())]
+        for name in () if self.tools_from_deps else [*named, *self.examples]:
+            if name not in self.tools and (name not in self.signals or name in named):
+                raise ValueError(f"The workflow has no tool {name!r}. It has: {[*self.tools]}.")
+        for name, examples in self.examples.items():
+            if name in self.tools and not all(isinstance(each, Mapping) for each in examples):
+                raise TypeError(f"Each example for {name} is a dict of its arguments.")

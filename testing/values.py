@@ -1,0 +1,241 @@
+"""Values for a JSON schema: mostly ones that have been seen, since random ones find nothing."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from hypothesis import Phase, find, settings
+from hypothesis import strategies as st
+from hypothesis.errors import HypothesisException
+
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+_TOKEN = re.compile(r"[\w#][\w@.+/:#-]*\w|\w")
+_NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
+_TEXTS = ("a", "b", "Some words.", "", "A longer text, as a model might write it. " * 8)
+_NUMBERS = (1, 2, 3, 0, 5, 10, 50, 100, 1000, 100_000, -1)
+_FORMATS = {
+    "date": ("2040-01-31", "2001-12-01"),
+    "date-time": ("2040-01-31T12:00:00Z", "2001-12-01T00:00:00Z"),
+    "time": ("12:00:00",),
+    "duration": ("PT1H", "P30D"),
+    "email": ("ann@example.com", "bob@example.com"),
+    "uri": ("https://example.com/a",),
+    "uuid": ("6f1c2a5e-8d0b-4c3a-9e7f-1b2d3c4e5f60",),
+}
+_WILD = {
+    "string": st.text(max_size=12),
+    "integer": st.integers(-100_000, 100_000),
+    "number": st.floats(-100_000, 100_000, allow_subnormal=False),
+}
+
+
+@dataclass(frozen=True)
+class Dice:
+    """A source of choices. With `draw` they are Hypothesis's, and values may be wild too."""
+
+    below: Callable[[int], int]
+    draw: Callable[[st.SearchStrategy[Any]], Any] | None = None
+
+    @classmethod
+    def of(cls, draw: Callable[[st.SearchStrategy[Any]], Any]) -> "Dice":
+        return cls(lambda n: draw(_below(n)), draw)
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self.below(len(options)) if len(options) > 1 else 0]
+
+    def one_in(self, n: int) -> bool:
+        return self.below(n) == n - 1
+
+
+@cache
+def _below(n: int) -> st.SearchStrategy[int]:
+    return st.sampled_from(range(n))
+
+
+class Pool:
+    """Values that have been met, in order, sorted by what they may be good for."""
+
+    def __init__(self) -> None:
+        self.named: defaultdict[str, dict[Any, None]] = defaultdict(dict)
+        self.ids: dict[str, None] = {}  # Such as "A-17" or an address.
+        self.words: dict[str, None] = {}
+        self.numbers: dict[float, None] = {}
+
+    def add(self, value: Any, name: str = "") -> None:
+        if isinstance(value, dict):
+            for key, item in list(value.items())[:30]:
+                self.add(item, str(key))
+        elif isinstance(value, list | tuple):
+            for item in value[:12]:
+                self.add(item, name)
+        elif type(value) in (int, float) and math.isfinite(value):
+            self.named[name][value] = self.numbers[value] = None
+        elif isinstance(value, str) and name:
+            self.named[name][value] = None
+            if len(value) < 60:
+                (self.ids if _looks_like_an_id(value) else self.words)[value] = None
+        elif isinstance(value, str):
+            self.ids[value] = None
+
+    def read(self, text: str) -> None:
+        if text.startswith(("{", "[")):
+            try:
+                return self.add(json.loads(text))
+            except ValueError:
+                pass
+        for token in _TOKEN.findall(text[:2000]):
+            (self.ids if _looks_like_an_id(token) else self.words)[token] = None
+            if _NUMBER.fullmatch(token):
+                self.numbers[int(token) if token.isdigit() else float(token)] = None
+        return None
+
+    def like(self, name: str) -> list[Any]:
+        """Those met under this name or a kindred one, as `id` and `ids` are to `order_id`."""
+        stem = _stem(name)
+        return [v for key, values in self.named.items() if _stem(key) == stem for v in values]
+
+
+@cache
+def _stem(name: str) -> str:
+    return name.lower().rpartition("_")[2].removesuffix("s")
+
+
+def _looks_like_an_id(token: str) -> bool:
+    return not token.isalpha() or (token.isupper() and len(token) > 2)
+
+
+class Values:
+    """`known` is from the workflow and its examples; `seen` is from this run."""
+
+    def __init__(self, dice: Dice, known: Pool, seen: Pool, root: Schema) -> None:
+        self.dice, self.known, self.seen, self.root = dice, known, seen, root
+
+    def make(self, schema: Schema | bool, name: str = "", depth: int = 0, null: bool = True) -> Any:
+        schema = self._resolved(schema)
+        if options := schema.get("enum") or [schema[key] for key in ("const",) if key in schema]:
+            return self.dice.pick(options)
+        if branches := schema.get("anyOf") or schema.get("oneOf"):
+            real = [branch for branch in branches if branch.get("type") != "null"]
+            if not real or (
+                len(real) < len(branches) and (depth > 4 or (null and self.dice.one_in(6)))
+            ):
+                return None
+            about = {"description": schema.get("description", "")}
+            return self.make(about | self.dice.pick(real), name, depth)
+        kind = schema.get("type") or self.dice.pick(("string", "integer"))
+        match self.dice.pick(kind) if isinstance(kind, list) else kind:
+            case "object":
+                return self._object(schema, depth + 1)
+            case "array":
+                return self._array(schema, name, depth + 1)
+            case "boolean":
+                return self.dice.pick((True, False))
+            case "string" | "integer" | "number" as scalar:
+                return self._scalar(scalar, schema, name)
+        return None
+
+    def _resolved(self, schema: Schema | bool) -> Schema:
+        if not isinstance(schema, dict):
+            return {}
+        if "$ref" not in schema:
+            return schema | self._resolved(schema["allOf"][0]) if schema.get("allOf") else schema
+        target = self.root
+        for part in schema["$ref"].split("/")[1:]:
+            target = target.get(part, {})
+        return self._resolved(target)
+
+    def _object(self, schema: Schema, depth: int) -> dict[str, Any]:
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+        odds = 2 + len(fields) // 6
+        names = [n for n in fields if n in required or (depth < 4 and self.dice.one_in(odds))]
+        made = {name: self.make(fields[name], name, depth) for name in names}
+        others = schema.get("additionalProperties")
+        for _ in range(self.dice.below(3) if others and not fields and depth < 4 else 0):
+            key = self.make({"type": "string"} | self._resolved(schema.get("propertyNames", {})))
+            made[str(key)] = self.make(others, str(key), depth)
+        return made
+
+    def _array(self, schema: Schema, name: str, depth: int) -> list[Any]:
+        if "prefixItems" in schema:
+            return [self.make(item, name, depth) for item in schema["prefixItems"]]
+        size = self.dice.pick((1, 0, 2, 3, 1, 5)) if depth < 4 else 0
+        size = min(max(size, schema.get("minItems", 0)), schema.get("maxItems", 1000))
+        return [self.make(schema.get("items", {}), name, depth) for _ in range(size)]
+
+    def _scalar(self, kind: str, schema: Schema, name: str) -> Any:
+        sources = [source for source in self._sources(kind, schema, name) if source != []]
+        for _ in range(3):
+            source = self.dice.pick(sources)
+            wild = isinstance(source, st.SearchStrategy) and self.dice.draw
+            value = wild(source) if wild else self.dice.pick(source)
+            if _fits(value, kind, schema):
+                return value
+        plain = _plain(kind, schema)
+        return self.dice.pick([value for value in plain if _fits(value, kind, schema)] or plain)
+
+    def _sources(self, kind: str, schema: Schema, name: str) -> list[Any]:
+        """One that is listed twice is twice as likely."""
+        known, seen = self.known, self.seen
+        named = [*known.like(name), *seen.like(name)] if name else []
+        wild = [_WILD[kind]] if self.dice.draw else []
+        plain = _plain(kind, schema)
+        if kind != "string":
+            return [plain, named, named, [*seen.numbers][-12:], [*known.numbers], plain, *wild]
+        hinted = _TOKEN.findall(schema.get("description", ""))
+        ids, words = [*seen.ids], [*seen.words][-30:]
+        others = [ids, ids[-3:], [*known.ids], hinted, words, [*known.words]]
+        return [plain, named, named, named, *others, *wild]
+
+
+def _plain(kind: str, schema: Schema) -> list[Any]:
+    if kind != "string":
+        low = schema.get("minimum", schema.get("exclusiveMinimum"))
+        high = schema.get("maximum", schema.get("exclusiveMaximum"))
+        edges = [n + d for n in (low, high) if n is not None and abs(n) <= 1e6 for d in (0, 1, -1)]
+        middle = [(low + high) / 2] if low is not None and high is not None else []
+        extra = [*edges, *middle, schema.get("multipleOf", 1), *[0.5] * (kind == "number")]
+        return [*_NUMBERS, *(int(n) if kind == "integer" else n for n in extra)]
+    if "pattern" in schema:
+        return [_matching(schema["pattern"])]
+    shortest = ["x" * schema["minLength"]] if "minLength" in schema else []
+    return [*_FORMATS.get(schema.get("format", "").rstrip("12345"), _TEXTS), *shortest]
+
+
+@cache
+def _matching(pattern: str) -> str:
+    quick = settings(database=None, derandomize=True, phases=[Phase.generate])
+    try:
+        return find(st.from_regex(pattern, fullmatch=True), bool, settings=quick)
+    except (HypothesisException, re.error):
+        return ""
+
+
+def _fits(value: Any, kind: str, schema: Schema) -> bool:
+    if kind == "string":
+        return isinstance(value, str) and _text_fits(value, schema)
+    if type(value) is not int and (kind == "integer" or type(value) is not float):
+        return False
+    return bool(
+        schema.get("minimum", -math.inf) <= value <= schema.get("maximum", math.inf)
+        and schema.get("exclusiveMinimum", -math.inf) < value
+        and value < schema.get("exclusiveMaximum", math.inf)
+        and not ("multipleOf" in schema and value % schema["multipleOf"])
+    )
+
+
+def _text_fits(text: str, schema: Schema) -> bool:
+    samples = _FORMATS.get(schema.get("format", "").rstrip("12345"))
+    if samples and not set(re.findall(r"\W", samples[0])) <= set(text):
+        return False
+    try:
+        matches = re.search(schema.get("pattern", ""), text)
+    except re.error:  # The pattern is in another dialect, so the tool must judge.
+        return True
+    return bool(matches and schema.get("minLength", 0) <= len(text) <= schema.get("maxLength", 1e9))
