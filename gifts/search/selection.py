@@ -59,8 +59,8 @@ def _worthy(matches: list[Match]) -> list[Match]:
     """The sure matches, and the best likely one for each interest that has none."""
     worthy = [match for match in matches if match.score >= SURE]
     covered = {TERMS}.union(*(match.scores for match in worthy))
-    for match in varied(match for match in matches if LIKELY <= match.score < SURE):
-        if not covered.issuperset(match.scores):
+    for match in sorted(matches, key=lambda match: (match.doubts, -match.score, -match.cost)):
+        if match.score >= LIKELY and not covered.issuperset(match.scores):
             worthy.append(match)
             covered.update(match.scores)
     return worthy
