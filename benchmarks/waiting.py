@@ -6,7 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 from phasegate.store import Listing, Write, open_store
@@ -17,10 +17,10 @@ from redis_server import RedisServer
 FILTERS = {"workflow": "w", "status": "waiting", "owner": "o"}
 
 
-async def fill(store, start, stop):
+async def fill(store, stop):
     """Past the oldest 100, each run misses one filter, so a listing that scans meets them all."""
     misses = [("x", "o", "waiting"), ("w", "p", "waiting"), ("w", "o", "paused")]
-    for first in range(start, stop, 500):
+    for first in range(0, stop, 500):
         runs = [
             Listing(f"r{n}", *(misses[n % 3] if n >= 100 else ("w", "o", "waiting")), n, n)
             for n in range(first, min(first + 500, stop))
@@ -35,36 +35,37 @@ async def wake(store):
     await store.append("r0", Write(str(time.time_ns()), "t", 1, [], "waiting", 1, "release"))
 
 
-async def median_ms(job):
-    times = []
-    for _ in range(51):
+async def medians_ms(job, stores):
+    """The stores take turns, so that other load on the machine slows both alike."""
+    times = {store: [] for store in stores}
+    for store in stores * 101:
         start = time.perf_counter()
-        await job()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
+        await job(store)
+        times[store].append(time.perf_counter() - start)
+    return [statistics.median(each) * 1000 for each in times.values()]
 
 
-async def compare(url, runs):
-    store = open_store(url)
+async def compare(urls, runs):
+    few, many = stores = [open_store(url) for url in urls]
+    await fill(few, 100)
+    await fill(many, runs)
     jobs = {
-        f"listings({', '.join(names)})": partial(store.listings, **{n: FILTERS[n] for n in names})
+        f"listings({', '.join(names)})": methodcaller("listings", **{n: FILTERS[n] for n in names})
         for size in range(4)
         for names in itertools.combinations(FILTERS, size)
     }
-    jobs["listings(after)"] = partial(store.listings, after="r60")
-    jobs |= {"due": partial(store.due, "w"), "post, due, acquire, release": partial(wake, store)}
-    columns = []
-    for start, stop in (0, 100), (100, runs):
-        await fill(store, start, stop)
-        columns.append([await median_ms(job) for job in jobs.values()])
-    await store.aclose()
-    print(f"{type(store).__name__ + ', median ms':36}{100:>9}{runs:>9}")
-    for name, few, many in zip(jobs, *columns, strict=True):
-        print(f"{name:36}{few:9.2f}{many:9.2f}", flush=True)
+    jobs["listings(after)"] = methodcaller("listings", after="r60")
+    jobs |= {"due": methodcaller("due", "w"), "post, due, acquire, release": wake}
+    print(f"{type(few).__name__ + ', median ms':36}{100:>9}{runs:>9}")
+    for name, job in jobs.items():
+        print(f"{name:36}" + "".join(f"{ms:9.2f}" for ms in await medians_ms(job, stores)))
+    for store in stores:
+        await store.aclose()
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server:
-        for url in Path(folder, "runs.db"), server.url:
-            asyncio.run(compare(url, runs))
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(compare([Path(folder, "few.db"), Path(folder, "many.db")], runs))
+        with RedisServer(folder) as one, RedisServer(folder) as other:
+            asyncio.run(compare([one.url, other.url], runs))
