@@ -12,9 +12,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from ..fsm import CommandError, Controller, UnknownRun
 from ..fsm.fold import FINAL, Fold
+from ..fsm.journal import RENEW_SECONDS
 from ..store import Fenced, StoreError
 from ..tools.text import explain
 
@@ -28,6 +30,7 @@ log = logging.getLogger("phasegate.worker")
 SWEEP_SECONDS = 1.0
 POLL_SECONDS = 0.2  # Between sweeps, where there is no queue.
 WAKE_SECONDS = 2.0
+OUTAGE_SECONDS = 4.0
 PURGE_SECONDS = 600.0
 LONGEST_ASIDE = 300.0
 SUSPECT_CRASHES = 2  # On record. One is any takeover; the driver fails a run at five.
@@ -38,9 +41,8 @@ async def queue_waker(
     redis_url: str, workflow_name: str
 ) -> AsyncIterator[Callable[[str], Awaitable[None]]]:
     """The `wake=` of a `Controller` that leaves its `wait=False` runs to workers."""
-    from redis import RedisError
-
-    async with await _docket(redis_url, workflow_name) as docket:
+    lanes = asyncio.Semaphore(16)  # pydocket's pool raises when it is full.
+    async with await _docket(redis_url, workflow_name, 16) as docket:
 
         async def drive(run_id: str) -> None:
             """Only its name travels."""
@@ -48,9 +50,9 @@ async def queue_waker(
         async def wake(run_id: str) -> None:
             # Each has a key of its own, as pydocket drops one whose key is still running.
             try:
-                async with asyncio.timeout(WAKE_SECONDS):
+                async with asyncio.timeout(WAKE_SECONDS), lanes:
                     await docket.add(drive)(run_id)
-            except (RedisError, OSError) as error:
+            except Exception as error:
                 log.warning("Run %s is stored, and waits for a sweep: %s", run_id, explain(error))
 
         yield wake
@@ -106,6 +108,7 @@ class _Worker:
         self.stopping = False
         self._door = asyncio.Lock()  # Runs are let in one at a time.
         self._aside: dict[str, tuple[float, float]] = {}  # Runs that raised: until when, how long.
+        self._asked: float | None = None  # Since when the store has not answered a sweep.
 
     async def drive(self, run_id: str) -> None:
         """The queue's task."""
@@ -118,7 +121,12 @@ class _Worker:
         """Hold the door for the runs that are longest overdue, so takeovers pass the queue."""
         async with self._door:
             await self._until_fewer_than(self.concurrency)
+            self._asked = self._asked or time.monotonic()
             due = await self._due()
+            if time.monotonic() > self._asked + OUTAGE_SECONDS:
+                await asyncio.sleep(2 * RENEW_SECONDS)  # Live drivers get to renew their leases.
+                due = await self._due()
+            self._asked = None
             stale = time.monotonic() + SWEEP_SECONDS
             for run_id in due:
                 if time.monotonic() < stale:
@@ -198,17 +206,24 @@ def _is_suspect(fold: Fold) -> bool:
     return fold.crashes >= SUSPECT_CRASHES
 
 
-async def _docket(url: str, workflow_name: str) -> "Docket":
+async def _docket(url: str, workflow_name: str, tasks: int) -> "Docket":
     from docket import Docket
+    from redis import RedisError
+    from redis.asyncio import Redis
 
+    with suppress(RedisError):  # The store finds a cluster by itself, but pydocket must be told.
+        async with Redis.from_url(url, socket_timeout=WAKE_SECONDS, retry=None) as redis:
+            if (await redis.info("cluster")).get("cluster_enabled"):
+                url = url.replace("://", "+cluster://", 1)
+    url += f"{'&' if '?' in url else '?'}max_connections={tasks + 20}"
     # With no record of finished tasks, a deleted run leaves no key here either.
-    return Docket(f"phasegate:queue:{workflow_name}", url, execution_ttl=timedelta(0))
+    return Docket(f"phasegate:queue:{quote(workflow_name)}", url, execution_ttl=timedelta(0))
 
 
 async def _consume(worker: _Worker, url: str) -> None:
     from docket import Worker
 
-    async with await _docket(url, worker.controller.workflow.name) as docket:
+    async with await _docket(url, worker.controller.workflow.name, worker.concurrency) as docket:
         docket.register(worker.drive)
         async with Worker(
             docket,

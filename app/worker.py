@@ -1,0 +1,119 @@
+"""`phasegate worker`: drive a workflow's runs until told to stop."""
+
+import logging
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from . import options as opt
+from .plain import printable
+
+if TYPE_CHECKING:
+    from ..fsm import Workflow
+    from ..models import Model
+
+HUNG_SECONDS = 120.0
+QUIET_SECONDS = 60.0
+
+log = logging.getLogger("phasegate.worker")
+
+
+def worker(
+    workflow: opt.WorkflowArgument = None,
+    store: opt.StoreOption = None,
+    model: opt.ModelOption = None,
+    base_url: opt.BaseUrlOption = None,
+    api: opt.ApiOption = None,
+    concurrency: Annotated[int, Option(min=1, help="The most runs driven at once.")] = 50,
+    retain: Annotated[
+        float | None,
+        Option(min=0, max=36500, metavar="DAYS", help="Delete runs that ended longer ago."),
+    ] = None,
+    drain: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long calls get to finish on SIGTERM.")
+    ] = 30.0,
+) -> None:
+    """Drive queued runs, and take over those of dead workers."""
+    import asyncio
+
+    from .loading import load_model, load_workflow
+    from .session import _require_models
+
+    if store and store.endswith(":memory:"):
+        raise ValueError("No other process can reach :memory:. Name a Redis or a SQLite file.")
+    flow, chosen = load_workflow(workflow), load_model(model, base_url, api)
+    if chosen is None and flow.model is None:
+        _require_models(flow)
+    _log_to_terminal()
+    kept = None if retain is None else timedelta(days=retain)
+    asyncio.run(_work(flow, chosen, store, concurrency=concurrency, retain=kept, drain=drain))
+
+
+async def _work(flow: "Workflow", model: "Model | None", url: str | None, **options: Any) -> None:
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    from ..fsm import Controller
+    from .loading import opened_store
+    from .queue import run_worker
+
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    queue = url if url and url.lower().startswith(("redis://", "rediss://", "unix://")) else None
+    with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task by itself.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, task.cancel)  # A second one cuts the drain short.
+    with suppress(asyncio.CancelledError):
+        async with opened_store(url) as store, Controller(flow, model=model, store=store) as c:
+            await store.backlog(flow.name)  # A store that cannot be used is an error at once.
+            async with run_worker(c, queue, **options):
+                used = model or flow.model
+                log.info("Working on %s%s.", flow.name, f" with model {used.name}" if used else "")
+                await _watch_for_hangs()
+    log.info("Stopped.")
+
+
+async def _watch_for_hangs() -> None:
+    """Exit, showing where, if a tool blocks the event loop, or one run could hang all workers."""
+    import asyncio
+    import faulthandler
+
+    try:
+        while True:
+            faulthandler.dump_traceback_later(HUNG_SECONDS, exit=True)
+            await asyncio.sleep(min(5, HUNG_SECONDS / 4))
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        log.info("Finishing the calls under way.")
+
+
+def _log_to_terminal() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.addFilter(_QueueNoise())
+    logging.basicConfig(handlers=[handler])  # Unless the workflow's module has set logging up.
+    log.setLevel(logging.INFO)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+class _QueueNoise(logging.Filter):
+    """In an outage pydocket logs a traceback for each try and each task. One line will do."""
+
+    quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("docket"):
+            return True
+        if time.monotonic() < self.quiet_until:
+            return False
+        self.quiet_until = time.monotonic() + QUIET_SECONDS
+        cause = f" ({record.exc_info[1]})" if record.exc_info else ""
+        record.msg, record.args, record.exc_info = f"Queue: {record.getMessage()}{cause}", (), None
+        return True
