@@ -28,3 +28,13 @@ types: .venv/dev
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.$(EXTRAS)'
 	@touch $@
+
+# Needs redis-server. For one part, briefly: make bench ARGS="short --quick"
+.PHONY: bench
+bench: .venv/dev .venv-peers/installed
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+.venv-peers/installed: benchmarks/compare/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q -r $<
+	touch $@

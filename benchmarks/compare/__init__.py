@@ -1,0 +1,1 @@
+"""phasegate beside a hand-written loop and its peers. docs/performance.md gives the method."""

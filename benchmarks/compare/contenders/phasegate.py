@@ -1,0 +1,88 @@
+"""phasegate on Redis, with its defaults. Its tools also change a typed state, which guards read."""
+
+import time
+from contextlib import asynccontextmanager
+from functools import partial
+
+from pydantic import BaseModel
+
+from phasegate.fsm import Controller, Workflow
+from phasegate.models import OpenAIModel
+from phasegate.phases import Budget, Exit, Phase
+from phasegate.store import open_store
+from phasegate.tools import Context, tool
+
+from ..workload import ANSWER, MODEL, STAGES, describe, perform
+
+
+class Basket(BaseModel):
+    items: list[str] = []
+
+
+def make_tool(name, idempotent):
+    @tool(name=name, description=describe(name), idempotent=idempotent)
+    async def use(ctx: Context[Basket], item: str, limit: int = 5) -> str:
+        ctx.state.items.append(item)
+        return perform(name, item)
+
+    return use
+
+
+def make_phase(stage, following, **options):
+    onward = following and Exit(following.name, when=lambda s: len(s.items) >= stage.until)
+    return Phase(
+        stage.name,
+        stage.prompt,
+        tools=[make_tool(name, idempotent=following is not None) for name in stage.tools],
+        asks_user=stage in (STAGES[0], STAGES[-1]),
+        exits=[onward or Exit("done", after=0)],  # The closing reply waits for no answer.
+        **options,
+    )
+
+
+def make_controller(places, store=None, **options):
+    phases = list(map(partial(make_phase, **options), STAGES, [*STAGES[1:], None]))
+    workflow = Workflow("shopping", state=Basket, phases=phases, budget=Budget(steps=1000))
+    model = OpenAIModel(MODEL, base_url=places.model)
+    return Controller(workflow, model=model, store=store or places.redis)
+
+
+@asynccontextmanager
+async def opened(places, store=None, **options):
+    async with make_controller(places, store, **options) as controller:
+
+        async def converse(run_id, request):
+            run = await controller.start(request)
+            run = await controller.send(run.id, ANSWER)
+            assert run.status == "completed", run.reason
+            return run.message
+
+        yield converse
+
+
+def whole_history(places):
+    return opened(places, context=10**9)
+
+
+@asynccontextmanager
+async def timing_leases(places):
+    """Also notes the longest time for which a lease that was held went unrenewed."""
+    store, renewed, notes = open_store(places.redis), {}, {"unrenewed": 0.0}
+
+    def timed(method, begins=False):
+        async def call(run_id, *arguments):
+            sent = time.monotonic()  # Redis acts between this and the reply, so this errs long.
+            answer = await method(run_id, *arguments)
+            since = sent if begins else renewed[run_id]
+            notes["unrenewed"] = max(notes["unrenewed"], time.monotonic() - since)
+            renewed[run_id] = sent
+            return answer
+
+        return call
+
+    store.acquire = timed(store.acquire, begins=True)
+    store.append, store.renew = timed(store.append), timed(store.renew)
+    async with opened(places, store) as converse:
+        converse.notes = notes
+        yield converse
+    await store.aclose()

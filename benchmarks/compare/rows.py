@@ -1,0 +1,146 @@
+"""The measurements. Each takes the arena, the players and whether to be quick, and gives JSON."""
+
+import asyncio
+import gc
+import os
+import subprocess
+import sys
+import time
+import tracemalloc
+from operator import methodcaller
+from pathlib import Path
+from statistics import median
+
+from phasegate.store import open_store
+
+from ..waiting import FILTERS, fill, medians_ms, wake
+from .arena import BASELINE, WHOLE, Player
+from .contenders.phasegate import make_controller
+from .workload import Places, request
+
+COUNTED = ("cpu", "sent", "stored", "redis_cpu", "redis_commands", "redis_scripts")
+EARLY, LATE = slice(6, 11), slice(-30, None)  # Of the gaps between calls: steps 7-11, the last 30.
+GIFT = "for my sister who loves camping, under $80"
+
+
+def interleaved(players, rounds, **order):
+    """Every player's samples. Each round starts with another player, so drift falls on all."""
+    names, samples = list(players), {name: [] for name in players}
+    for turn in range(rounds):
+        first = turn % len(names)
+        for name in names[first:] + names[:first]:
+            samples[name].append(players[name].play(**order))
+    return samples
+
+
+def a_run(samples):
+    return {name: median(s[name] / s["runs"] for s in samples) for name in COUNTED}
+
+
+def over_baseline(samples, figure):
+    """For each contender: the lowest, median and highest of its rounds' ratios."""
+    ratios = {
+        name: [figure(a) / figure(b) for a, b in zip(own, samples[BASELINE], strict=True)]
+        for name, own in samples.items()
+    }
+    return {name: [min(own), median(own), max(own)] for name, own in ratios.items()}
+
+
+def short(arena, players, quick):
+    players = {name: player for name, player in players.items() if name != WHOLE}
+    samples = interleaved(players, 3 if quick else 15, steps=8, seconds=0.4)
+    ratios = over_baseline(samples, lambda sample: sample["cpu"] / sample["runs"])
+    return {name: a_run(own) | {"ratio": ratios[name]} for name, own in samples.items()}
+
+
+def long(arena, players, quick):
+    found = {}
+    for steps, rounds in [(80, 1)] if quick else [(80, 3), (400, 1)]:
+        samples = interleaved(players, rounds, steps=steps, seconds=steps / 100)
+        found[str(steps)] = {name: a_run(own) | step_costs(own) for name, own in samples.items()}
+    return found
+
+
+def step_costs(samples):
+    runs = [gaps for sample in samples for gaps in sample["gaps"]]
+    windows = {"early": EARLY, "late": LATE}
+    return {
+        name: median(gap for run in runs for gap in run[part]) for name, part in windows.items()
+    }
+
+
+def busy(arena, players, quick):
+    players = {name: player for name, player in players.items() if name != WHOLE}
+    samples = interleaved(players, 1 if quick else 3, steps=8, at_once=100, seconds=1.5)
+    ratios = over_baseline(samples, lambda sample: sample["runs"] / sample["wall"])
+    return {
+        name: a_run(own)
+        | {"rate": median(s["runs"] / s["wall"] for s in own), "ratio": ratios[name]}
+        for name, own in samples.items()
+    }
+
+
+def crowd(arena, players, quick):
+    player = Player(arena, "phasegate:timing_leases", latency=1)
+    sample = player.play(8, at_once=100 if quick else 1000)
+    return {name: sample[name] for name in ("runs", "wall", "cpu", "peak_mb", "unrenewed")}
+
+
+def waiting(arena, players, quick):
+    arena.redis.flushall()
+    found = asyncio.run(list_and_wake(arena, 2000 if quick else 100_000))
+    return found | asyncio.run(left_in_memory(arena, 100 if quick else 1000))
+
+
+async def list_and_wake(arena, many):
+    stores = [open_store(f"{arena.redis_url}/{database}") for database in range(2)]
+    for store, size in zip(stores, (100, many), strict=True):
+        await fill(store, size)
+    jobs = {"list": methodcaller("listings", **FILTERS), "wake": wake}
+    found = {name: await medians_ms(job, stores) for name, job in jobs.items()}
+    for store in stores:
+        await store.aclose()
+    return found | {"many": many}
+
+
+async def left_in_memory(arena, runs):
+    """How much a controller's heap grows as it leaves this many more runs waiting."""
+    heap = []
+    async with make_controller(Places(f"{arena.model_url}/0", arena.redis_url, "")) as controller:
+        tracemalloc.start()
+        for batch in range(2):  # The first fills the libraries' caches.
+            for number in range(runs):
+                run = await controller.start(request(f"{batch}-{number}", 8))
+                assert run.status == "waiting"
+            gc.collect()
+            heap.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    arena.tally()
+    return {"left": runs, "heap_growth": heap[1] - heap[0]}
+
+
+def startup(arena, players, quick):
+    program = Path(sys.executable).with_name("phasegate")
+    commands = {
+        "import": [sys.executable, "-c", "import openai"],
+        "help": [program, "--help"],
+        "gifts": [program, "gifts", GIFT],
+        "first gifts": [program, "gifts", GIFT],
+    }
+    times = {name: [] for name in commands}
+    for turn in range(3 if quick else 12):
+        for name, command in commands.items():
+            home = arena.folder / (f"home-{turn}" if name == "first gifts" else "home")
+            times[name].append(seconds_of(command, home))
+    return {name: median(seconds[1:]) for name, seconds in times.items()}
+
+
+def seconds_of(command, home):
+    folders = dict.fromkeys(["HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"], str(home))
+    began = time.perf_counter()
+    subprocess.run(command, env={"PATH": os.defpath, **folders}, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting)}
+CONTESTS = {"short", "long", "busy"}
