@@ -1,6 +1,7 @@
 """Open GiftGenius's shops before a run starts, so that a bad file is an error and not a pause."""
 
 import asyncio
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 
 from ..fsm import Workflow
 from .loading import GIFTS
+from .plain import say
 
 
 def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
@@ -22,7 +24,11 @@ def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
     given = {name: options.get(name) for name in ("shop_url", "currency")}
     for path in options.get("catalogs", ()):
         with _progress() as progress:
-            open_catalog(path, progress=progress, **given)
+            skipped = open_catalog(path, progress=progress, **given).skipped
+        if skipped:
+            say(
+                f"{skipped:,} of the rows are not offered. For why: phasegate catalog {shlex.quote(path)}"
+            )
 
     async def shops() -> Any:
         async with workflow.deps(options, None) as opened:  # They hold nothing to close.

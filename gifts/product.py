@@ -1,6 +1,6 @@
 """What a shop sells, and what it is asked."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -35,6 +35,7 @@ class Product(BaseModel):
     adult: bool = False  # The catalog says that it is for adults only.
     in_stock: bool = True
     shipping: tuple[Shipping, ...] = ()  # Empty when the catalog says nothing of delivery.
+    valid_until: datetime | None = None  # When a sale begins or ends, or the listing expires.
 
 
 class Profile(BaseModel):

@@ -11,7 +11,7 @@ from ..product import Product
 from .delivery import shipping
 from .prices import read_money
 from .rows import Cells
-from .values import count, flag, line, listed, prose, web_address, within
+from .values import count, flag, line, listed, next_change, prose, web_address, within
 
 IN_STOCK = {"instock", "available", "limitedavailability", "limitedstock", "lowstock", "onlineonly"}
 ON_ORDER = {"preorder", "presale", "backorder", "onbackorder", "buildtoorder", "madetoorder",
@@ -74,6 +74,7 @@ def offer(cells: Cells, options: Options) -> Product:
         age_group=age if (age := cells["age_group"].lower()) in AGE_GROUPS else "",
         adult=bool(flag(cells["adult"])),
         shipping=ways,
+        valid_until=next_change(*_sale_window(cells), cells["expiration_date"]),
     )
 
 
@@ -143,6 +144,8 @@ def _money(name: str, text: str, *currencies: str) -> tuple[Decimal, str]:
 
 
 def _sale_window(cells: Cells) -> tuple[str, str]:
+    if not any(map(str.isdigit, cells["sale_price"])):
+        return "", ""
     start, _, end = cells["sale_price_effective_date"].partition("/")
     return start.strip() or cells["sale_starts"], end.strip() or cells["sale_ends"]
 

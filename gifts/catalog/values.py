@@ -100,6 +100,13 @@ def within(start: str, end: str) -> bool:
     return answers.pop()
 
 
+def next_change(start: str, *ends: str) -> datetime | None:
+    """The first of these dates that is yet to come, after which `within` may answer otherwise."""
+    moments = [*_readings(start, "00:00")] if start else []
+    moments += [moment for end in ends if end for moment in _readings(end, "23:59:59")]
+    return min((moment for moment in moments if moment >= datetime.now(UTC)), default=None)
+
+
 @lru_cache(maxsize=256)
 def _readings(text: str, default_time: str) -> list[datetime]:
     match = DAY_AND_TIME.fullmatch(text[:60])

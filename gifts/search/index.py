@@ -2,12 +2,14 @@
 
 import asyncio
 import hashlib
+import math
 import os
 import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -26,6 +28,7 @@ _BEGIN = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE products (id TEXT, json TEXT);
+CREATE TABLE summary (skipped, valid_until);
 CREATE TEMP TABLE staged (
     product, currency, price, shipping, gender, youngest, oldest, kind, category, labels, about
 );
@@ -62,10 +65,11 @@ def open_catalog(
     """Blocks while the index is built, calling `progress` with the number of products so far."""
     path = Path(path)
     target = _place(path, shop_url, currency)
-    try:
+    index = None
+    with suppress(sqlite3.DatabaseError):  # Absent or damaged.
         index = Index(target)
-    except sqlite3.DatabaseError:  # Absent or damaged.
-        _build(target, _read(path, shop_url, currency), progress)
+    if index is None or index.valid_until < time.time():
+        _build(target, _Reading(path, shop_url, currency), progress)
         index = Index(target)
 
     async def search(query: Query) -> list[Product]:
@@ -74,7 +78,7 @@ def open_catalog(
     async def lookup(id: str) -> Product | None:
         return await asyncio.to_thread(index.lookup, id)
 
-    return Shop(path.stem, search, lookup, frozenset(index.currencies))
+    return Shop(path.stem, search, lookup, frozenset(index.currencies), index.skipped)
 
 
 def _place(path: Path, *options: str | None) -> Path:
@@ -94,21 +98,33 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
 
 
-def _read(path: Path, shop_url: str | None, currency: str | None) -> Iterator[Product]:
-    from ..catalog import read_catalog
+@dataclass
+class _Reading:
+    """A file's products and, once they are read, what else the index keeps of it."""
 
-    empty, why = True, ""
-    for row in read_catalog(path, shop_url=shop_url, currency=currency):
-        if not isinstance(row, Product):
-            why = why or f" (row {row.row}: {row.reason})"
-        elif row.in_stock:
+    path: Path
+    shop_url: str | None
+    currency: str | None
+    skipped: int = 0
+    valid_until: float = math.inf
+
+    def __iter__(self) -> Iterator[Product]:
+        from ..catalog import read_catalog
+
+        empty, why = True, ""
+        for row in read_catalog(self.path, shop_url=self.shop_url, currency=self.currency):
+            if not isinstance(row, Product):
+                why, self.skipped = why or f" (row {row.row}: {row.reason})", self.skipped + 1
+                continue
+            if row.valid_until:
+                self.valid_until = min(self.valid_until, row.valid_until.timestamp())
             empty = False
             yield row
-    if empty:
-        raise _error(f"{path} has no product that can be bought{why}")
+        if empty:
+            raise _error(f"{self.path} has no product that can be bought{why}")
 
 
-def _build(target: Path, products: Iterator[Product], progress: Progress | None) -> None:
+def _build(target: Path, reading: _Reading, progress: Progress | None) -> None:
     """Build aside and rename, so that rival processes only ever see a whole index."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +132,7 @@ def _build(target: Path, products: Iterator[Product], progress: Progress | None)
         os.close(handle)
         try:
             with closing(sqlite3.connect(name)) as db:
-                _fill(db, products, progress)
+                _fill(db, reading, progress)
             with open(name, "rb+") as file:
                 os.fsync(file)
             os.replace(name, target)
@@ -127,9 +143,9 @@ def _build(target: Path, products: Iterator[Product], progress: Progress | None)
     _remove_old(target)
 
 
-def _fill(db: sqlite3.Connection, products: Iterator[Product], progress: Progress | None) -> None:
+def _fill(db: sqlite3.Connection, reading: _Reading, progress: Progress | None) -> None:
     db.executescript(_BEGIN)
-    count = 0
+    count, products = 0, iter(reading)
     while batch := list(islice(products, _BATCH)):
         stored = ((p.id, p.model_dump_json(exclude_defaults=True)) for p in batch)
         db.executemany("INSERT INTO products VALUES (?, ?)", stored)
@@ -137,6 +153,7 @@ def _fill(db: sqlite3.Connection, products: Iterator[Product], progress: Progres
         count += len(batch)
         if progress:
             progress(count)
+    db.execute("INSERT INTO summary VALUES (?, ?)", (reading.skipped, reading.valid_until))
     db.executescript(_FINISH)
 
 

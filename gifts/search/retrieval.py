@@ -49,6 +49,7 @@ class Index:
         self._lock = threading.Lock()
         rows = self.db.execute("SELECT currency, first, last FROM currencies")
         self.currencies = {currency: (first, last) for currency, first, last in rows}
+        self.skipped, self.valid_until = self.db.execute("SELECT * FROM summary").fetchone()
 
     def search(self, query: Query) -> list[Product]:
         with self._lock:

@@ -29,6 +29,7 @@ class Shop:
     search: Callable[[Query], Awaitable[Sequence[Product]]]
     lookup: Callable[[str], Awaitable[Product | None]] | None = None
     currencies: frozenset[str] = frozenset()  # Empty if unknown.
+    skipped: int = 0  # Rows of its catalog that are not offered.
 
 
 class Offer(BaseModel):

@@ -1,8 +1,9 @@
 import asyncio
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -180,3 +181,18 @@ print(*open_catalog(sys.argv[1], progress=lambda count: input("building\\n")).cu
     with subprocess.Popen(command, **pipes) as one, subprocess.Popen(command, **pipes) as two:
         assert one.stdout.readline() == two.stdout.readline() == "building\n"
         assert one.communicate("\n")[0] == two.communicate("\n")[0] == "USD\n"
+
+
+def test_the_index_is_built_again_when_a_sale_ends_and_counts_skipped_rows(tmp_path, cache):
+    end = datetime.now(UTC) + timedelta(seconds=2)
+    path = tmp_path / "sale.tsv"
+    path.write_text(
+        "id\ttitle\tlink\tprice\tsale_price\tsale_price_effective_date\n"
+        f"a\tTent\thttps://example.com/a\t20.00 USD\t10.00 USD\t2020-01-01/{end:%Y-%m-%dT%H:%M:%SZ}\n"
+        "b\tStove\thttps://example.com/b\t\t\t\n"
+    )
+    shop = open_catalog(path)
+    on_sale = asyncio.run(shop.lookup("a"))
+    time.sleep(max(end.timestamp() - time.time(), 0))
+    assert on_sale.price == (10 if on_sale.valid_until else 20) and shop.skipped == 1
+    assert asyncio.run(open_catalog(path).lookup("a")).price == 20
