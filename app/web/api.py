@@ -14,7 +14,7 @@ from ...fsm.fold import FINAL
 from ...fsm.run import Status
 from ...phases import Budget
 from ...store import StoreError
-from .access import Anyone, Operator, Served, as_operator
+from .access import Anyone, Served, as_operator
 from .views import RunView
 
 router = APIRouter(prefix="/runs")
@@ -22,6 +22,7 @@ router = APIRouter(prefix="/runs")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
 Note = Annotated[str, Field(max_length=10_000)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
+Command = Callable[..., Awaitable[RunView]]
 
 
 class Body(BaseModel, extra="forbid"):
@@ -70,11 +71,12 @@ class Page(BaseModel):
 
 async def _answerer(
     service: Served,
+    caller: Anyone,
     response: Response,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a rest.")] = 0,
 ) -> Callable[[RunView], Awaitable[RunView]]:
     async def answer(run: RunView) -> RunView:
-        run = await service.settle(run, wait)
+        run = await service.settle(caller, run, wait)
         response.status_code = 200 if wait and run.status != "running" else 202
         return run
 
@@ -123,13 +125,13 @@ async def list_runs(
     runs = []
     for listing in page:
         with suppress(UnknownRun):  # Deleted meanwhile.
-            runs.append(await service.get(listing.id, caller.scope))
+            runs.append(await service.get(caller, listing.id))
     return Page(runs=runs, next=page[-1].id if len(page) == limit else None)
 
 
 @router.get("/{id}")
 async def get(id: str, service: Served, caller: Anyone) -> RunView:
-    return await service.get(id, caller.scope)
+    return await service.get(caller, id)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
@@ -137,13 +139,13 @@ async def events(
     id: str, service: Served, caller: Anyone, last_event_id: Annotated[int, Header()] = -1
 ) -> Response:
     """A `run` event at each visible change and `text` as a question streams, until the run ends."""
-    run = await service.get(id, caller.scope)
+    run = await service.get(caller, id)
     if run.status in FINAL and last_event_id >= run.position:
         return Response(status_code=204)  # Tells an EventSource not to connect again.
 
     async def stream() -> AsyncIterator[dict[str, str]]:
         with suppress(UnknownRun, StoreError):  # The client connects again, and is told then.
-            async with aclosing(service.follow(id, last_event_id)) as news:
+            async with aclosing(service.follow(caller, id, last_event_id)) as news:
                 async for each in news:
                     yield _frame(each)
 
@@ -163,50 +165,46 @@ async def send(
     return await answer(await service.send(caller, id, body.message, key))
 
 
+async def _commander(id: str, service: Served, caller: Anyone, answer: Answer) -> Command:
+    async def command(verb: str, *args: Any, **named: Any) -> RunView:
+        give = getattr(service.controller, verb)
+        run = await service.command(caller, id, give, *args, **named, by=caller.operator)
+        return await answer(run)
+
+    return command
+
+
+Give = Annotated[Command, Depends(_commander)]
+DECISION = {**COMMAND, "dependencies": [Depends(as_operator)], "tags": ["operator"]}
+
+
 @router.post("/{id}/cancel", **COMMAND)
-async def cancel(
-    id: str, service: Served, caller: Anyone, answer: Answer, body: Cancellation | None = None
-) -> RunView:
-    give, reason = service.controller.cancel, body.reason if body else ""
-    return await answer(await service.command(id, caller.scope, give, reason, by=caller.operator))
+async def cancel(give: Give, body: Cancellation | None = None) -> RunView:
+    return await give("cancel", body.reason if body else "")
 
 
 @router.post("/{id}/resume", **COMMAND)
-async def resume(
-    id: str, service: Served, caller: Anyone, answer: Answer, body: Resumption | None = None
-) -> RunView:
-    give, budget = service.controller.resume, body.budget if body else None
-    by = await as_operator(caller) if budget else caller.operator
-    return await answer(await service.command(id, caller.scope, give, budget, by=by))
+async def resume(give: Give, caller: Anyone, body: Resumption | None = None) -> RunView:
+    if budget := body and body.budget:
+        await as_operator(caller)
+    return await give("resume", budget)
 
 
-@router.post("/{id}/signal", **COMMAND)
-async def signal(
-    id: str, body: Signal, service: Served, by: Operator, answer: Answer, key: Key = None
-) -> RunView:
-    give = service.controller.signal
-    return await answer(await service.command(id, None, give, body.name, body.data, key=key, by=by))
+@router.post("/{id}/signal", **DECISION)
+async def signal(give: Give, body: Signal, key: Key = None) -> RunView:
+    return await give("signal", body.name, body.data, key=key)
 
 
-@router.post("/{id}/approve", **COMMAND)
-async def approve(
-    id: str, body: Approval, service: Served, by: Operator, answer: Answer
-) -> RunView:
-    give = service.controller.approve
-    return await answer(await service.command(id, None, give, body.pending, by=by))
+@router.post("/{id}/approve", **DECISION)
+async def approve(give: Give, body: Approval) -> RunView:
+    return await give("approve", body.pending)
 
 
-@router.post("/{id}/reject", **COMMAND)
-async def reject(
-    id: str, body: Rejection, service: Served, by: Operator, answer: Answer
-) -> RunView:
-    give = service.controller.reject
-    return await answer(await service.command(id, None, give, body.pending, body.reason, by=by))
+@router.post("/{id}/reject", **DECISION)
+async def reject(give: Give, body: Rejection) -> RunView:
+    return await give("reject", body.pending, body.reason)
 
 
-@router.post("/{id}/resolve", **COMMAND)
-async def resolve(
-    id: str, body: Resolution, service: Served, by: Operator, answer: Answer
-) -> RunView:
-    give, facts = service.controller.resolve, body.model_dump(exclude={"pending"})
-    return await answer(await service.command(id, None, give, body.pending, **facts, by=by))
+@router.post("/{id}/resolve", **DECISION)
+async def resolve(give: Give, body: Resolution) -> RunView:
+    return await give("resolve", body.pending, body.outcome, result=body.result, state=body.state)

@@ -15,7 +15,7 @@ from ...fsm import CommandError, Controller, UnknownRun
 from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
-from .guard import LOOPBACK, Guard
+from .guard import Guard
 from .mcp_server import Endpoint, build_server
 from .service import MAX_MESSAGE, MAX_QUEUE, UNAVAILABLE, Busy, Service, TooLong, log
 
@@ -110,7 +110,7 @@ def _hosts(names: Sequence[str]) -> set[str]:
     for name in names:
         if isinstance(names, str) or not re.fullmatch(r"[\w.-]+|\[[\da-fA-F:]+\]", name):
             raise ValueError(f"List hosts by name alone, as in ['shop.example'], not {names!r}.")
-    return {*LOOPBACK, *(name.lower() for name in names)}
+    return {name.lower() for name in names}
 
 
 def _origins(origins: Sequence[str]) -> list[str]:

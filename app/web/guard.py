@@ -1,5 +1,6 @@
 """What every request must pass before a route sees it: Host, Origin and the size of its body."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -8,13 +9,13 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+from .access import is_loopback
 
 
 @dataclass
 class Guard:
     app: ASGIApp
-    hosts: Collection[str] | None  # None allows any.
+    hosts: Collection[str] | None  # Besides loopback. None allows any.
     origins: Collection[str]
     max_body: int
     on_request: Callable[[], None]
@@ -44,8 +45,8 @@ class Guard:
 
     def _check_source(self, headers: Headers) -> None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
-        name, _, port = host.rpartition(":")
-        if self.hosts is not None and (name if port.isdigit() else host) not in self.hosts:
+        name = re.sub(r":\d+$", "", host)
+        if not (self.hosts is None or name in self.hosts or is_loopback(name.strip("[]"))):
             raise HTTPException(403, "This Host is not allowed. See --allow-host, or hosts=.")
         # A proxy may rewrite Host, and then only the browser can tell that the page is ours.
         own = headers.get("sec-fetch-site") == "same-origin"

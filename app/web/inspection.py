@@ -1,12 +1,17 @@
 """What operators see: every run, with its reasons, state and journal."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from ...fsm import UnknownRun
+from ...diagrams.page import run_section, run_style
+from ...fsm import Event, UnknownRun
+from ...fsm.export import export
+from ...fsm.fold import Fold
 from ...fsm.run import Status, snapshot
 from ...store import Listing
 from .access import Operator, Served, as_operator
@@ -16,12 +21,16 @@ router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags
 
 FOR_A_PERSON = ("approval", "review", "outcome")
 Row = dict[str, Any]
+_DRAUGHTSMAN = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
 
 
 async def details(service: Service, run_id: str) -> dict[str, Any]:
     fold = await service.load(run_id, None)
     run = snapshot(fold)
-    more = {"request": fold.started.message, "calls": [asdict(call) for call in run.calls]}
+    more = {
+        "request": fold.mask.text(fold.started.message),
+        "calls": [asdict(call) for call in run.calls],
+    }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
 
 
@@ -82,3 +91,23 @@ async def waiting(request: Request, service: Served) -> list[Row]:
 async def inspect(id: str, service: Served) -> dict[str, Any]:
     """The whole `Run`, with secrets masked."""
     return await details(service, id)
+
+
+async def _events(id: str, service: Served) -> list[Event]:
+    await service.load(id, None)
+    return Fold(id).extend(await service.controller.store.read(id))
+
+
+Events = Annotated[list[Event], Depends(_events)]
+
+
+@router.get("/runs/{id}/journal")
+async def journal(id: str, events: Events) -> dict[str, Any]:
+    """What `phasegate show --json` prints."""
+    return export(id, events)
+
+
+@router.get("/runs/{id}/trace", include_in_schema=False)
+async def trace(id: str, events: Events, service: Served) -> dict[str, str]:
+    drawing = _DRAUGHTSMAN.submit(run_section, id, events, service.workflow)
+    return {"html": await asyncio.wrap_future(drawing), "style": run_style()}

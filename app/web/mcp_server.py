@@ -75,7 +75,7 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
             earlier = len(run.path) - 1 if run.id == runId else 0
             progress = Progress(ctx, await service.labels(), earlier)
             await progress(run)
-            run = await service.settle(run, PATIENCE, progress)
+            run = await service.settle(caller, run, PATIENCE, progress)
             return _result(run, gifts, await _debug(service, caller, run) if debug else None)
         except (ValueError, UnknownRun) as error:
             raise ToolError(str(error)) from None
@@ -99,7 +99,7 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
 
 async def _advance(service: Service, caller: Caller, goal: str, run_id: str | None) -> RunView:
     if run_id:
-        run = await service.get(run_id, caller.owner)
+        run = await service.get(caller, run_id)
         if not goal.strip():
             return run
         if run.takes_messages:

@@ -20,7 +20,7 @@ class Page:
 
 
 def widget(service: Service, transport: str, tokens: bool = False) -> Page:
-    """`transport` is "http" or "mcp", the script that connects it. With `tokens` it asks for one."""
+    """The script `transport` ("http" or "mcp") connects it. With `tokens` it asks for one."""
     gifts = is_gifts(service.workflow)
     config = {
         "title": "GiftGenius" if gifts else service.workflow.name,
@@ -36,8 +36,7 @@ def widget(service: Service, transport: str, tokens: bool = False) -> Page:
 
 def operator_page(service: Service) -> Page:
     config = {"title": service.workflow.name, "tokens": True}
-    # A run's trace comes with styles of its own, and its frame inherits this policy.
-    return _page("operator", ["common", "operator"], config, "img-src data:", any_style=True)
+    return _page("operator", ["common", "operator"], config, "img-src data:")
 
 
 def tool_name(service: Service) -> str:
@@ -45,14 +44,11 @@ def tool_name(service: Service) -> str:
     return f"run_{''.join(c if c.isascii() and c.isalnum() else '_' for c in name)[:48]}_workflow"
 
 
-def _page(
-    name: str, scripts: list[str], config: dict[str, Any], images: str, any_style: bool = False
-) -> Page:
+def _page(name: str, scripts: list[str], config: dict[str, Any], images: str) -> Page:
     style = _read("common.css") + _read(f"{name}.css")
     script = "".join(_read(f"{each}.js") for each in scripts)
-    styles = "'unsafe-inline'" if any_style else _digest(style)
     policy = (
-        f"default-src 'none'; script-src {_digest(script)}; style-src {styles}; {images}; "
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; {images}; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
     text = {"title": config["title"], "config": json.dumps(config)}

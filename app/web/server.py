@@ -9,9 +9,11 @@ from typing import Any
 import uvicorn
 
 from ...fsm import Controller
+from ...store.sqlite import SQLiteStore
 from ..loading import opened_store
 from ..plain import say
 from ..queue import queue_waker, run_worker
+from ..worker import _log_to_terminal
 from .access import Tokens, is_loopback
 from .application import create_app
 from .launch import Launch
@@ -44,7 +46,8 @@ def run_server(
             given = {"options": launch.options, "image_origins": launch.image_origins, **settings}
             config = uvicorn.Config(
                 create_app(controller, **given),
-                log_level="warning",
+                log_config=None,
+                access_log=False,
                 timeout_graceful_shutdown=GRACE_SECONDS,
             )
             server = uvicorn.Server(config)
@@ -54,6 +57,7 @@ def run_server(
             _announce(launch, host, listener.getsockname()[1])
             await server.serve([listener])
 
+    _log_to_terminal()
     with _listen(host, port) as listener:
         asyncio.run(main(listener))
 
@@ -63,7 +67,7 @@ async def _controller(
 ) -> Controller:
     workflow, store = launch.workflow, await stack.enter_async_context(opened_store(url))
     await store.backlog(workflow.name)  # A store that cannot be reached stops the start.
-    queue = url if url and url.lower().startswith(("redis://", "rediss://", "unix://")) else None
+    queue = None if isinstance(store, SQLiteStore) else url
     if not (queue or work):
         raise ValueError("--no-worker needs a Redis store, where other workers find the queue.")
     wake = await stack.enter_async_context(queue_waker(queue, workflow.name)) if queue else None

@@ -89,23 +89,25 @@ class Service:
             budget=budget,
             wait=False,
         )
-        return await self.get(run.id, None)
+        return await self.get(caller, run.id)
 
     async def send(
         self, caller: Caller, run_id: str, message: str, key: str | None = None
     ) -> RunView:
         """Only its owner speaks in a run, whatever other rights the caller has."""
         await self._admit(message)
-        return await self.command(run_id, caller.owner, self.controller.send, message, key=key)
+        return await self.command(
+            Caller(caller.owner), run_id, self.controller.send, message, key=key
+        )
 
     async def command(
-        self, run_id: str, owner: str | None, give: Callable[..., Any], *args: Any, **named: Any
+        self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any
     ) -> RunView:
         """The run as it was just before, but running: what follows its `position` is the effect."""
-        before = await self.get(run_id, owner)
-        run = await give(run_id, *args, **named, owner=owner, wait=False)
+        before = await self.get(caller, run_id)
+        run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
         if run.status != "running":  # A repeat, which changes nothing.
-            return await self.get(run_id, owner)
+            return await self.get(caller, run_id)
         stale = {"question": None, "notice": "", "message": "", "pending": [], "partial": None}
         return before.model_copy(update={"status": "running", **stale})
 
@@ -121,26 +123,33 @@ class Service:
             raise UnknownRun(f"There is no run {run_id!r}.")
         return fold
 
-    async def get(self, run_id: str, owner: str | None) -> RunView:
-        return view(await self.load(run_id, owner), self.workflow, await self.labels())
+    async def get(self, caller: Caller, run_id: str) -> RunView:
+        return await self._view(caller, await self.load(run_id, caller.scope))
 
-    async def follow(self, run_id: str, seen: int = -1) -> AsyncGenerator[RunView | Text, None]:
+    async def _view(self, caller: Caller, fold: Fold) -> RunView:
+        return view(fold, self.workflow, await self.labels(), own=fold.owner == caller.owner)
+
+    async def follow(
+        self, caller: Caller, run_id: str, seen: int
+    ) -> AsyncGenerator[RunView | Text, None]:
         """The run at each visible change after position `seen`, and questions as they stream."""
-        fold, labels, shown = Fold(run_id), await self.labels(), None
-        events = cast(AsyncGenerator[Event, None], self.controller.events(run_id, follow=True))
-        async with aclosing(events):
+        fold, shown, fresh = Fold(run_id), None, True
+        asking = {phase.name for phase in self.workflow.phases if phase.asks_user}
+        events = self.controller.events(run_id, follow=True, owner=caller.scope)
+        async with aclosing(cast(AsyncGenerator[Event, None], events)):
             async for event in events:
-                if isinstance(event, Text):
-                    if self.workflow._phases[fold.visit.phase].asks_user:
-                        yield event
-                    continue
-                fold.apply(event)
-                before, shown = shown, (fold.status, len(fold.path), len(fold.conversation))
-                if shown != before and event.position > seen:
-                    yield view(fold, self.workflow, labels)
+                if not isinstance(event, Text):
+                    fold.apply(event)
+                    before, shown = shown, (fold.status, len(fold.path), len(fold.conversation))
+                    if shown != before and event.position > seen:
+                        yield await self._view(caller, fold)
+                elif fold.visit.phase in asking and fold.owner == caller.owner:
+                    yield Text(text=event.text, restart=event.restart or fresh)
+                fresh = not isinstance(event, Text)  # The next piece is of another reply.
 
     async def settle(
         self,
+        caller: Caller,
         run: RunView,
         seconds: float,
         report: Callable[[RunView], Awaitable[None]] | None = None,
@@ -148,18 +157,13 @@ class Service:
         """The run when it next rests, or as it is when the time is up."""
         if run.status != "running" or not seconds:
             return run
+        news = self.follow(caller, run.id, run.position)
         with suppress(TimeoutError):
-            async with (
-                asyncio.timeout(seconds),
-                aclosing(self.follow(run.id, run.position)) as news,
-            ):
-                async for change in news:
-                    if isinstance(change, RunView):
-                        run = change
-                        if report:
-                            await report(run)
-                        if run.status != "running":
-                            break
+            async with asyncio.timeout(seconds), aclosing(news):
+                while run.status == "running" and (change := await anext(news, None)):
+                    run = change if isinstance(change, RunView) else run
+                    if report:
+                        await report(run)
         return run
 
     async def labels(self) -> dict[str, str]:

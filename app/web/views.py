@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from ...fsm import Workflow
 from ...fsm.fold import FINAL, Fold
+from ...fsm.masking import Mask
 from ...fsm.run import Status, snapshot
 from ...gifts.cards import _facts
 from ...gifts.results import Gifts
@@ -49,7 +50,7 @@ class RunView(BaseModel):
     message: str = Field(description="All that is for the user since they last wrote.")
     question: str | None
     notice: str = Field(description="Why it rests, where the conversation does not say.")
-    conversation: list[Line]
+    conversation: list[Line] = Field(description="Empty for anyone but its owner.")
     pending: list[Wait]
     output: Any
     partial: Any = Field(description="What GiftGenius had found when it stopped short.")
@@ -64,7 +65,9 @@ def is_gifts(workflow: Workflow) -> bool:
     return issubclass(workflow.state, GiftState)
 
 
-def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str]) -> RunView:
+def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> RunView:
+    """For anyone but its owner, it has no conversation and its secrets are masked."""
+    mask = Mask(set()) if own else fold.mask
     places = {name: place for place, name in enumerate(labels, 1)}
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
@@ -78,12 +81,12 @@ def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str]) -> RunView:
         step=places[phase],
         steps=len(places),
         path=fold.path,
-        message="\n\n".join(filter(None, [*fold.told, notice])),
-        question=question,
+        message=mask.text("\n\n".join(filter(None, [*fold.told, notice]))),
+        question=question and mask.text(question),
         notice=notice,
-        conversation=[Line(role=m.role, text=m.content) for m in fold.conversation],
+        conversation=[Line(role=m.role, text=m.content) for m in fold.conversation if own],
         pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
-        output=fold.output,
+        output=mask.data(fold.output),
         partial=_partial(fold, workflow),
         takes_messages=not (spent or fold.status in FINAL),
         after=fold.started.after,

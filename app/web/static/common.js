@@ -1,4 +1,4 @@
-// What both pages need. Text only ever enters a page as text nodes, through `el`.
+// What both pages need. Text enters a page as text nodes, through `el`.
 const config = JSON.parse(document.body.dataset.config);
 const $ = (id) => document.getElementById(id);
 const ENDED = ["completed", "gave_up", "failed", "cancelled"];

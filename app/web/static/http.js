@@ -34,19 +34,20 @@ async function* events(run, signal) {
   }
 }
 
-// A browser has few connections to spare, so none is held while the user has the word.
+// A browser has few connections to spare, so a hidden tab holds none for an open question.
 async function follow(run) {
+  if (runs.at(-1)?.id === run.id && runs.at(-1).position > run.position) run = runs.at(-1);
   watching.abort();
   const mine = (watching = new AbortController());
-  const active = () => !mine.signal.aborted && !run.question && !ENDED.includes(run.status);
+  const idle = () => ENDED.includes(run.status) || (run.question && document.hidden);
   kept("run", run.id);
-  if (run.position >= (runs.find(({ id }) => id === run.id)?.position ?? 0)) show(run);
-  while (active()) {
+  show(run);
+  while (!mine.signal.aborted && !idle()) {
     try {
       for await (const news of events(run, mine.signal)) {
         if (news.id) show((run = news));
         else showDraft((news.restart ? "" : $("draft").textContent) + news.text);
-        if (!active()) return mine.abort();
+        if (idle()) return mine.abort();
       }
     } catch (error) {
       if (mine.signal.aborted) return;
@@ -76,9 +77,10 @@ $("restart").onclick = () => {
   if (run.question) connection.cancel(run).catch(() => {}); // Nobody will answer it now.
   watching.abort();
   kept("run", "");
-  [runs, unsent] = [[], ""];
+  [runs, unsent, attempt] = [[], "", {}];
   complain(null);
   showDraft("");
   draw();
 };
+document.onvisibilitychange = () => runs.at(-1)?.question && follow(runs.at(-1));
 pickUp(kept("run"));

@@ -1,6 +1,8 @@
 // The operator's page asks again every second, and redraws only what has changed.
 const pages = []; // The last id of each page before this one.
 const last = new Map();
+const trace = $("trace").attachShadow({ mode: "open" }); // It has styles of its own.
+trace.adoptedStyleSheets = [new CSSStyleSheet()];
 const chosen = () => location.hash.slice(1).replace(/\W/g, "");
 const read = async (path) => (await request(path, { signIn: [401, 403] })).json();
 
@@ -77,22 +79,28 @@ function summary(run) {
       el("span", { className: "soft" }, `${run.id} · ${facts(run)}`),
       run.status === "paused" && command(run, "Resume", "resume", () => ({}), "quiet"),
       !ENDED.includes(run.status) && command(run, "Cancel the run", "cancel", cancel, "quiet")),
-    el("p", {}, run.reason),
   ];
 }
 
-async function drawRun(id) {
-  const run = id && (await read(`operator/runs/${id}`));
-  if (id !== chosen()) return;
+function drawRun(run) {
   $("none").hidden = Boolean(run);
   const open = run ? run.pending.filter(({ kind }) => kind !== "question") : [];
-  redraw("summary", [id, run.status, run.reason], () => (run ? summary(run) : []));
-  redraw("decisions", [id, open, ENDED.includes(run.status)], () => open.map((each) => decision(run, each)));
-  await drawTrace(run);
+  redraw("summary", [run?.id, run?.status, run?.reason], () => (run ? summary(run) : []));
+  redraw("decisions", [run?.id, open, ENDED.includes(run?.status)], () => open.map((each) => decision(run, each)));
 }
 
+// The one piece of markup from the server, which has escaped all that is text in it.
 async function drawTrace(run) {
-  /*TRACE*/
+  const key = `${run.id} ${run.position}`;
+  if (last.get("trace") === key) return;
+  const { html, style } = await read(`operator/runs/${run.id}/trace`);
+  if (run.id !== chosen()) return;
+  const folds = () => [...trace.querySelectorAll("details")];
+  const opened = folds().map(({ open }) => open);
+  trace.adoptedStyleSheets[0].replaceSync(style);
+  trace.innerHTML = html;
+  folds().forEach((fold, place) => (fold.open = opened[place]));
+  last.set("trace", key);
 }
 
 async function drawLists() {
@@ -109,18 +117,30 @@ async function drawLists() {
 async function refresh() {
   try {
     await drawLists();
-    await drawRun(chosen());
+    const run = chosen() && (await read(`operator/runs/${chosen()}`));
+    if (run && run.id === chosen()) {
+      drawRun(run);
+      await drawTrace(run);
+    }
     complain(null);
   } catch (error) {
     complain(error);
   }
 }
 
+trace.addEventListener("click", (event) => {
+  const step = event.target.closest("a")?.hash;
+  if (!step) return;
+  event.preventDefault(); // The address's hash names the run.
+  trace.getElementById(step.slice(1))?.scrollIntoView();
+});
 $("newer").onclick = () => refresh(pages.pop());
 $("status").onchange = () => refresh(pages.splice(0));
 onhashchange = async () => {
   $("refusal").hidden = true;
-  await drawRun("");
+  last.delete("trace");
+  trace.replaceChildren();
+  drawRun(null); // No button of the run before may stay while this one loads.
   await refresh();
   $("main").focus();
 };

@@ -10,7 +10,8 @@ const ENDINGS = {
 
 function show(run) {
   const last = runs.at(-1);
-  if (run.conversation.length > (last?.conversation.length ?? 0)) unsent = "";
+  const heard = run.conversation.length > (last?.conversation.length ?? 0);
+  if (heard || ENDED.includes(run.status)) unsent = "";
   runs = [...runs.filter(({ id }) => id !== run.id), run];
   showDraft("");
   draw();

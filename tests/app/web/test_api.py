@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from fastapi import FastAPI
 from gift_shops import shop, stock
+from pydantic import BaseModel, SecretStr
 from web_service import (
     ACCOUNTS,
     QUESTION,
@@ -19,9 +20,10 @@ from web_service import (
 from phasegate import gifts
 from phasegate.app import create_app
 from phasegate.fsm import Controller, Workflow
-from phasegate.models import ModelError, ScriptedModel
+from phasegate.models import Call, ModelError, ScriptedModel
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.store import StoreError
+from phasegate.tools import Context
 
 ANA, BEN, OLGA = as_user("ana"), as_user("ben"), as_operator("olga")
 
@@ -122,7 +124,11 @@ async def test_owning_a_run_gives_no_right_to_decide_on_it():
             "resume": {"budget": {"steps": 1000}},
         }.items():
             assert (await http.post(f"{path}/{verb}", json=body, headers=ANA)).status_code == 403
-        for page in ("/operator/runs", "/operator/waiting", f"/operator{path}"):
+        for page in (
+            "/operator/runs",
+            "/operator/waiting",
+            *(f"/operator{path}{end}" for end in ("", "/journal", "/trace")),
+        ):
             assert (await http.get(page, headers=ANA)).status_code == 403
             assert (await http.get(page, headers=OLGA)).status_code == 200
         assert (await http.get(path, headers=ANA)).json() == run
@@ -148,6 +154,27 @@ async def test_a_user_sees_no_prompt_tool_traffic_or_error(message):
             assert run["id"] in seen[-1]
         assert "INTERNAL" not in "".join(seen)
         assert "INTERNAL" in (await http.get(f"/operator{path}", headers=OLGA)).text
+
+
+async def test_an_operator_sees_a_run_with_its_secrets_masked():
+    class Safe(BaseModel):
+        pin: SecretStr | None = None
+
+    async def keep(ctx: Context[Safe], pin: SecretStr) -> str:
+        """Keep the PIN."""
+        ctx.state.pin = pin
+        return "kept"
+
+    leave = Exit("done", message=lambda s: f"Yours is {s.pin.get_secret_value()}.")
+    safe = Workflow("safe", Safe, [Phase("keep", "Keep it.", tools=[keep], exits=[leave])])
+    model = ScriptedModel([Call("keep", {"pin": "swordfish"})])
+    async with service(safe, model=model, **ACCOUNTS) as http:
+        run = await post(http, "/runs", ANA, message="It is swordfish")
+        assert run["message"] == "Yours is swordfish."
+        pages = ["/runs", "/runs/ID", "/runs/ID/events", "/operator/runs", "/operator/runs/ID"]
+        for page in [*pages, "/operator/runs/ID/journal", "/operator/runs/ID/trace"]:
+            seen = (await http.get(page.replace("ID", run["id"]), headers=OLGA)).text
+            assert "swordfish" not in seen and "****" in seen, page
 
 
 async def test_options_come_from_the_server_and_bad_input_is_named():
