@@ -26,9 +26,7 @@ def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
         with _progress() as progress:
             skipped = open_catalog(path, progress=progress, **given).skipped
         if skipped:
-            say(
-                f"{skipped:,} of the rows are not offered. For why: phasegate catalog {shlex.quote(path)}"
-            )
+            say(f"Rows not offered: {skipped:,}. For why: phasegate catalog {shlex.quote(path)}")
 
     async def shops() -> Any:
         async with workflow.deps(options, None) as opened:  # They hold nothing to close.

@@ -188,7 +188,8 @@ def test_the_index_is_built_again_when_a_sale_ends_and_counts_skipped_rows(tmp_p
     path = tmp_path / "sale.tsv"
     path.write_text(
         "id\ttitle\tlink\tprice\tsale_price\tsale_price_effective_date\n"
-        f"a\tTent\thttps://example.com/a\t20.00 USD\t10.00 USD\t2020-01-01/{end:%Y-%m-%dT%H:%M:%SZ}\n"
+        f"a\tTent\thttps://example.com/a\t20.00 USD\t10.00 USD\t"
+        f"2020-01-01/{end:%Y-%m-%dT%H:%M:%SZ}\n"
         "b\tStove\thttps://example.com/b\t\t\t\n"
     )
     shop = open_catalog(path)
