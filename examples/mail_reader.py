@@ -84,7 +84,8 @@ class Inbox:
         index = {}
         for place in self._box.iterkeys():
             with self._box.get_file(place) as file:
-                head = message_from_bytes(b"".join(takewhile(bytes.strip, file)), policy=LENIENT)
+                lines = takewhile(bytes.strip, iter(file.readline, b""))
+                head = message_from_bytes(b"".join(lines), policy=LENIENT)
             sender, sent = _line(head, "From"), _line(head, "Date")
             identity = _line(head, "Message-ID") or f"{sender} {sent} {_line(head, 'Subject')}"
             if date := _date(sent) or _date(_line(head, "Received").rpartition(";")[2]):

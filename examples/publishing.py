@@ -82,7 +82,7 @@ def publish(ctx: Context[Article]) -> str:
         raise BusinessError("It is published already.")
     words = re.findall(r"[a-z0-9]+", f"{ctx.state.title[:60]} {ctx.run_id}".lower())
     ctx.state.url = ctx.deps.post(f"{'-'.join(words)}.md", ctx.state.page)
-    return ctx.state.url
+    return "Published."
 
 
 @tool(idempotent=True)

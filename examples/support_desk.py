@@ -37,6 +37,7 @@ class Case(BaseModel):
     payment: Payment | None = None  # Set only by the signal of that name.
     changed: bool = False
     refunded: Decimal = Decimal(0)
+    ticket: bool = False
 
 
 @tool(idempotent=True)
@@ -124,6 +125,7 @@ def open_ticket(ctx: Context[Case]) -> str:
     """Leave the case to a person."""
     number = ctx.state.order.number if ctx.state.order else "unverified"
     ctx.deps.record(ctx.idempotency_key, "ticket", number, run=ctx.run_id)
+    ctx.state.ticket = True
     return "Opened."
 
 
@@ -235,7 +237,12 @@ workflow = Workflow(
             tools=[open_ticket],
             calls=lambda s: [Call("open_ticket")],
             exits=[
-                Exit("gave_up", reason="handed over", message="A person will take it from here.")
+                Exit(
+                    "gave_up",
+                    when=lambda s: s.ticket,
+                    reason="handed over",
+                    message="A person will take it from here.",
+                )
             ],
         ),
     ],
