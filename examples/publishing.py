@@ -57,7 +57,7 @@ class Article(BaseModel):
 
     @property
     def page(self) -> str:
-        return f"# {self.title}\n\n{self.text}\n"
+        return f"# {self.title}\n\n{self.text}"
 
 
 @tool(idempotent=True)
@@ -81,7 +81,7 @@ def publish(ctx: Context[Article]) -> str:
     if ctx.state.url:
         raise BusinessError("It is published already.")
     words = re.findall(r"[a-z0-9]+", f"{ctx.state.title[:60]} {ctx.run_id}".lower())
-    ctx.state.url = ctx.deps.post(f"{'-'.join(words)}.md", ctx.state.page)
+    ctx.state.url = ctx.deps.post(f"{'-'.join(words)}.md", f"{ctx.state.page}\n")
     return "Published."
 
 

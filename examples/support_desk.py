@@ -129,7 +129,12 @@ def open_ticket(ctx: Context[Case]) -> str:
     return "Opened."
 
 
-BACK = Exit("triage", offer="The customer wants something else, or nothing more.")
+PAID_BACK = Exit(
+    "done",
+    when=lambda s: s.refunded,
+    message=lambda s: f"${s.refunded} is refunded. The order's status: {s.order.status}.",
+)
+OTHER = Exit("triage", offer="The customer wants something else, or nothing more.")
 
 workflow = Workflow(
     "support_desk",
@@ -175,7 +180,7 @@ workflow = Workflow(
             exits=[
                 Exit("payment", when=lambda s: s.due > 0),
                 Exit("swap", when=lambda s: s.new_item),
-                BACK,
+                OTHER,
             ],
         ),
         Phase(
@@ -208,14 +213,7 @@ workflow = Workflow(
             tools=[cancel_order],
             asks_user=True,
             view=["order"],
-            exits=[
-                Exit(
-                    "done",
-                    when=lambda s: s.refunded,
-                    message=lambda s: f"The order is cancelled, and ${s.refunded} is refunded.",
-                ),
-                BACK,
-            ],
+            exits=[PAID_BACK, OTHER],
         ),
         Phase(
             "refund",
@@ -223,14 +221,7 @@ workflow = Workflow(
             tools=[refund],
             asks_user=True,
             view=lambda s: {"order": s.order, "refundable": s.order.refundable},
-            exits=[
-                Exit(
-                    "done",
-                    when=lambda s: s.refunded,
-                    message=lambda s: f"${s.refunded} is refunded.",
-                ),
-                BACK,
-            ],
+            exits=[PAID_BACK, OTHER],
         ),
         Phase(
             "person",

@@ -63,10 +63,7 @@ async def test_a_refund_is_rejected_lowered_approved_lost_and_retried(phasegate,
     assert run["pending"][0]["kind"] == "outcome"
     ledger.parent.mkdir()
     run = decide(phasegate, run, "--retry", "max", status=0)
-    assert (run["message"], json.loads(ledger.read_text())["refund"]) == (
-        "$120 is refunded.",
-        "120",
-    )
+    assert "$120" in run["message"] and json.loads(ledger.read_text())["refund"] == "120"
     assert await on_record(tmp_path, run) == [
         ("reject", "kim"),
         ("approve", "lee"),

@@ -37,7 +37,7 @@ async def test_a_draft_is_reviewed_mended_approved_and_published(posts):
     room = newsroom(posts, [], [[draft("One"), Call("publish")], draft("Two")], [NO, YES])
     async with Controller(workflow, store=":memory:", deps=room) as c:
         run = await c.start("Write about tea")
-        assert run.pending[0].description.endswith("# Tea\n\nTwo\n") and posts == []
+        assert run.pending[0].description.endswith("# Tea\n\nTwo") and posts == []
         run = await c.approve(run.id, run.pending[0].id)
     assert (run.status, posts) == ("completed", ["# Tea\n\nTwo\n"])
     assert "Too thin." in everything(room.writer.requests[1])
