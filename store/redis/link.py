@@ -18,6 +18,7 @@ from redis.backoff import NoBackoff
 
 from ..backend import newer_layout
 from ..base import StoreError
+from .direct import Direct
 from .keys import INDEX, LAYOUT
 
 RETRY_SECONDS = 15.0
@@ -41,6 +42,7 @@ class Link:
     def __init__(self, url: str) -> None:
         self._url, self.name = url, _describe(url)
         self._client: Any = None
+        self._direct: Direct | None = None  # For scripts. A cluster's client has to route them.
         self._reached = False
         self._reset()
 
@@ -66,6 +68,7 @@ class Link:
         source, digest = _lua(file)
 
         async def send(client: Any) -> Any:
+            client = self._direct or client
             try:
                 return await client.execute_command("EVALSHA", digest, len(keys), *keys, *args)
             except exceptions.NoScriptError:
@@ -91,9 +94,9 @@ class Link:
         return found
 
     async def aclose(self) -> None:
-        client, self._client = self._client, None
+        opened, self._client, self._direct = (self._client, self._direct), None, None
         self._reset()
-        if client is not None:
+        for client in filter(None, opened):
             await client.aclose()
 
     async def _retry(self, send: Callable[[Any], Awaitable[Any]], urgent: bool = False) -> Any:
@@ -120,6 +123,8 @@ class Link:
             if self._client is None:
                 self._client = await self._open()
                 self._reached = True
+                if isinstance(self._client, Redis):
+                    self._direct = Direct(self._client.connection_pool)
         return self._client
 
     async def _open(self) -> Any:

@@ -174,3 +174,15 @@ async def test_weak_settings_and_a_newer_layout(place):
     for attempt in store.post("a", "c"), place.open().read("a"):
         with pytest.raises(StoreError, match="newer phasegate"):
             await attempt
+
+
+async def test_a_reply_that_comes_too_late_is_not_taken_for_the_next(redis_url):
+    store = open_store(f"{redis_url}?socket_timeout=0.2")
+    await store.create(listing("r"), ["{}"])
+    await store._link.call("CLIENT", "PAUSE", 700)
+    cancelled = asyncio.create_task(store.backlog("w"))
+    await asyncio.sleep(0.05)
+    cancelled.cancel()
+    assert (await store.acquire("r", "t", 0)).events == ["{}"]  # After some time-outs.
+    assert await store.backlog("other") == 0
+    await store.aclose()
