@@ -119,9 +119,7 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Page:
     """Newest first."""
-    page = await service.controller.store.listings(
-        workflow=service.workflow.name, status=status, owner=caller.scope, after=after, limit=limit
-    )
+    page = await service.page(caller.scope, status, after, limit)
     runs = []
     for listing in page:
         with suppress(UnknownRun):  # Deleted meanwhile.

@@ -127,6 +127,8 @@ async def _refuse(status: int, _: Request, error: Exception) -> JSONResponse:
 
 async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
     faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+    if isinstance(error.body, bytes):
+        faults = ["Send the body as JSON, with 'Content-Type: application/json'."]
     return JSONResponse({"detail": "; ".join(faults)}, 422)
 
 

@@ -66,9 +66,7 @@ async def overview(
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> dict[str, Any]:
-    page = await service.controller.store.listings(
-        workflow=service.workflow.name, status=status, after=after, limit=limit
-    )
+    page = await service.page(None, status, after, limit)
     runs = await request.app.state.rows.of("page", page)
     return {"operator": operator, "runs": runs, "next": page[-1].id if len(page) == limit else None}
 
@@ -79,9 +77,7 @@ async def waiting(request: Request, service: Served) -> list[Row]:
     found: list[Listing] = []
     for status in ("waiting", "paused"):
         after = None
-        while page := await service.controller.store.listings(
-            workflow=service.workflow.name, status=status, after=after, limit=500
-        ):
+        while page := await service.page(None, status, after, 500):
             found, after = found + page, page[-1].id
     rows = await request.app.state.rows.of("waiting", sorted(found, key=lambda run: run.created))
     return [row for row in rows if row["needs"]]

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from ...fsm.commands import LONGEST_MESSAGE
 from ...fsm.events import Text
 from ...fsm.fold import Fold
 from ...phases import Budget
-from ...store import StoreError
+from ...store import Listing, StoreError
 from .views import RunView, view
 
 MAX_MESSAGE = 10_000  # Characters.
@@ -61,6 +61,7 @@ class Service:
         if self.max_queue < 1:
             raise ValueError("The limit on the queue must be at least 1.")
         self.workflow = self.controller.workflow
+        self._entering: list[str] = []
         self._labels: dict[str, str] = {}
         self._labelling = asyncio.Lock()
         self._sweeper: asyncio.Task[None] | None = None
@@ -73,32 +74,29 @@ class Service:
         after: str | None = None,
         budget: Budget | None = None,
     ) -> RunView:
-        repeat = key and await self.controller.store.read(
-            new_id(self.workflow.name, caller.owner, key)
-        )
-        if not repeat:
-            await self._admit(message)
         if after:
             await self.load(after, caller.owner)
-        run = await self.controller.start(
-            message,
-            key=key,
-            owner=caller.owner,
-            options=self.options,
-            after=after,
-            budget=budget,
-            wait=False,
-        )
+        run_id = new_id(self.workflow.name, caller.owner, key)
+        repeat = key and await self.controller.store.read(run_id)
+        async with nullcontext() if repeat else self._admitted(run_id, message):
+            run = await self.controller.start(
+                message,
+                key=key,
+                owner=caller.owner,
+                options=self.options,
+                after=after,
+                budget=budget,
+                wait=False,
+            )
         return await self.get(caller, run.id)
 
     async def send(
         self, caller: Caller, run_id: str, message: str, key: str | None = None
     ) -> RunView:
         """Only its owner speaks in a run, whatever other rights the caller has."""
-        await self._admit(message)
-        return await self.command(
-            Caller(caller.owner), run_id, self.controller.send, message, key=key
-        )
+        async with self._admitted(run_id, message):
+            owner = Caller(caller.owner)
+            return await self.command(owner, run_id, self.controller.send, message, key=key)
 
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any
@@ -108,14 +106,37 @@ class Service:
         run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
         if run.status != "running":  # A repeat, which changes nothing.
             return await self.get(caller, run_id)
-        stale = {"question": None, "notice": "", "message": "", "pending": [], "partial": None}
+        stale: dict[str, Any] = {
+            "question": None,
+            "notice": "",
+            "message": "",
+            "pending": [],
+            "partial": None,
+        }
         return before.model_copy(update={"status": "running", **stale})
 
-    async def _admit(self, message: str) -> None:
+    @asynccontextmanager
+    async def _admitted(self, run_id: str, message: str) -> AsyncIterator[None]:
         if len(message) > self.max_message:
             raise TooLong(f"The message is longer than {self.max_message:,} characters.")
-        if await self.controller.store.backlog(self.workflow.name) >= self.max_queue:
-            raise Busy(f"The queue is at its limit of {self.max_queue:,}. Try again shortly.")
+        # The store does not yet count the runs of a burst that are ahead of this one.
+        self._entering.append(run_id)
+        ahead = len(set(self._entering[: self._entering.index(run_id)]))
+        try:
+            if ahead + await self.controller.store.backlog(self.workflow.name) >= self.max_queue:
+                raise Busy(f"The queue is at its limit of {self.max_queue:,}. Try again shortly.")
+            yield
+        finally:
+            self._entering.remove(run_id)
+
+    async def page(
+        self, owner: str | None, status: str | None, after: str | None, limit: int
+    ) -> list[Listing]:
+        if after:
+            await self.load(after, owner)
+        return await self.controller.store.listings(
+            workflow=self.workflow.name, status=status, owner=owner, after=after, limit=limit
+        )
 
     async def load(self, run_id: str, owner: str | None) -> Fold:
         fold = await self.controller._load(run_id, owner)
@@ -183,14 +204,14 @@ class Service:
     async def _computed_labels(self) -> dict[str, str]:
         labels = {p.name: p.label for p in self.workflow.phases if callable(p.label)}
         try:
-            async with self.deps() if labels else AsyncExitStack() as deps:
+            async with self._deps() if labels else nullcontext() as deps:
                 return {name: str(label(deps)) for name, label in labels.items()}
         except Exception:
             log.warning("The phases' labels could not be computed", exc_info=True)
             return {}
 
     @asynccontextmanager
-    async def deps(self) -> AsyncIterator[Any]:
+    async def _deps(self) -> AsyncIterator[Any]:
         """The deps as a run with no owner would get them."""
         blank = Fold("")
         blank.options = dict(self.options)

@@ -15,6 +15,8 @@ function redraw(id, data, make) {
   if (focused) [...$(id).querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
 }
 
+// A mark that reorders text could make a call read as another to whoever approves it.
+const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
 const badge = (status) => el("span", { className: `status ${status}` }, status.replace("_", " "));
 const facts = (run) => [new Date(run.created).toLocaleString(), run.owner].filter(Boolean).join(" · ");
 
@@ -66,8 +68,8 @@ function decision(run, { id: pending, kind, description, call }) {
   ];
   return el("section", { className: "panel decision" },
     el("h2", {}, `Pending ${kind}`),
-    el("p", {}, description),
-    call && el("pre", {}, `${call.name} ${call.arguments}`),
+    el("p", {}, inOrder(description)),
+    call && el("pre", {}, inOrder(`${call.name} ${call.arguments}`)),
     ENDED.includes(run.status) ? el("p", { className: "soft" }, "The run has ended: check this by hand.") : controls);
 }
 

@@ -93,7 +93,7 @@ function draw() {
   $("profile").hidden = begun || !config.gifts;
   $("restart").hidden = !run;
   $("message").placeholder = run?.question ? "Your answer"
-    : !config.gifts ? "How can we help?"
+    : !config.gifts ? (begun ? "Your message" : "How can we help?")
     : begun ? "Ask for a change" : "Or use your own words";
   $("send").disabled = Boolean(unsent) || !$("message").value.trim();
   drawStepper(run);

@@ -193,6 +193,7 @@ async def test_options_come_from_the_server_and_bad_input_is_named():
                 "/runs", content=body, headers={"Content-Type": "application/json"}
             )
             assert (answer.status_code, named in answer.json()["detail"]) == (422, True), body
+        assert "Content-Type" in (await http.post("/runs", content='{"message": "hi"}')).text
         assert await http.controller.runs() == []
         run = await post(http, "/runs", message="hi")
         assert (await http.controller.get(run["id"])).options == {"region": "eu"}
@@ -216,6 +217,7 @@ async def test_runs_are_listed_by_page_and_status():
         second = (await http.get(f"/runs?limit=2&after={first['next']}")).json()
         assert [run["id"] for run in first["runs"] + second["runs"]] == ids[::-1]
         assert second["next"] is None
+        assert (await http.get("/runs?after=absent")).status_code == 404
         assert [r["id"] for r in (await http.get("/runs?status=failed")).json()["runs"]] == [ids[1]]
 
 
@@ -281,6 +283,15 @@ async def test_a_long_message_gets_413_and_a_full_queue_429():
         path = answers[0].headers["Location"]
         assert (await http.post(f"{path}/send", json={"message": "hi"})).status_code == 429
         assert (await http.post(f"{path}/cancel")).status_code == 202
+
+
+async def test_a_burst_cannot_pass_the_queue_s_limit():
+    async with service(wake=nobody, max_queue=5) as http:
+        burst = await asyncio.gather(
+            *(http.post("/runs", json={"message": "hi"}) for _ in range(40))
+        )
+        assert {answer.status_code for answer in burst} == {202, 429}
+        assert len(await http.controller.runs()) <= 5
 
 
 @pytest.mark.parametrize("path", ["/runs", "/mcp"])

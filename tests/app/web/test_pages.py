@@ -239,7 +239,9 @@ async def test_as_an_mcp_app_in_a_host_s_sandbox(browser):
     ):
 
         async def call_tool(name, arguments):
-            return (await mcp.call_tool(name, arguments)).model_dump(mode="json", by_alias=True)
+            return (await mcp.call_tool(name, arguments)).model_dump(
+                mode="json", by_alias=True, exclude_none=True
+            )
 
         await page.expose_function("callTool", call_tool)
         await page.set_content(Path(__file__).with_name("mcp_host.html").read_text())
