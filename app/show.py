@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -104,7 +105,8 @@ def _print_heading(timeline: "Timeline") -> None:
 
 def _print_footing(timeline: "Timeline") -> None:
     if heaviest := timeline.heaviest():
-        _print([[], [(heaviest[1], "")], [(f"For all of it, add: --step {heaviest[0]}", "dim")]])
+        wrapped = [[(line, "")] for line in textwrap.wrap(heaviest[1], _columns())]
+        _print([[], *wrapped, [(f"For all of it, add: --step {heaviest[0]}", "dim")]])
 
 
 async def _follow(runs: "Runs", timeline: "Timeline") -> None:
@@ -146,7 +148,11 @@ def _print_step(timeline: "Timeline", step: int, as_json: bool) -> None:
 def _print_rows(timeline: "Timeline", rows: "Iterable[Row]") -> None:
     from ..diagrams.trace import lines
 
-    _print(lines(timeline.shown(rows), shutil.get_terminal_size((120, 0)).columns))
+    _print(lines(timeline.shown(rows), _columns()))
+
+
+def _columns() -> int:
+    return shutil.get_terminal_size((120, 0)).columns
 
 
 def _print(lines: "Iterable[Line]") -> None:

@@ -1,21 +1,29 @@
 """A graph in Graphviz's language, and the pictures that Graphviz makes of it."""
 
+import hashlib
 import html
+from collections import Counter
 from collections.abc import Iterable
 
 from ..fsm.graph import ANY, COLOURS, Edge, Graph, Node, lines
 from ..fsm.machine import ENDS
 
-_HEAD = """digraph workflow {
-  graph [nodesep=0.45, ranksep=0.3, pad=0.25, bgcolor="white"]
-  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=13, margin="0.16,0.08"]
-  edge [fontname="Helvetica", fontsize=10, arrowsize=0.75, color="#5b6b8c"]
+# Fonts of equal widths, so that a browser's text fits where Graphviz measured it.
+_SANS = "Arial,Liberation Sans,Helvetica,sans-serif"
+_MONO = "Courier New,Liberation Mono,monospace"
+_HEAD = f"""digraph workflow {{
+  graph [nodesep=0.3, ranksep=0.3, pad=0.25, bgcolor="white"]
+  node [shape=box, style="rounded,filled", fontname="{_SANS}", fontsize=13, margin="0.16,0.08"]
+  edge [fontname="{_SANS}", fontsize=10.5, arrowsize=0.75, color="#5b6b8c"]
 """
 _WAIT, _QUIET, _BACK = "#9a5200", "#5a6375", "#7b4bb3"
 
 
 def dot(graph: Graph) -> str:
-    ids = graph.ids
+    ids, forks = (
+        graph.ids,
+        Counter(e.source for e in graph.edges if not e.back and e.to not in ENDS),
+    )
     title = _rows([graph.name], 'point-size="17"', "b") + _rows(
         graph.facts, _small(_QUIET), width=48
     )
@@ -23,7 +31,7 @@ def dot(graph: Graph) -> str:
         f'start [shape=plaintext, style="", label={_table(title)}]',
         *(f"{ids[node.name]} [{_node(node)}]" for node in graph.nodes),
         "start -> n0 [weight=10]",
-        *(_edge(edge, ids) for edge in graph.edges),
+        *(_edge(edge, ids, forks[edge.source] > 2) for edge in graph.edges),
     ]
     return _HEAD + "".join(f"  {row}\n" for row in rows) + "}\n"
 
@@ -33,16 +41,22 @@ def picture(graph: Graph, format: str) -> bytes:
     import pygraphviz  # type: ignore[import-untyped]
 
     drawing = pygraphviz.AGraph(string=dot(graph))
+    drawing.graph_attr["id"] = fingerprint(graph)
     if format == "png":
         drawing.graph_attr["dpi"] = 144
     return bytes(drawing.draw(format=format, prog="dot"))
+
+
+def fingerprint(graph: Graph) -> str:
+    """An SVG's id. It tells what was drawn, whatever the fonts and the version of Graphviz."""
+    return "g" + hashlib.sha256(dot(graph).encode()).hexdigest()[:12]
 
 
 def _node(node: Node) -> str:
     fill, line, text = COLOURS[node.look]
     faint = node.look == "unvisited"
     rows = _rows([node.title], f'color="{text}"', "b")
-    rows += _rows(node.tools, f'face="Courier" {_small(text)}', width=44)
+    rows += _rows(node.tools, f'face="{_MONO}" {_small(text)}', width=44)
     for fact in node.facts:
         rows += _rows([fact], _small(text if faint else _WAIT if "wait" in fact else _QUIET))
     rows += _rows(node.notes, _small(line), "b")
@@ -52,20 +66,18 @@ def _node(node: Node) -> str:
     return f'label={_table(rows)}, fillcolor="{fill}", color="{line}", penwidth={width}{style}'
 
 
-def _edge(edge: Edge, ids: dict[str, str]) -> str:
+def _edge(edge: Edge, ids: dict[str, str], fans_out: bool) -> str:
     line = text = _BACK if edge.back else _QUIET
     if edge.count is not None:
         _, line, text = COLOURS["visited" if edge.count else "unvisited"]
         text = line if edge.count else text
-    label = "<br/>".join(f" {_escape(each)} " for each in lines(edge.caption, 24))
+    label = "<br/>".join(f"  {_escape(each)}  " for each in lines(edge.caption, 20))
     style = (
         f'label=<{label}>, color="{line}", fontcolor="{text}", penwidth={2.2 if edge.count else 1}'
     )
     source, to = ids[edge.source], ids[edge.to]
-    if edge.back:  # Laid out as if it led down, so that it does not upset the order of phases.
-        return f"{to} -> {source} [{style}, style=dashed, dir=back]"
-    onward = int(to[1:]) == int(source[1:]) + 1
-    return f"{source} -> {to} [{style}{', weight=10' * onward}]"
+    onward = int(to[1:]) == int(source[1:]) + 1 and not fans_out  # Kept straight.
+    return f"{source} -> {to} [{style}{', style=dashed' * edge.back}{', weight=10' * onward}]"
 
 
 def _small(colour: str) -> str:

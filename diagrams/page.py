@@ -127,4 +127,4 @@ def _long(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(legible(text.replace("\r\n", "\n")))
+    return html.escape(legible(text))

@@ -13,13 +13,14 @@ from ..phases import events as pe
 from ..phases.consult import VERDICT
 from ..phases.transcript import Entry, size
 from ..phases.visit import SUCCESS
-from ..tools.patch import Patch
+from ..tools.patch import Change, Patch
 from ..tools.text import as_text
 from .figures import duration, spent
 
 Kind = Literal["phase", "person", "turn", "call", "check", "exit", "rest", "busy"]
 Tone = Literal["plain", "good", "warn", "bad"]
 Detail = tuple[str, str]  # A label and a text.
+VALUES = "values"  # The label of a detail that a brief trace leaves out.
 _PAST = {
     "approve": "approved",
     "reject": "rejected",
@@ -119,11 +120,14 @@ class Timeline:
             shown, step = fold.visit.transcript, fold.usage.steps + 1
             notes = [("told", intent.note)]
             notes += [("dropped", f"{len(intent.drop)} old entries")] if intent.drop else []
-            head, request = f"step {step}  {intent.model}", shown.messages()
+            head, request = f"step {step} · {intent.model}", shown.messages()
             return Row("turn", head, "", notes, messages=request, tools=shown.tools, step=step)
         if isinstance(intent, pe.Verifying):
-            head, tools = f"verifier of {intent.key} {intent.model}", [VERDICT] * bool(intent.model)
-            return Row("check", head.strip(), messages=intent.messages, tools=tools)
+            head, tools = (
+                f"verifier of {intent.key} · {intent.model}",
+                [VERDICT] * bool(intent.model),
+            )
+            return Row("check", head.removesuffix(" · "), messages=intent.messages, tools=tools)
         slot = fold.turn.slots[intent.key]
         if isinstance(intent, pe.Summarising):
             return Row("call", f"summary of {slot.call.name} by {intent.model}")
@@ -132,7 +136,7 @@ class Timeline:
 
     def _finish(self, result: pe.Result) -> Row:
         if isinstance(result, pe.Replied) and result.by_code:
-            return Row("turn", f"step {self.fold.usage.steps}  written by code")
+            return Row("turn", f"step {self.fold.usage.steps} · written by code")
         intent, row = self._began.pop(result.key)
         seconds = max(result.at - intent.at, 0)
         figures = [duration(seconds), _tokens(result.usage)]
@@ -180,6 +184,7 @@ class Timeline:
             case ev.Rested():
                 tone: Tone = "warn" if event.status in ("waiting", "paused") else "bad"
                 details = [("why", event.reason), ("traceback", event.traceback or "")]
+                details += [_input(each.call.arguments) for each in event.pending if each.call]
                 yield Row("rest", event.status, details=details, tone=tone)
             case ev.Heard():
                 yield Row(
@@ -219,6 +224,7 @@ def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
             )
         case pe.Returned():
             details = [("result", result.text), _changes("sets", result.patch)]
+            details += [(VALUES, "\n".join(map(_value, result.patch)))]
             tone: Tone = "bad" if result.kind in ("fatal", "unknown") else "warn"
             tone = "plain" if result.kind in SUCCESS else tone
             return result.kind, tone, [*details, ("traceback", result.traceback or "")]
@@ -258,6 +264,15 @@ def _input(arguments: str) -> Detail:
 
 def _changes(label: str, patch: Patch) -> Detail:
     return label, ", ".join(dict.fromkeys(str(path[0]) for _, path, _ in patch if path))
+
+
+def _value(change: Change) -> str:
+    verb, path, value = change
+    shown = {"set": "=", "add": "+="}.get(verb)
+    what = (
+        f"{shown} {as_text([value])[1:-1]}" if shown else "removed" if verb == "del" else "edited"
+    )
+    return f"{'.'.join(map(str, path))} {what}"
 
 
 def _tokens(usage: Usage) -> str:

@@ -6,7 +6,7 @@ from textwrap import wrap
 from ..fsm.graph import legible
 from ..models import Message, ToolSpec
 from ..tools.text import as_text
-from .timeline import Row
+from .timeline import VALUES, Row
 
 Line = list[tuple[str, str]]  # Pieces of text, each with its style.
 _TONES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
@@ -23,7 +23,7 @@ def lines(rows: Iterable[Row], width: int, *, full: bool = False) -> Iterator[Li
         figures = [(f"  {row.figures}", _TONES[row.tone] or "dim")] if row.figures else []
         yield [(_MARKS[row.kind], _TONES[row.tone]), (_flat(row.head), style), *figures]
         indent = " " * (6 if row.kind in ("call", "busy") else 4)
-        for label, text in row.details:
+        for label, text in (each for each in row.details if full or each[0] != VALUES):
             room = max(width - len(indent) - 8, 30)
             whole = full or label == "traceback"
             for number, piece in enumerate(

@@ -77,14 +77,19 @@ def graph(workflow: "Workflow", deps: Any = None) -> Graph:
     nodes = [_node(phase, workflow._routes[phase.name], deps) for phase in workflow.phases]
     routes = [route for row in workflow._routes.values() for route in row]
     edges = [
-        Edge(route.source, route.exit.to, _label(route), (route.trigger,))
+        Edge(
+            route.source,
+            route.exit.to,
+            _label(route, workflow._routes[route.source]),
+            (route.trigger,),
+        )
         for route in routes
         if route.exit not in workflow.exits
     ]
     edges = mark_ways_back([node.name for node in nodes], edges)
     for exit in workflow.exits:
         if rows := [route for route in routes if route.exit is exit]:
-            edges.append(Edge(ANY, exit.to, _label(rows[0]), tuple(r.trigger for r in rows)))
+            edges.append(Edge(ANY, exit.to, _label(rows[0], rows), tuple(r.trigger for r in rows)))
     nodes += [end(name) for name in ENDS if any(edge.to == name for edge in edges)]
     nodes += [Node(ANY, look="any")] * any(edge.source == ANY for edge in edges)
     return Graph(workflow.name, nodes, edges, _limits(workflow._budget, "a run"))
@@ -159,13 +164,19 @@ def _limits(budget: Budget | None, whose: str) -> list[str]:
     return [f"at most {given} {whose}"] * bool(given) + visits
 
 
-def _label(route: Route) -> str:
-    """A reason says why it fires but not on what occasion, so that is added."""
+def _label(route: Route, row: Sequence[Route]) -> str:
+    """`row` is the phase's, in the order in which its exits are tried."""
     exit = route.exit
-    occasion = "chosen" if exit.offer else replace(exit, when=None, reason=None).label
-    marks = [occasion] if exit.reason and exit.cause != "turn" else []
-    marks += ["verifier"] if exit.verify else []
-    return exit.label + (f" [{', '.join(marks)}]" if marks else "")
+    marks = ["verifier"] if exit.verify else []
+    if exit.cause != "turn":
+        occasion = "chosen" if exit.offer else replace(exit, when=None, reason=None).label
+        label, marks = exit.label, [occasion] * (occasion not in exit.label) + marks
+    elif exit.when or exit.reason:
+        label = exit.reason or f"if {exit.label}"
+    else:
+        first = next(each for each in row if each.exit.cause == "turn")
+        label = "always" if route is first else "otherwise"
+    return label + (f" [{', '.join(marks)}]" if marks else "")
 
 
 def counted(number: float, noun: str) -> str:
@@ -182,4 +193,5 @@ def legible(text: str) -> str:
     """With no character that a terminal would obey, or that XML forbids."""
     if text.isprintable():
         return text
+    text = text.replace("\r\n", "\n")
     return "".join(c if c.isprintable() or c in "\n\t\xa0\u200c\u200d" else "\ufffd" for c in text)

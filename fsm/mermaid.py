@@ -44,6 +44,7 @@ def _label(titles: Iterable[str], texts: Iterable[str], width: int = 36) -> str:
 
 
 def _escape(text: str) -> str:
+    text = re.sub(r"\$(?=\$)", "$\u200b", text)  # Version 11 sees maths even in an escaped "$$".
     return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
 
 

@@ -12,7 +12,7 @@ from ..tools import WorkflowError
 from ..tools.text import wording
 
 Cause = Literal["turn", "offer", "signal", "expiry", "exhaustion"]
-ModelSource = Model | Callable[[Any], Model] | None
+ModelSource = Model | Callable[[Any], Model | None] | None
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Exit:
         """When it fires, in words."""
         occasion = {
             "turn": "",
-            "offer": f"chosen: {self.offer}",
+            "offer": f"chosen: {(self.offer or '').rstrip('.')}",
             "signal": f"signal {self.signal}",
             "expiry": f"after {_span(self.seconds)}",
             "exhaustion": "exhausted",

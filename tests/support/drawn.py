@@ -6,10 +6,33 @@ from phasegate.fsm import Workflow
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.tools import tool
 
-STAGES = """intake identify classify check_policy collect_documents verify_documents assess_damage
-request_photos estimate fraud_screen investigate medical_review legal_review negotiate
-price_settlement manager_approval offer await_acceptance prepare_payment pay notify recover_costs
-survey archive escalate""".split()
+STAGES = [
+    "intake",
+    "identify",
+    "classify",
+    "check_policy",
+    "collect_documents",
+    "verify_documents",
+    "assess_damage",
+    "request_photos",
+    "estimate",
+    "fraud_screen",
+    "investigate",
+    "medical_review",
+    "legal_review",
+    "negotiate",
+    "price_settlement",
+    "manager_approval",
+    "offer",
+    "await_acceptance",
+    "prepare_payment",
+    "pay",
+    "notify",
+    "recover_costs",
+    "survey",
+    "archive",
+    "escalate",
+]
 HOSTILE = [
     'say "hi" & <b>bold</b> <script>alert(1)</script>',
     "end",
