@@ -133,8 +133,11 @@ class Controller(Runs):
         if name not in known:
             raise ValueError(f"No exit waits for the signal {name!r}. There are: {known}.")
         if name in self.workflow.state.model_fields:
-            codec = self.workflow._codec
-            codec.build({**dict(codec.load(current_state(self.workflow, fold))), name: data})
+            codec, state = self.workflow._codec, current_state(self.workflow, fold)
+            codec.build({**dict(codec.load(state)), name: data})
+            # An early signal is held to the invariants only when its time comes.
+            if any(r.exit.signal == name for r in self.workflow._routes.get(fold.visit.phase, ())):
+                codec.assign(state, {name: data})
         data = faithful(data, to_jsonable_python(data))
         signalled = ev.Signalled(name=name, data=data, key=key, **self._header(by, owner))
         return await self._command(fold, signalled, wait)

@@ -70,7 +70,7 @@ class Decision:
         if step := self._leave(idle=False):
             return step
         calls = loop.unwritten(self.scope)
-        idle = not self.scope.phase.uses_model
+        idle = not self.scope.phase.uses_model and self.visit.turn is None
         step = None if calls else self._hear() or (self._leave(idle) if idle else None)
         return step or loop.next_turn(self.scope, calls)
 
@@ -86,16 +86,17 @@ class Decision:
         return next((route for route in routes if self.scope.holds(route)), None)
 
     def _leave(self, idle: bool) -> Step | None:
-        """`idle` tries the plain exits of a phase that has no model and nothing more to call."""
+        """`idle` tries the plain exits of a phase that has no model and nothing to call."""
         visit, turn = self.visit, self.visit.turn
         # A closing turn's choice overrides the exit that was about to end the run.
         overridden = bool(turn and turn.closing and turn.chosen)
-        plain = (visit.due or idle) and not overridden and not self.mid_turn
         chosen = turn.chosen if turn and overridden else visit.chosen
+        plain = not overridden and not self.mid_turn
+        worked = visit.succeeded or idle  # An exit with no guard asks for that, at the least.
         route = self._first(
             route
             for route in self.scope.routes
-            if (plain and route.exit.cause == "turn")
+            if (plain and route.exit.cause == "turn" and (worked or (chosen and route.exit.when)))
             or route.trigger in chosen
             or (route.exit.signal and route.exit.signal == visit.heard and not overridden)
         )
@@ -132,9 +133,11 @@ class Decision:
         if signal is None:
             return None
         kept = signal.name in self.workflow.state.model_fields
-        return ev.Heard(
-            name=signal.name, patch=self._set({signal.name: signal.data} if kept else {})
-        )
+        try:
+            patch = self._set({signal.name: signal.data} if kept else {})
+        except StateError as error:
+            return ev.Heard(name=signal.name, refused=str(error))
+        return ev.Heard(name=signal.name, patch=patch)
 
     def _set(self, fields: dict[str, Any]) -> Patch:
         state = self.fold.state
@@ -155,7 +158,8 @@ class Decision:
     def _farewell(self, route: Route) -> str:
         message, turn = route.exit.message, self.visit.turn
         text = as_text((message(self.scope.state) if callable(message) else message) or "")
-        if turn and route.exit.to in ENDS and not turn.told and (turn.closing or not text):
+        parting = route.exit.to in ENDS or route.exit.offer
+        if turn and parting and not turn.told and (turn.closing or not text):
             return "\n\n".join(filter(None, [text, turn.reply.text.strip()]))
         return text
 

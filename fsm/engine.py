@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,10 @@ class Engine:
             self.deps = factory
             return None
         try:
-            self.deps = await stack.enter_async_context(factory(self.fold.options, self.fold.owner))
+            opener = factory(self.fold.options, self.fold.owner)
+            if not isinstance(opener, AbstractAsyncContextManager):
+                raise TypeError("make deps= an @asynccontextmanager function of (options, owner)")
+            self.deps = await stack.enter_async_context(opener)
         except Exception as error:
             reason = f"The workflow's deps could not be opened: {explain(error)}"
             return Rested(status="paused", cause="setup", reason=reason, traceback=trace(error))

@@ -51,6 +51,7 @@ class Heard(Event):
     type: Literal["heard"] = "heard"
     name: str
     patch: Patch = []
+    refused: str = ""  # Why the state could not take its data, so that it fires nothing.
 
 
 class Rested(Event):

@@ -88,6 +88,8 @@ class Fold(Progress):
         self._tell(event.message)
         if event.cause == "exhaustion":
             self.watch.failures.clear()
+        if event.cause in ("expiry", "signal") and self.visit.since:
+            self.watch.forgive()
         self.halt = None
         self._enter(event.to)
         if event.to in ENDS:
@@ -106,8 +108,9 @@ class Fold(Progress):
 
     def on_heard(self, event: ev.Heard) -> None:
         self.signals.remove(next(s for s in self.signals if s.name == event.name))
-        self.change(event.patch)
-        self.visit.heard = event.name
+        if not event.refused:
+            self.change(event.patch)
+            self.visit.heard = event.name
 
     def on_rested(self, event: ev.Rested) -> None:
         self.status, self.reason, self.rest = event.status, event.reason, event
@@ -183,13 +186,16 @@ class Fold(Progress):
             slot.status, slot.approved = "new", self.revision
         else:
             self.turn.progress = True
+            self.visit.confirmed.add(slot.like)
             self.settle(slot, "ok", event.text or "A person confirmed that this happened.")
 
     def on_resumed(self, event: ev.Resumed) -> None:
         cause = self.rest.cause if self.rest else ""
         self.halt = self.visit.room = None
-        if cause == "loop":
+        if cause in ("loop", "stuck"):
             self.watch.forgive()
+            made = self.visit.written.items()
+            self.visit.written = {call: slot for call, slot in made if slot.outcome != "transient"}
         if event.budget:
             whose = self.visit.phase if cause == "phase_budget" else None
             self.budgets[whose] = self.budgets.get(whose, event.budget) | event.budget

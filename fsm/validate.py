@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, PydanticUserError
@@ -33,6 +34,8 @@ def _shape(workflow: "Workflow") -> Iterator[str]:
         yield "give its exits as a list: exits=[Exit(...)]."
     if not isinstance(workflow.invariants, list | tuple) or isinstance(workflow.keeps, str):
         yield "give invariants= and keeps= as lists."
+    if any(map(iscoroutinefunction, [*workflow.invariants, workflow.output])):
+        yield "make its invariants and its output plain functions, not async."
     if not _all([b for b in (workflow.budget, *(p.budget for p in workflow.phases)) if b], Budget):
         yield "give each budget as Budget(steps=...)."
     if any(not 1 <= old < workflow.version for old in workflow.migrations):

@@ -1,6 +1,7 @@
 """Verifiers and summarisers: requests with a fresh context, which cost tokens and no step."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -58,10 +59,12 @@ async def objections(scope: Scope, verifier: Any, key: str, now: float) -> tuple
     context = scope.context(scope.progress.state, key, now)
     parameter = next(iter(inspect.signature(verifier).parameters.values()))
     answer = await invoke(verifier, context if is_context(parameter) else context.state)
-    if answer is False:
-        return ("The verifier rejected the work.",)
-    if answer is True or not answer:
+    if answer is True or answer is None:
         return ()
+    if not answer and not isinstance(answer, list | tuple):
+        return ("The verifier rejected the work.",)
+    if not isinstance(answer, str | Iterable):
+        raise TypeError(f"a verifier returns its reasons, None or a bool, not {answer!r}")
     return tuple(map(as_text, [answer] if isinstance(answer, str) else answer))
 
 

@@ -78,7 +78,10 @@ def _admit(scope: Scope, slot: Slot, first: bool) -> Step:
 
 
 def _start(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> Step:
-    run, like = scope.progress, likeness(tool.name, arguments)
+    run = scope.progress
+    like = likeness(tool.name, arguments, exact=run.turn.reply.by_code)
+    if like in run.visit.confirmed:
+        return _refuse(slot, "unknown", "Not run: a person confirmed that it has happened.")
     if any(lost.call.name == tool.name for lost, _ in run.unknown.values()):
         text = "Not run: the outcome of an earlier call is unknown, until a person resolves it."
         return _refuse(slot, "unknown", text)
@@ -107,10 +110,14 @@ def _needs_approval(scope: Scope, tool: Tool, arguments: dict[str, Any]) -> bool
 def _approval(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> ev.Pending:
     shown = ", ".join(f"{name}={as_text([value])[1:-1]}" for name, value in arguments.items())
     plain = f"{tool.name}({shown}): {tool.description.partition(chr(10))[0]}"
+    description = as_text(tool.describe(scope.state, arguments) if tool.describe else plain)
+    if scope.progress.unread:  # Code made the call, so no model has weighed this.
+        said = next(m for m in reversed(scope.progress.conversation) if m.role == "user")
+        description += f" (The user has since written: {cut(said.content, 300)!r})"
     return ev.Pending(
         id=f"approval-{slot.key}-{scope.progress.revision}",
         kind="approval",
-        description=as_text(tool.describe(scope.state, arguments) if tool.describe else plain),
+        description=description,
         call=slot.call,
     )
 
@@ -147,7 +154,7 @@ def _choose(scope: Scope, slot: Slot) -> Step:
     route = scope.offers[slot.call.name]
     if scope.progress.turn.abandoned:
         return _refuse(slot, "skipped", f"Not taken, because {scope.progress.turn.abandoned}.")
-    if scope.holds(route):
+    if scope.holds(route) and not (scope.progress.turn.closing and scope.progress.committed):
         return ev.Chose(key=slot.key, exit=route.trigger)
     return _refuse(slot, "guard", "Not taken: the state does not allow this exit yet.")
 

@@ -6,6 +6,7 @@ from . import events as ev
 from .budget import Halt
 from .prompt import next_request
 from .scope import Scope
+from .visit import SUCCESS
 from .watch import STOP
 
 Waits = tuple[ev.Pending, ...]
@@ -22,7 +23,10 @@ def next_turn(scope: Scope, calls: tuple[Call, ...]) -> ev.Event | Halt | Waits:
         return ev.Replied(calls=calls, by_code=True, usage=step, secrets=scope.new_secrets)
     if scope.phase.uses_model:
         return next_request(scope)
-    return Halt("stuck", f"Phase {scope.phase.name} has no call left to make, and no exit holds.")
+    made = scope.progress.visit.written.values()
+    failed = sorted({f"{s.call.name} ({s.outcome})" for s in made if s.outcome not in SUCCESS})
+    reason = f"Phase {scope.phase.name} has no call left to make, and no exit holds."
+    return Halt("stuck", f"{reason} These failed: {', '.join(failed)}." if failed else reason)
 
 
 def why_no_turn(scope: Scope) -> Halt | None:

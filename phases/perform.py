@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..models import Call, Request
+from ..tools import TransientError
 from ..tools.execute import execute, trace
 from ..tools.state import Json
 from ..tools.text import as_text, cut, explain
@@ -13,7 +14,7 @@ from .ask import ask
 from .consult import VERDICT, objections, read_verdict, summary_request
 from .exit import Reviewer
 from .scope import Scope
-from .turn import PAGE
+from .turn import PAGE, PREVIEW
 
 
 async def perform(
@@ -29,6 +30,8 @@ async def perform(
             case ev.Verifying():
                 return await _verify(scope, intent)
         return await _summarise(scope, intent)
+    except TransientError as error:
+        return ev.Unanswered(key=intent.key, error=f"{intent.key} must wait: {explain(error)}")
     except Exception as error:
         who = f"The model {intent.model}" if intent.model else f"The code for {intent.key}"
         fault = f"{who} raised {explain(error)}"
@@ -60,6 +63,8 @@ async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:
     outcome = await execute(tool, arguments, context, scope.codec, state, retries)
     limit = PAGE if callable(tool.shorten) else tool.shorten
     long = outcome.short is not None or len(outcome.text) > limit
+    if long and limit < PREVIEW and not scope.phase.summariser:
+        outcome = replace(outcome, short=cut(outcome.text, limit))
     return ev.Returned(key=called.key, long=long, retries=tuple(retries), **vars(outcome))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from inspect import iscoroutinefunction
 from typing import Any
 
 from ..models import Call
@@ -54,6 +55,7 @@ class Phase:
 
     def __post_init__(self) -> None:
         exits = isinstance(self.exits, Sequence) and all(isinstance(e, Exit) for e in self.exits)
+        rules = self.prompt, self.tools, self.view, self.calls, self.model
         for wrong, mend in [
             (not isinstance(self.name, str) or not self.name.strip(), "give it a name"),
             (not (isinstance(self.prompt, str) or callable(self.prompt)), "make its prompt text"),
@@ -62,6 +64,8 @@ class Phase:
             (isinstance(self.resets, str), "put its field in a list: resets=[...]"),
             (isinstance(self.view, str), "put its field in a list: view=[...]"),
             (self.calls is not None and not callable(self.calls), "make calls= a function"),
+            (isinstance(self.model, str), "give model= a Model, such as OpenAIModel(name)"),
+            (any(map(iscoroutinefunction, rules)), "use plain functions in it, not async"),
             (self.concurrency < 1, "give concurrency= at least 1"),
             (not all(map(_is_example, self.examples)), "write examples as (text, Call, result)"),
         ]:

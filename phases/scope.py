@@ -73,10 +73,10 @@ class Scope:
         return tuple(ToolSpec(name, r.exit.offer or "", bare) for name, r in self.offers.items())
 
     def model(self, source: ModelSource = None) -> Model:
-        source = source or self.phase.model or self._model
-        if source is None:
+        found = (s(self.deps) if callable(s) else s for s in (source, self.phase.model))
+        model = next(filter(None, found), self._model)
+        if model is None:
             raise SetupError(f"Phase {self.phase.name!r} has no model. Pass model= or --model.")
-        model = source if isinstance(source, Model) else source(self.deps)
         if any(budget.cost is not None for budget, _ in self.limits):
             require_price(model)
         return model

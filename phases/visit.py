@@ -25,11 +25,12 @@ class Visit:
     turn: Turn | None = None
     entry: Entry = field(default_factory=lambda: Entry("turn"))  # The turn's, in the transcript.
     ids: set[str] = field(default_factory=set)
-    written: set[tuple[str, str]] = field(default_factory=set)  # The calls that code has made.
+    written: dict[tuple[str, str], Slot] = field(default_factory=dict)  # The calls by code.
+    confirmed: set[str] = field(default_factory=set)  # Lost calls that did happen, by likeness.
     long: dict[str, str] = field(default_factory=dict)  # Whole results, by handle.
     room: int | None = None  # Characters that fit, once the server has said that more do not.
     closing: bool = False
-    due: bool = False  # The plain exits are to be tried.
+    succeeded: bool = False  # A tool did, in the last turn.
     chosen: set[str] = field(default_factory=set)
     heard: str | None = None  # The signal whose exits are to be tried.
     verdict: ev.Verified | None = None
@@ -67,6 +68,12 @@ class Progress:
         assert self.visit.turn is not None
         return self.visit.turn
 
+    @property
+    def committed(self) -> bool:
+        """An at-most-once call of this phase has succeeded, so a last word cannot turn it back."""
+        mine = (slot for slot in self.calls if slot.phase == self.visit.phase)
+        return any(not slot.idempotent and slot.outcome in SUCCESS for slot in mine)
+
     def apply(self, event: ev.Event) -> None:
         if event.worked:
             self.charge(Usage(seconds=event.worked))
@@ -97,12 +104,12 @@ class Progress:
         visit = self.visit
         closing = visit.closing and not event.by_code
         if not closing:
-            visit.due, visit.chosen, visit.heard = False, set(), None
+            visit.succeeded, visit.chosen, visit.heard = False, set(), None
             visit.verdict, visit.reviewed = None, False
         turn = visit.turn = Turn.of(event, self.usage.steps, visit.phase, visit.ids, closing)
         visit.entry = visit.transcript.add("turn", turn.message())
         if event.by_code:
-            visit.written |= {(call.name, call.arguments) for call in event.calls}
+            visit.written |= {(s.call.name, s.call.arguments): s for s in turn.slots.values()}
         else:
             self.unread = False
         self._close_if_settled()
@@ -228,7 +235,7 @@ class Progress:
             slot.text = ""  # The transcript has it now, and lets go of it in time.
         # After a turn by code, the model has seen nothing that a note could build on.
         visit.transcript.unsent = visit.entry if turn.slots and not turn.reply.by_code else None
-        visit.due |= bool(turn.tools(*SUCCESS) or turn.chosen)
+        visit.succeeded |= bool(turn.tools(*SUCCESS))
         visit.chosen |= turn.chosen
         failed = turn.tools("empty", "argument", "business", "transient")
         self.watch.turned(turn.progress, turn.tools("ok"), failed)

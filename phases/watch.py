@@ -17,10 +17,13 @@ REPEATS = 3  # The next identical call is refused.
 TELL, STOP = 3, 5  # Turns without progress, or in which one tool only failed.
 
 
-def likeness(tool: str, arguments: dict[str, Any]) -> str:
-    """Equal for calls that differ in case, spacing, end punctuation, order or defaults."""
-    plain = _plain(faithful(arguments, to_jsonable_python(arguments, fallback=str)))
-    return blake2b(to_json([tool, plain]), digest_size=6).hexdigest()
+def likeness(tool: str, arguments: dict[str, Any], *, exact: bool) -> str:
+    """Equal for calls that differ in case, spacing, end punctuation, order or defaults.
+
+    Code means every difference that it makes, so its calls are compared `exact`ly.
+    """
+    data = faithful(arguments, to_jsonable_python(arguments, fallback=str))
+    return blake2b(to_json([tool, data if exact else _plain(data)]), digest_size=6).hexdigest()
 
 
 def _plain(value: Any) -> Any:
@@ -42,7 +45,7 @@ class Watch:
         self.stalls = 0
 
     def forgive(self) -> None:
-        """A person spoke or resumed, so the same things may be worth doing again."""
+        """A person acted, or the run has waited, so the same things may be worth doing again."""
         self.seen.clear()
         self.repeats.clear()
         self.failures.clear()

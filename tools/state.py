@@ -1,7 +1,11 @@
 """A run's state as its pydantic model and as the JSON in the journal."""
 
 import dataclasses
+import dis
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from types import CodeType
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
@@ -83,12 +87,26 @@ def _fields(state: BaseModel) -> dict[str, Any]:
 
 
 def holds(rule: Callable[[Any], object], subject: object) -> bool:
-    """A rule answers with a truth value or, if it is no lambda, may just assert."""
+    """A rule answers with a truth value or, if it never returns one, just asserts."""
     try:
         answer = rule(subject)
     except AssertionError:
         return False
-    return bool(answer) or (answer is None and getattr(rule, "__name__", "") != "<lambda>")
+    return bool(answer) or (answer is None and not _returns_values(rule))
+
+
+def _returns_values(rule: Callable[[Any], object]) -> bool:
+    """The None of `return not s.shipped or s.payment` is a no; that of a bare end is not."""
+    code = getattr(getattr(rule, "func", rule), "__code__", None)
+    return code is None or _has_return(code)
+
+
+@cache
+def _has_return(code: CodeType) -> bool:
+    return any(
+        last.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
+        for before, last in pairwise(dis.get_instructions(code))
+    )
 
 
 def secret_names(schema: Any) -> Iterator[str]:

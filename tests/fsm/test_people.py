@@ -1,6 +1,7 @@
 """Approvals, unknown outcomes, signals and expiry."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -228,3 +229,39 @@ async def test_what_counts_is_when_a_command_was_sent(effects):
             "gave_up",
         ]
     assert effects == [500]
+
+
+async def test_a_call_confirmed_as_happened_is_not_made_again_even_with_no_state_given(effects):
+    async with playing(single(pay), [paying(13), paying(13), FINISH], deps=effects) as c:
+        run = await c.start("Please")
+        run = await c.resolve(run.id, run.pending[0].id, "happened")
+    assert (run.status, effects) == ("completed", [13])
+
+
+async def test_a_call_by_code_shows_its_approver_what_the_user_wrote_and_a_no_stops_it(effects):
+    work = Phase("work", tools=[pay], calls=lambda s: [paying(500)], exits=[Exit("done")])
+    async with playing(flow(work), deps=effects) as c:
+        run = await c.send((await c.start("Please")).id, "Do not pay")
+        assert "Do not pay" in run.pending[0].description
+        run = await c.reject(run.id, run.pending[0].id)
+    assert (run.status, effects) == ("paused", [])
+
+
+async def test_a_signal_that_breaks_an_invariant_fires_nothing():
+    workflow = replace(awaiting_payment(), invariants=[lambda s: s.payment != {"cents": 9}])
+    async with playing(workflow, ["Which?", FINISH]) as c:
+        run = await c.signal((await c.start("Please")).id, "payment", {"cents": 9})
+        assert [p.kind for p in (await c.send(run.id, "That")).pending] == ["signal"]
+        with pytest.raises(ValueError, match="invariant"):
+            await c.signal(run.id, "payment", {"cents": 9})
+
+
+async def test_a_daily_reminder_is_not_a_loop(effects):
+    clock, exits = Clock(), [Exit("done", signal="payment"), Exit("remind", after=DAY)]
+    remind = Phase("remind", tools=[email], calls=lambda s: [Call("email")], exits=exits)
+    async with playing(flow(remind), deps=effects, clock=clock) as c:
+        run = await c.start("Please")
+        for _ in range(7):
+            clock.now += DAY
+            run = await c.drive(run.id)
+    assert (run.status, len(effects)) == ("waiting", 8)

@@ -17,9 +17,9 @@ from flows import (
     single,
 )
 
-from phasegate.models import Call, ScriptedModel
+from phasegate.models import Call, Reply, ScriptedModel
 from phasegate.phases import Exit, Phase
-from phasegate.tools import BusinessError, Context, tool
+from phasegate.tools import BusinessError, Context, TransientError, tool
 
 
 def two_phases(**second):
@@ -179,3 +179,32 @@ async def test_an_obligation_runs_once_before_the_model_and_through_the_gate():
 async def test_a_phase_with_no_model_and_no_exit_that_holds_pauses():
     run, _ = await play(flow(Phase("work", exits=[DONE])))
     assert run.status == "paused" and "no exit holds" in run.reason
+
+
+async def test_an_exit_with_no_guard_does_not_take_a_choice_for_a_success():
+    exits = [Exit("done"), Exit("other", offer="Pass it on.")]
+    leave = Reply("I will pass you on.", (Call("go_to_other"),))
+    run, _ = await play(flow(phase(exits=exits), phase("other", asks_user=True)), leave, "Hello.")
+    assert (run.phase, run.message) == ("other", "I will pass you on.\n\nHello.")
+
+
+async def test_nor_a_call_by_code_that_failed_which_a_resume_makes_again():
+    errors = [TransientError("down")]
+
+    @tool(idempotent=True, retries=0)
+    async def send():
+        if errors:
+            raise errors.pop()
+        return "sent"
+
+    work = Phase("work", tools=[send], calls=lambda s: [Call("send")], exits=[Exit("done")])
+    async with playing(flow(work)) as c:
+        run = await c.start("Please")
+        assert run.status == "paused" and "send (transient)" in run.reason
+        assert (await c.resume(run.id)).status == "completed"
+
+
+async def test_codes_calls_are_not_repeats_for_being_alike():
+    texts = ["ab", "Ab", "aB", "AB", "ab."]
+    work = Phase("work", tools=[note], calls=lambda s: map(noting, texts), exits=[Exit("done")])
+    assert (await play(flow(work)))[0].state.notes == texts

@@ -3,7 +3,7 @@ from flows import FINISH, Job, everything, flow, noting, phase, play, playing, s
 
 from phasegate.models import Call, ModelError, Reply, ScriptedModel, Usage
 from phasegate.phases import Budget, Exit, Reviewer
-from phasegate.tools import Context
+from phasegate.tools import Context, TransientError
 
 
 def verified(verify, **options):
@@ -74,3 +74,20 @@ async def test_a_reviewer_that_is_down_or_over_budget_pauses_the_run():
 async def test_a_verifier_that_raises_never_passes_the_work():
     run, _ = await play(verified(lambda s: s.notes[5]), FINISH)
     assert run.status == "failed" and "IndexError" in run.reason
+
+
+@pytest.mark.parametrize(("answer", "status"), [("", "waiting"), (0, "waiting"), (7, "failed")])
+async def test_an_answer_that_could_mean_no_never_passes(answer, status):
+    assert (await play(verified(lambda s: answer, rounds=1), FINISH))[0].status == status
+
+
+async def test_a_verifier_whose_service_is_down_pauses_the_run():
+    errors = [TransientError("down")]
+
+    def check(state):
+        if errors:
+            raise errors.pop()
+
+    async with playing(verified(check), [FINISH]) as c:
+        run = await c.start("Please")
+        assert run.status == "paused" and (await c.resume(run.id)).status == "completed"

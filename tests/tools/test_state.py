@@ -152,3 +152,10 @@ async def test_an_invariant_may_assert():
 
     assert (await assign("price", Decimal(1), invariants=[never_negative]))[0].status == "completed"
     assert "never negative" in (await assign("price", -1, invariants=[never_negative]))[0].reason
+
+
+async def test_an_invariant_that_comes_to_none_does_not_hold():
+    def priced_with_a_date(state):
+        return not state.price or state.when
+
+    assert (await assign("price", 1, invariants=[priced_with_a_date]))[0].status == "failed"
