@@ -187,9 +187,8 @@ class Timeline:
                 details += [_input(each.call.arguments) for each in event.pending if each.call]
                 yield Row("rest", event.status, details=details, tone=tone)
             case ev.Heard():
-                yield Row(
-                    "check", f"takes up signal {event.name}", "", [_changes("sets", event.patch)]
-                )
+                details = [_changes("sets", event.patch), ("refused", event.refused)]
+                yield Row("check", f"takes up signal {event.name}", details=details)
             case ev.Migrated():
                 yield Row("phase", event.phase, f"migrated to version {event.version}")
             case ev.Forked():

@@ -44,7 +44,8 @@ def _label(titles: Iterable[str], texts: Iterable[str], width: int = 36) -> str:
 
 
 def _escape(text: str) -> str:
-    text = re.sub(r"\$(?=\$)", "$\u200b", text)  # Version 11 sees maths even in an escaped "$$".
+    # Version 11 finds maths and icons even when they are escaped, so an unseen space parts them.
+    text = re.sub(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)", "\u200b", text)
     return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
 
 

@@ -190,7 +190,7 @@ class _Replayer:
                 verbs = {"summarising": "summarises", "merged": "keeps the change of"}
                 return f"{verbs.get(event.type, 'accepts')} {self._tool(event.key)}"
             case ev.Heard():
-                return f"takes up the signal {event.name}"
+                return f"{'refuses' if event.refused else 'takes up'} the signal {event.name}"
             case ev.Moved():
                 return f"moves to {event.to}{self._resets(event)}"
             case ev.Rested():
