@@ -19,6 +19,9 @@ import openai
 
 from .wire import Failure, parse
 
+# The package's headers about itself are left out: it copies each many times for every request.
+CHATTER = ("X-Stainless-Async", "X-Stainless-Read-Timeout", "X-Stainless-Retry-Count")
+
 _tls = cache(httpx2.create_ssl_context)
 
 
@@ -35,6 +38,7 @@ class Connection:
             http_client=openai.DefaultAioHttpClient(verify=_tls()),
         )
         self._headers: dict[str, str | openai.Omit] = {} if key else {"Authorization": openai.omit}
+        self._headers |= dict.fromkeys([*self._client.platform_headers(), *CHATTER], openai.omit)
         self._users = 0
         self._closing = False
         self._life = _until_the_loop_ends(self._client)

@@ -49,7 +49,9 @@ class RedisStore(Backend):
         return _inbox(run_id, await self._index.unmarked(run_id, "renew", token))
 
     async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
-        send = self._index.unmarked if write.then == "hold" else self._index.marked
+        # A command mostly wakes its run, and a change of status would be sent back for a mark.
+        plain = write.then == "hold" and not write.consume
+        send = self._index.unmarked if plain else self._index.marked
         fence = (write.id, write.token, write.position)
         wake_at = "" if write.wake_at is None else write.wake_at
         args = (*fence, name(write.status), write.consume, write.then, wake_at, *_flat(packed))

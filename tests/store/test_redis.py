@@ -40,7 +40,7 @@ async def life(store):
     await store.delete("a")
 
 
-@pytest.mark.parametrize("last", range(1, 22))
+@pytest.mark.parametrize("last", range(1, 21))
 async def test_a_crash_after_any_round_trip_loses_nothing(store, redis_url, monkeypatch, last):
     async def crash(trip, send):
         reply = await send()
