@@ -44,8 +44,8 @@ def _label(titles: Iterable[str], texts: Iterable[str], width: int = 36) -> str:
 
 
 def _escape(text: str) -> str:
-    # Version 11 finds maths and icons even when they are escaped, so an unseen space parts them.
-    text = re.sub(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)", "\u200b", text)
+    # Version 11 finds maths, icons and line breaks even if escaped, so an unseen space parts them.
+    text = re.sub(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)", "\u200b", text)
     return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
 
 
