@@ -24,6 +24,8 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     visit, model = scope.progress.visit, scope.model()
     transcript, prompt = visit.transcript, _prompt(scope)
     tools = scope.offer_specs if closing else scope.specs + scope.offer_specs
+    if closing and scope.progress.committed:
+        tools = ()
     if visit.long:
         tools += (READER,)
     drop = _drop(transcript, scope.phase.context, visit.room)

@@ -213,7 +213,7 @@ async def test_a_cancel_during_the_models_turn_stops_its_calls_from_starting():
 async def test_a_message_that_comes_as_the_run_ends_is_read_but_nothing_runs_again(
     reply, status, message
 ):
-    slow, started, go = held()
+    slow, started, go = held(idempotent=True)
     workflow = single(slow, exits=[DONE, Exit("gave_up", offer="Undo.", reason="undone")])
     async with playing(workflow, [Call("slow"), reply]) as c:
         run = await c.start("Please", wait=False)
