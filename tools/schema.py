@@ -8,14 +8,14 @@ from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from .errors import ArgumentError, WorkflowError
+from .state import MarkSecrets
 from .text import as_text, cut
 
 
-class _NoTitles(GenerateJsonSchema):
+class _NoTitles(MarkSecrets):
     """A title repeats its field's name, and costs tokens on every request."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:

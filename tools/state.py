@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from .text import cut, wording
@@ -24,7 +25,7 @@ class Codec:
     def __init__(self, model: type[BaseModel], invariants: Sequence[Callable[[Any], object]]):
         self.model = model
         self.invariants = invariants
-        schema = model.model_json_schema(by_alias=False)
+        schema = model.model_json_schema(by_alias=False, schema_generator=MarkSecrets)
         self.secrets = sorted(set(secret_names(schema)))
         self._plain = not self.secrets and b'"uniqueItems"' not in to_json(schema)
 
@@ -109,22 +110,37 @@ def _has_return(code: CodeType) -> bool:
     )
 
 
+class MarkSecrets(GenerateJsonSchema):
+    """Pydantic marks `SecretStr` as `writeOnly`, but not `Secret[int]`."""
+
+    def generate_inner(self, schema: Any) -> Any:
+        result = super().generate_inner(schema)
+        kind = schema.get("python_schema", {}).get("function", {}).get("function")
+        is_secret = getattr(kind, "__qualname__", "").startswith("Secret.")
+        return {**result, "writeOnly": True} if is_secret else result
+
+
 def secret_names(schema: Any) -> Iterator[str]:
-    """The properties that a JSON schema marks `writeOnly`, as it does every `SecretStr`."""
+    """The properties, at any depth, that a JSON schema marks `writeOnly`."""
     if isinstance(schema, dict):
-        for name, part in schema.get("properties", {}).items():
-            if _is_secret(part):
-                yield name
-        schema = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-        for part in schema:
+        fields = schema.get("properties", {})
+        yield from (name for name, part in fields.items() if _is_secret(part))
+        for part in (*fields.values(), *schema.get("$defs", {}).values(), *_parts(schema)):
             yield from secret_names(part)
 
 
 def _is_secret(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return False
-    inner = [*schema.get("anyOf", ()), schema.get("items"), schema.get("additionalProperties")]
-    return bool(schema.get("writeOnly")) or any(map(_is_secret, inner))
+    return bool(schema.get("writeOnly")) or any(map(_is_secret, _parts(schema)))
+
+
+def _parts(schema: dict[str, Any]) -> list[Any]:
+    """The schemas of a value's alternatives and of its items."""
+    listed = [
+        part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, ())
+    ]
+    return [*listed, schema.get("items"), schema.get("additionalProperties")]
 
 
 def faithful(value: Any, data: Any) -> Any:

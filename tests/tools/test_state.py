@@ -8,13 +8,14 @@ import pytest
 from flows import play
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, SecretStr, computed_field
+from pydantic import BaseModel, Field, Secret, SecretStr, computed_field
 
 from phasegate.fsm import Workflow
 from phasegate.models import Call
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
 from phasegate.tools.patch import apply, diff, overlap
+from phasegate.tools.state import Codec, secret_names
 
 values = st.recursive(
     st.none() | st.integers(2, 5) | st.text("ab", max_size=3).map(lambda s: s * 300),
@@ -159,3 +160,18 @@ async def test_an_invariant_that_comes_to_none_does_not_hold():
         return not state.price or state.when
 
     assert (await assign("price", 1, invariants=[priced_with_a_date]))[0].status == "failed"
+
+
+def test_secrets_of_every_kind_are_known_and_stored_whole():
+    class Vault(BaseModel):
+        pin: Secret[int] | None = None
+        pair: tuple[SecretStr, int] | None = None
+        inners: list[Inner] = []
+
+    class Counter(BaseModel):
+        code: Secret[int]
+
+    assert Codec(Vault, []).secrets == ["pair", "pin"]
+    assert Codec(Counter, []).store(Counter(code=12)) == {"code": 12}
+    inline = {"properties": {"list": {"items": {"properties": {"key": {"writeOnly": True}}}}}}
+    assert list(secret_names(inline)) == ["key"]
