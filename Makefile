@@ -17,9 +17,9 @@ lint: types
 # mypy needs the package's name on disk, so it runs on a link called "phasegate".
 types: .venv/dev
 	@work=$$(mktemp -d) && ln -s "$(CURDIR)" "$$work/phasegate" && cd "$$work" && \
-	"$(CURDIR)/$(BIN)/mypy" --config-file phasegate/pyproject.toml --explicit-package-bases \
+	MYPYPATH=phasegate/examples "$(CURDIR)/$(BIN)/mypy" --config-file phasegate/pyproject.toml --explicit-package-bases \
 		--cache-dir "$(CURDIR)/.mypy_cache" \
-		$(addprefix phasegate/,app diagrams fsm gifts models phases store testing tools); \
+		$(addprefix phasegate/,app diagrams examples fsm gifts models phases store testing tools); \
 	status=$$?; rm -r "$$work"; exit $$status
 
 .venv/core: EXTRAS :=

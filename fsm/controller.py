@@ -238,7 +238,7 @@ class Controller(Runs):
         return await self._see_through(fold, None, wait=True)
 
     async def drive(self, run_id: str) -> Run:
-        """Do whatever a run is due for, unless another driver has it. Workers call this."""
+        """Do whatever a run is due for, unless another driver has it."""
         fold = await self._open(run_id, None)
         try:
             await self._drive(fold)
