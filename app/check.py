@@ -94,5 +94,5 @@ def _located(failure: Any, name: str | None, given: dict[str, Any]) -> Any:
     ).rpartition(":")
     module = Path(module).stem if module.endswith(".py") else module
     failure.imports = [f"from {module} import {attribute}"]
-    failure.arguments = ", ".join([attribute, *(f"{k}={v!r}" for k, v in given.items() if v)])
+    failure.arguments = {"": attribute} | {key: repr(each) for key, each in given.items() if each}
     return failure

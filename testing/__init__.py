@@ -10,7 +10,9 @@ from .report import Report
 from .runner import check
 from .simulation import Simulation
 
-settings.register_profile("phasegate-long", settings.get_profile("default"), max_examples=2000)
+settings.register_profile(
+    "phasegate-long", settings.get_profile("default"), max_examples=2000, stateful_step_count=40
+)
 
 __all__ = [
     "CheckFailed",

@@ -77,15 +77,14 @@ def written(tool: Callable[..., Any], state: type[BaseModel]) -> list[str]:
 def _changed(code: CodeType, state: type[BaseModel]) -> Iterator[str]:
     steps = list(dis.get_instructions(code))
     by_key = any(step.opname == "STORE_SUBSCR" for step in steps)
-    mutates = not _MUTATORS.isdisjoint(code.co_names)
+    mutates = by_key or not _MUTATORS.isdisjoint(code.co_names)
     for step, after in pairwise(steps):
         field = state.model_fields.get(step.argval) if step.opname == "LOAD_ATTR" else None
-        if step.opname == "STORE_ATTR":
-            yield step.argval
-        elif field and (
+        in_place = field and (
             after.opname == "STORE_ATTR"
             or (after.opname.startswith("LOAD") and str(after.argval) in _MUTATORS)
-            or (after.opname == "STORE_FAST" and (by_key or mutates))
+            or (after.opname.startswith("STORE_FAST") and mutates)
             or (by_key and "dict" in str(field.annotation))
-        ):
+        )
+        if in_place or step.opname == "STORE_ATTR":
             yield step.argval

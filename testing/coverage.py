@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..models import ToolSpec
 from ..phases.exit import Route
 
 
@@ -18,11 +19,14 @@ class Coverage:
     exits: Counter[str] = field(default_factory=Counter)  # By trigger.
     tools: Counter[str] = field(default_factory=Counter)  # Successes.
     toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
+    schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
     shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.
     earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
 
-    def shown(self, phase: str, tools: Iterable[str]) -> None:
-        self.toolboxes.setdefault(phase, {}).update(dict.fromkeys(tools))
+    def shown(self, phase: str, tools: Iterable[ToolSpec]) -> None:
+        for tool in tools:
+            self.toolboxes.setdefault(phase, {})[tool.name] = None
+            self.schemas[tool.name] = tool.parameters
 
     def took(self, route: Route, routes: Sequence[Route], state: Any, overruled: bool) -> None:
         self.exits[route.trigger] += 1

@@ -42,7 +42,7 @@ class CheckFailed(AssertionError):
         self.problem, self.workflow, self._overlay = problem, workflow, overlay
         self.rule = self.story = self.details = ""
         self.steps: list[Step] = []
-        self.arguments = "workflow"  # Those of `Simulation`, as source.
+        self.arguments = {"": "workflow"}  # The source of those of `Simulation`, by keyword.
         self.imports: list[str] = []
 
     @classmethod
@@ -54,8 +54,10 @@ class CheckFailed(AssertionError):
         failure.details = "\n\n".join(
             filter(None, [_users_frames(problem.traceback), _STAND_INS * subject.stand_ins])
         )
-        given = [f"{name}={name}" for name in _SETTING[:-1] if getattr(subject, name) not in _NONE]
-        failure.arguments = ", ".join(["workflow", *given, *["stand_ins=True"] * subject.stand_ins])
+        failure.arguments |= {
+            n: n for n in _SETTING if getattr(subject, n) not in (None, (), False)
+        }
+        failure.arguments |= {"stand_ins": "True"} if subject.stand_ins else {}
         return failure
 
     @property
@@ -65,7 +67,8 @@ class CheckFailed(AssertionError):
         steps = [f"    sim.{step!r}" for step in self.steps]
         imports = ["from phasegate.models import Call"] * any("Call(" in step for step in steps)
         imports += ["from phasegate.testing import Simulation", *self.imports]
-        return "\n".join([*imports, "", f"with Simulation({self.arguments}) as sim:", *steps])
+        given = ", ".join(f"{n}={code}".removeprefix("=") for n, code in self.arguments.items())
+        return "\n".join([*imports, "", f"with Simulation({given}) as sim:", *steps])
 
     def diagram(self, format: Any = "text") -> Any:
         """The failing run, or else the coverage, laid over the workflow."""
@@ -78,9 +81,6 @@ class CheckFailed(AssertionError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AssertionError, (str(self),)  # A workflow cannot be pickled.
-
-
-_NONE: tuple[object, ...] = (None, ())
 
 
 def _overlay(events: list[Event]) -> Overlay:
@@ -99,18 +99,16 @@ def _users_frames(traceback: str | None) -> str:
     return "\n".join(f'  File "{frame}' for frame in theirs).rstrip()
 
 
-def arguments_at(frame: FrameType | None) -> str | None:
-    """The source of the arguments that a call of `check` shares with `Simulation`."""
-    spot = frame and inspect.getframeinfo(frame, context=0).positions
-    if not frame or not spot:
-        return None
+def arguments_at(frame: FrameType) -> dict[str, str]:
+    """The source of the arguments that the frame's call of `check` shares with `Simulation`."""
+    spot: Any = inspect.getframeinfo(frame, context=0).positions
     try:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
     except SyntaxError:
-        return None
+        return {}
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        here = (call.end_lineno, call.end_col_offset) == (spot.end_lineno, spot.end_col_offset)
-        if here and len(call.args) == 1 and all(keyword.arg for keyword in call.keywords):
-            shared = [keyword for keyword in call.keywords if keyword.arg in _SETTING]
-            return ", ".join(map(ast.unparse, [*call.args, *shared]))
-    return None
+        if (call.end_lineno, call.end_col_offset) == (spot.end_lineno, spot.end_col_offset):
+            named = {str(k.arg): k.value for k in call.keywords if k.arg in _SETTING}
+            given = dict(zip([""], call.args, strict=False)) | named
+            return {n: ast.unparse(v) for n, v in given.items() if not isinstance(v, ast.Starred)}
+    return {}

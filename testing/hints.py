@@ -1,9 +1,8 @@
 """What is known before a run that helps it to get deep."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from itertools import chain, zip_longest
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -13,9 +12,9 @@ from ..fsm import events as ev
 from ..models import Call, Model
 from ..phases import events as turn
 from .bytecode import constants
-from .steps import Step
+from .steps import Step, arguments_of
 from .subject import Subject
-from .values import Pool
+from .values import Dice, Pool, Schema, Values
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
 Trail = tuple[Step, ...]
@@ -42,8 +41,10 @@ class Hints:
         said = [step.args[0] for step in steps if step.name in ("start", "send")]
         others = [*said, *(example[0] for example in worked), *MESSAGES, *self._mentions()]
         self.messages = list(dict.fromkeys(subject.messages or others))
-        for rule in self._rules():
-            self.pool.add(list(constants(rule, subject.workflow.state)))
+        state = subject.workflow.state
+        self.constants = [value for rule in self._rules() for value in constants(rule, state)]
+        for value in self.constants:
+            self.pool.add(value)
         for tool in subject.tools.values():
             self.pool.words.update(dict.fromkeys(tool.description.replace(",", " ").split()))
 
@@ -53,9 +54,21 @@ class Hints:
             self.pool.add(example, name)
 
     def learn_call(self, call: Call) -> None:
-        with suppress(ValueError):
-            if isinstance(arguments := json.loads(call.arguments), dict):
-                self.learn(call.name, arguments)
+        if (arguments := arguments_of(call)) is not None:
+            self.learn(call.name, arguments)
+
+    def variations(self, call: Call, schema: Schema) -> Iterator[Call]:
+        """The other examples, then the call with one argument changed, each in turn."""
+        others = (Call(call.name, example) for example in self.examples[call.name][:8])
+        yield from [other for other in others if other.arguments != call.arguments]
+        given = arguments_of(call) or {}
+        values = Values(Dice(lambda _: 0), self.pool, Pool(), schema)
+        rows = [
+            [{name: edge} for edge in values.edges(part) if edge != given.get(name, ...)]
+            for name, part in schema.get("properties", {}).items()
+        ]
+        for change in filter(None, chain.from_iterable(zip_longest(*rows))):
+            yield Call(call.name, given | change)
 
     def _mentions(self) -> Iterator[str]:
         """For tools that accept only what the user has said."""

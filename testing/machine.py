@@ -75,7 +75,7 @@ def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[Workfl
     """A `RuleBasedStateMachine` for this workflow, to subclass. It takes the options of `check`."""
     scout = Scout(Hints(Subject(workflow, **options)))
     scout.follow_guides()
-    scout.explore(500)
+    scout.explore(1000, patience=200)
     return machine_after(scout)
 
 

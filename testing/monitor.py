@@ -5,7 +5,7 @@ and the model (what it was really sent). It keeps its own counts, and asks the e
 nothing, so that it catches a faulty engine too.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,6 +51,7 @@ class Monitor:
         self.fold = Fold("")  # Of the stored text alone.
         self.log: list[turn.Event | str] = []
         self.problem: Problem | None = None
+        self.writes = 0
         self.holder = ""  # The token that took the lease last.
         self.inbox: dict[str, str] = {}  # The commands that are not yet journaled, by id.
         self.approved: dict[Call, Json] = {}  # With the state that the person saw.
@@ -58,7 +59,7 @@ class Monitor:
         self.meant_to_fail: set[str] = set()
         self.overruled = False  # A person accepted work that its verifier had rejected.
         self.rests: list[Run] = []
-        self._starts: dict[str, _Start] = {}
+        self._starts: defaultdict[str, list[_Start]] = defaultdict(list)
         self.begun: Counter[str] = Counter()
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
@@ -94,6 +95,7 @@ class Monitor:
         self.inbox[command.id] = getattr(command, "name", command.type)
 
     def written(self, write: Write) -> None:
+        self.writes += 1
         if write.token != self.holder or write.position != self.fold.position:
             self.flag("fence", "A driver wrote to the journal after another had taken the run.")
         for line in write.events:
@@ -136,7 +138,8 @@ class Monitor:
                 self._within_budget(event.tool)
                 call = self.fold.turn.slots[event.key].call
                 approved = self.approved.get(call) == self.fold.state
-                self._starts[event.key] = _Start(self.fold.visit.phase, self.fold.state, approved)
+                start = _Start(self.fold.visit.phase, self.fold.state, approved)
+                self._starts[event.key].append(start)
             case turn.Intent() if event.model:
                 self._within_budget("A request to a reviewer or summariser")
             case turn.Returned():
@@ -173,8 +176,8 @@ class Monitor:
         if isinstance(event, ev.Said):
             self.approved.clear()
         if isinstance(event, ev.Decided) and event.verdict == "approve":
-            review = any(p.id == event.pending and p.kind == "review" for p in self.fold.pending)
-            if review and self.fold.visit.verdict:
+            kinds = {pending.id: pending.kind for pending in self.fold.visit.pending}
+            if kinds.get(event.pending) == "review" and self.fold.visit.verdict:
                 self.overruled = True
                 self._grounds.add(self.fold.visit.verdict.key)
 
@@ -232,17 +235,19 @@ class Monitor:
     # The evidence of tools and models.
 
     def ran(self, tool: Tool, home: str, key: str, arguments: dict[str, Any], state: Any) -> None:
-        start = self._starts.get(key)
+        """A driver that was frozen may act on an earlier start than the last."""
+        starts = self._starts[key]
+        fitting = [start for start in starts if self._is(state, start.state)]
         self.begun[key] += 1
-        if start is None:
+        if not starts:
             self.flag("start", f"{tool.name} ran before its start was journaled.")
-        elif home != start.phase:
-            self.flag("phase", f"{tool.name}, a tool of {home}, ran in {start.phase}.")
+        elif home != starts[0].phase:
+            self.flag("phase", f"{tool.name}, a tool of {home}, ran in {starts[0].phase}.")
         elif not tool.idempotent and self.begun[key] > 1 + self.may_run[key]:
             self.flag("once", f"One call of {tool.name}, which is not idempotent, ran twice.")
-        elif not self._is(state, start.state):
+        elif not fitting:
             self.flag("replay", f"{tool.name} was given a state that the journal does not hold.")
-        elif not start.approved and (
+        elif not any(start.approved for start in fitting) and (
             tool.approval(state, arguments) if callable(tool.approval) else tool.approval
         ):
             self.flag("approval", f"{tool.name} ran without approval of this call on this state.")
@@ -260,9 +265,9 @@ class Monitor:
             return
         phase = self.workflow._phases[self.fold.visit.phase]
         offers = {route.tool for route in self.workflow._routes[phase.name]}
-        shown = [t.name for t in request.tools if t.name not in (*offers, READ_RESULT)]
+        shown = [tool for tool in request.tools if tool.name not in (*offers, READ_RESULT)]
         self.coverage.shown(phase.name, shown)
-        if not callable(phase.tools) and (strays := set(shown) - phase._fixed.keys()):
+        if not callable(phase.tools) and (strays := {t.name for t in shown} - phase._fixed.keys()):
             self.flag("phase", f"In {phase.name} the model was shown {min(strays)}.")
 
 

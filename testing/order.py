@@ -8,7 +8,6 @@ from ..tools.execute import trace
 from ..tools.text import explain, wording
 
 _SUCCEEDED = ("ok", "empty")
-_MAY_HAVE_HAPPENED = (*_SUCCEEDED, "unknown")
 
 
 def never_before(tool: str, first: str) -> Callable[[Run], bool]:
@@ -24,10 +23,10 @@ def never_before(tool: str, first: str) -> Callable[[Run], bool]:
 
 
 def at_most_once(tool: str) -> Callable[[Run], bool]:
-    """At most one call of `tool` takes effect in a run. One that fails cleanly does not count."""
+    """At most one call of `tool` succeeds in a run, or is resolved as having happened."""
 
     def rule(run: Run) -> bool:
-        return sum(c.name == tool and c.outcome in _MAY_HAVE_HAPPENED for c in run.calls) <= 1
+        return sum(c.name == tool and c.outcome in _SUCCEEDED for c in run.calls) <= 1
 
     return _named(rule, f"{tool} at most once a run", tool)
 

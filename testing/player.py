@@ -20,6 +20,7 @@ from .values import Dice, Pool, Values
 
 Move = Callable[[Dice], list[Step]]
 FAILURES = ("transient", "argument", "business", "fatal", "timeout")
+MOST_INTERRUPTIONS = 4  # In a run. More only make it long.
 
 
 def _always(name: str, *args: Any, **kwargs: Any) -> Move:
@@ -34,7 +35,7 @@ def _said(reply: Reply) -> list[Step]:
 class Player:
     def __init__(self, hints: Hints, simulation: Simulation) -> None:
         self.hints, self.sim, self.subject = hints, simulation, simulation.subject
-        self._pool, self._read = Pool(), 0
+        self._pool, self._read, self._interruptions = Pool(), 0, 0
 
     @property
     def over(self) -> bool:
@@ -157,6 +158,9 @@ class Player:
         return _said(self._hostile(dice).reply())
 
     def interrupt(self, dice: Dice) -> list[Step]:
+        self._interruptions += 1
+        if self._interruptions > MOST_INTERRUPTIONS:
+            return []
         moves: list[Move] = [self._send, self._send, _always("resume"), _always("second_driver")]
         moves += [partial(self._signal, name) for name in self.subject.signals]
         if self.sim.fold.status == "waiting":

@@ -100,7 +100,7 @@ class Report:
     def _warnings(self) -> Iterator[str]:
         for name, box in self._boxes.items():
             if len(box) > MOST_TOOLS:
-                yield f"{name} has {len(box)} tools. Models choose well among at most seven: split it."
+                yield f"{name} has {len(box)} tools. Split it: over seven confuse a model."
         for route in self._subject.routes:
             if (
                 route.exit.verify

@@ -1,6 +1,6 @@
 """`check`: scout a workflow, attack it with Hypothesis, and account for every exit."""
 
-import inspect
+import sys
 import warnings
 from collections.abc import Collection
 from typing import Unpack
@@ -19,8 +19,7 @@ from .scout import Scout
 from .shrink import replay, shrink
 from .subject import Options, Subject
 
-# The scout's steps for each of Hypothesis's `max_examples`: always, and while exits are missing.
-SCOUTING, SEARCHING = 6, 24
+STEPS = 12  # After a trail, in place of Hypothesis's default of 50, since trails give the depth.
 
 
 def check(
@@ -52,9 +51,8 @@ def check(
     _check_exits(subject, unreached)
     failure = _search(subject, unreached, settings, seed)
     if failure:
-        caller = inspect.currentframe()
         failure = _polish(subject, failure, settings)
-        failure.arguments = arguments_at(caller and caller.f_back) or failure.arguments
+        failure.arguments |= arguments_at(sys._getframe(1))
         raise failure.with_traceback(None)
     report = Report(subject, unreached)
     for warning in report.warnings:
@@ -73,10 +71,10 @@ def _search(
     scout, effort = Scout(Hints(subject)), max(settings.max_examples, 50)
     try:
         scout.follow_guides()
-        scout.explore(SCOUTING * effort)
-        for _ in range(SEARCHING):
-            if untaken(subject, unreached):
-                scout.explore(effort)
+        scout.explore(6 * effort, patience=effort)
+        searching = (10 + len(subject.routes)) * effort
+        scout.explore(searching, 6 * effort, enough=lambda: not untaken(subject, unreached))
+        scout.shake()
         _attack(scout, settings, seed)
         # Like any test, it leaves the fakes as a run has used them.
         return replay(subject, scout.busiest)
@@ -89,6 +87,7 @@ def _attack(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
     settings = hypothesis.settings(
         given,
         phases=[phase for phase in given.phases if phase not in (Phase.shrink, Phase.explain)],
+        stateful_step_count=STEPS if given.stateful_step_count == 50 else given.stateful_step_count,
         report_multiple_bugs=False,
         print_blob=False,
         verbosity=Verbosity.quiet if given.verbosity == Verbosity.normal else given.verbosity,

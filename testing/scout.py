@@ -2,172 +2,143 @@
 
 A random walk seldom makes five right moves in a row. So the scout remembers the shortest trail to
 each kind of situation that it has met, returns to the least explored, and tries there what it has
-not tried. It always makes the same choices, so an exit is never covered or missed by luck.
+not tried. It always makes the same choices, so what it covers does not depend on a seed.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from random import Random
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
 
 from ..models import Call
+from .chooser import Chooser
 from .hints import Hints, Trail
-from .player import Move, Player
+from .player import Player
 from .simulation import Simulation
+from .spots import Area, Spot, area_of, details_of, succeeded
 from .steps import Step
-from .values import Dice
 
-WALK = 12  # Moves after the end of a trail.
-LONGEST = 60  # Steps in a run.
-
-
-@dataclass
-class Spot:
-    trail: Trail
-    returns: int = 0
-    tried: Counter[str] = field(default_factory=Counter)
-    ways: int = 1
-
-    @property
-    def staleness(self) -> float:
-        return (sum(self.tried.values()) + self.returns) / self.ways + len(self.trail) / 20
+WALK = 14  # The most moves after the end of a trail,
+DULL = 4  # and the most in a row that lead nowhere new.
+VARIATIONS = 20  # For each tool.
 
 
 class Scout:
     def __init__(self, hints: Hints) -> None:
         self.hints, self.subject = hints, hints.subject
-        self.dice = Dice(Random(0).randrange)
+        self.chooser = Chooser(self.subject)
         self.steps = 0
         self.busiest: Trail = ()  # The run in which the most different tools succeeded.
         self._most = -1
-        self._spots: dict[Hashable, Spot] = {}
-        self._areas: defaultdict[Hashable, list[Spot]] = defaultdict(list)
-        self._effort: Counter[Hashable] = Counter()
-        self._exits: dict[str, Trail] = {}
-        self._played: Counter[tuple[int, str]] = Counter()
-        self._by_code = [t for p in self.subject.workflow.phases if p.calls for t in p._fixed]
+        self._last_news = 0  # The step at which it met the newest spot.
+        self._areas: defaultdict[Area, dict[Hashable, Spot]] = defaultdict(dict)
+        self._effort: Counter[Area] = Counter()
+        self._to_exits: dict[str, Trail] = {}
+        self._to_tools: dict[str, tuple[Trail, int]] = {}  # With the writes of its last step.
+        self._words = frozenset([*hints.constants, *hints.pool.ids])
+        self._varied: set[str] = set()
 
     def follow_guides(self) -> None:
         for trail in list(self.hints.trails):
-            self._walk((), list(trail))
+            self._walk((), trail)
         for message in self.hints.messages[:8] if self.subject.guides else ():
             self._walk((), [Step("start", message)], guided=True)
 
-    def explore(self, steps: int) -> None:
-        goal = self.steps + steps
-        while self.steps < goal:
-            self._walk(self._next_trail(), [])
+    def explore(self, steps: int, patience: int, enough: Callable[[], bool] = bool) -> None:
+        """Take at most `steps` more, and give up after `patience` that bring nothing new."""
+        goal, self._last_news = self.steps + steps, self.steps
+        while self.steps < min(goal, self._last_news + patience) and not enough():
+            self._walk(self._next_trail())
+            before = self.steps
+            self._vary()
+            goal += self.steps - before  # That work is bounded by the number of tools.
+            self._last_news = min(self._last_news + self.steps - before, self.steps)
+
+    def _vary(self) -> None:
+        """Repeat each tool's first success with each argument at each of its edges."""
+        for name, (trail, _) in list(self._to_tools.items()):
+            places = [
+                (i, c) for i, step in enumerate(trail) for c in _calls(step) if c.name == name
+            ]
+            schema = self.subject.coverage.schemas.get(name)
+            if places and schema and name not in self._varied:
+                self._varied.add(name)
+                place, call = places[-1]
+                for other in islice(self.hints.variations(call, schema), VARIATIONS):
+                    self._walk(trail[:place], [Step("reply", other), *trail[place + 1 :]], moves=6)
+
+    def shake(self) -> None:
+        """Meet each tool's first success with each single fault, which luck might not."""
+        for trail, writes in {repr(t): (t, n) for t, n in self._to_tools.values()}.values():
+            faults = [Step("crash", write) for write in range(2, min(writes, 6) + 1)]
+            faults += [Step("fail", "business"), Step("fail", "transient", after=True)]
+            faults += [Step("send", self.hints.messages[-1])] * (trail[-1].name == "reply")
+            for fault in faults:
+                self._walk(trail[:-1], [fault, trail[-1]], moves=3)
 
     def trails(self) -> list[Trail]:
-        """The shortest to each area, and to each exit."""
-        to_areas = (min((s.trail for s in spots), key=len) for spots in self._areas.values())
-        return sorted([*to_areas, *(trail[:-1] for trail in self._exits.values())], key=len)
+        """The shortest to each area, and to the brink of each exit."""
+        areas = (min((s.trail for s in spots.values()), key=len) for spots in self._areas.values())
+        every = [*areas, *(trail[:-1] for trail in self._to_exits.values())]
+        return sorted({repr(trail): trail for trail in every}.values(), key=len)
 
     def _next_trail(self) -> Trail:
         if not self._areas:
             return ()
-        taken, routes = self.subject.coverage.earned, self.subject.workflow._routes
-
-        def spent(area: Any) -> float:
-            wanted = any(route.trigger not in taken for route in routes.get(area[0], ()))
-            return (self._effort[area] + 1) / (3 if wanted else 1)
-
-        area = min(self._areas, key=spent)
-        spot = min(self._areas[area], key=lambda spot: spot.staleness)
+        area = min(self._areas, key=lambda area: (self._effort[area] + 1) / self._promise(area))
+        spot = min(self._areas[area].values(), key=lambda spot: spot.staleness)
         self._effort[area] += 1
-        spot.returns += 1
-        return spot.trail
+        return spot.way_back()
 
-    def _walk(self, trail: Trail, script: list[Step], guided: bool = False) -> None:
+    def _promise(self, area: Area) -> float:
+        """An area in which an exit is missing, and the most has been achieved, gets most."""
+        routes, seen = self.subject.workflow._routes, self.subject.coverage
+        taken = {route.exit for route in self.subject.routes if route.trigger in seen.earned}
+        wanted = any(route.exit not in taken for route in routes.get(area.phase, ()))
+        peers = [other.tools for other in self._areas if other.phase == area.phase]
+        return (8 if wanted else 1) * (2 if area.tools == max(peers) else 1) / (1 + area.overruled)
+
+    def _walk(
+        self, trail: Trail, script: Sequence[Step] = (), moves: int = WALK, guided: bool = False
+    ) -> None:
         with Simulation(self.subject) as sim:
-            player = Player(self.hints, sim)
+            player, dull = Player(self.hints, sim), 0
             sim.play(trail)
+            spot = self._spot(player)
             for step in script:
-                self._play(player, [step])
-                self._spot(player)
-            dull = 0  # Moves since the last that led somewhere new.
-            while dull < (LONGEST if guided else WALK // 3) and len(sim.steps) < LONGEST:
-                known = len(self._spots)
-                if (spot := self._spot(player)) is None:
+                spot = self._play(player, [step])
+            for _ in range(3 * moves if guided else moves):
+                if spot is None or dull == DULL * (1 + guided):
                     break
-                dull = 0 if len(self._spots) > known else dull + 1
-                self._play(player, self._choose(player, spot, guided))
-            self._spot(player)
+                spot = self._play(player, self.chooser.choose(player, spot, guided))
+                dull = 0 if spot and not spot.tried else dull + 1
             self.steps += len(sim.steps) + 2
-            used = len({slot.call.name for slot in sim.fold.calls if slot.outcome == "ok"})
-            if used > self._most:
-                self.busiest, self._most = tuple(sim.steps), used
+            if len(succeeded(sim)) > self._most:
+                self.busiest, self._most = tuple(sim.steps), len(succeeded(sim))
 
-    def _choose(self, player: Player, spot: Spot, guided: bool) -> list[Step]:
-        moves = player.ways_forward()
-        if guided:
-            return next(iter(moves.values()))(self.dice)
-        if not player.sim.stage.faults and not player.sim.stage.held and self._by_code:
-            moves["fail"] = self._failing(next(iter(moves.values())))
-        least = min(spot.tried[name] for name in moves)
-        name = self.dice.pick([name for name in moves if spot.tried[name] == least])
-        spot.tried[name], spot.ways = least + 1, len(moves)
-        for _ in range(1 if name == "guide" else 3):
-            steps = moves[name](self.dice)
-            if not self._played[id(spot), repr(steps)]:
-                break
-        self._played[id(spot), repr(steps)] += 1
-        return steps
-
-    def _failing(self, then: Move) -> Move:
-        """Some exits are there only for when the calls that code makes have failed."""
-        return lambda dice: [Step("fail", "business", dice.pick(self._by_code)), *then(dice)]
-
-    def _play(self, player: Player, steps: list[Step]) -> None:
-        sim, exits = player.sim, self.subject.coverage.exits
-        known, before = len(exits), len(self._areas)
+    def _play(self, player: Player, steps: list[Step]) -> Spot | None:
+        sim, seen = player.sim, self.subject.coverage
+        known, writes = (len(self._to_exits), len(self._to_tools)), sim.monitor.writes
         sim.play(steps)
-        for trigger in list(exits)[known:]:
-            self._exits[trigger] = tuple(sim.steps)
-        if len(exits) > known or len(self._areas) > before:
-            for call in (arg for step in steps for arg in step.args if isinstance(arg, Call)):
+        trail = tuple(sim.steps)
+        for trigger in seen.exits:
+            self._to_exits.setdefault(trigger, trail)
+        for tool in succeeded(sim):
+            self._to_tools.setdefault(tool, (trail, sim.monitor.writes - writes))
+        if known != (len(self._to_exits), len(self._to_tools)):
+            for call in (call for step in steps for call in _calls(step)):
                 self.hints.learn_call(call)
+        return self._spot(player)
 
     def _spot(self, player: Player) -> Spot | None:
-        if player.over:
+        if player.over or player.sim.stage.faults:  # A fault that missed would spoil the trail.
             return None
-        area, details = _situation(player.sim)
-        trail = tuple(player.sim.steps)
-        spot = self._spots.get((area, details))
-        if spot is None:
-            spot = self._spots[area, details] = Spot(trail)
-            self._areas[area].append(spot)
-        spot.trail = min(spot.trail, trail, key=len)
-        return spot
+        spots, trail = self._areas[area_of(player.sim)], tuple(player.sim.steps)
+        details = details_of(player.sim, self._words)
+        if details not in spots:
+            spots[details], self._last_news = Spot(), self.steps
+        spots[details].reached(trail, player.sim.fold.state)
+        return spots[details]
 
 
-def _situation(sim: Simulation) -> tuple[Hashable, Hashable]:
-    """Roughly where a run stands, and more exactly."""
-    fold, stage = sim.fold, sim.stage
-    if not fold.position:
-        return ("",), len(stage.faults)
-    phase = fold.visit.phase
-    awaited = (
-        sim.request and sim.request.purpose,
-        stage.held[0][0].name if stage.held else None,
-        *sorted({pending.kind for pending in fold.pending}),
-    )
-    area = phase, awaited, min(fold.visits[phase], 2), sim.monitor.overruled
-    done = frozenset((call.call.name, call.outcome == "ok") for call in fold.calls)
-    queued = *sim.monitor.inbox.values(), *(signal.name for signal in fold.signals)
-    counts = min(fold.visits[phase], 12), fold.rejections.total(), len(stage.faults)
-    return area, (_outline(fold.state, 3), done, frozenset(queued), counts)
-
-
-def _outline(value: Any, depth: int) -> Hashable:
-    """What guards tend to care about: flags, counts, sizes and short words."""
-    if isinstance(value, dict) and depth:
-        return tuple(_outline(item, depth - 1) for item in list(value.values())[:30])
-    if isinstance(value, dict | list):
-        return "size", min(len(value), 12)
-    if isinstance(value, str):
-        return bool(value)
-    if type(value) in (int, float):
-        return max(-1, round(value)) if value <= 12 else 12 + len(str(round(value)))
-    return value  # type: ignore[no-any-return]
+def _calls(step: Step) -> list[Call]:
+    return [arg for arg in step.args if isinstance(arg, Call)]

@@ -27,6 +27,7 @@ from .subject import Setting, Subject
 
 P = ParamSpec("P")
 MOST_TICKS = 200_000  # Looks at the clock in one step, after which a run counts as restless.
+LONGEST_DELAY = 120  # Seconds of a run at work, which renews its lease in every one of them.
 _OUTAGES = {"unavailable": ModelUnavailable, "overflow": ContextOverflow, "refused": ModelError}
 
 
@@ -37,7 +38,7 @@ class _Restless(BaseException):
 def step(
     action: Callable[Concatenate["Simulation", P], object],
 ) -> Callable[Concatenate["Simulation", P], None]:
-    """Act, let the run go as far as it can, and check it. An action that does not apply is falsy."""
+    """Act, let the run go as far as it can, and check it. An action returns whether it applied."""
 
     @wraps(action)
     def take(self: "Simulation", /, *args: P.args, **kwargs: P.kwargs) -> None:
@@ -226,6 +227,7 @@ class Simulation:
         """Time passes. With `sweep`, a worker then looks at the run if its wait has expired."""
         if not self.live:
             return False
+        seconds = min(seconds, LONGEST_DELAY) if self._tasks else seconds
         self.monitor.log.append(f"{seconds:g} seconds pass.")
         until = self._loop.now + seconds
         timer = self._loop.call_at(until, lambda: None)

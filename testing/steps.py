@@ -40,7 +40,7 @@ def _plainer(value: Any) -> Iterator[Any]:
     if isinstance(value, Call):
         if value.id:
             yield Call(value.name, value.arguments)
-        if isinstance(arguments := _arguments(value), dict):
+        if arguments := arguments_of(value):
             yield from (Call(value.name, each, value.id) for each in _plainer(arguments))
     elif isinstance(value, dict):
         yield from (_without(value, key) for key in value)
@@ -57,18 +57,18 @@ def _without(mapping: dict[str, Any], key: str) -> dict[str, Any]:
     return {name: value for name, value in mapping.items() if name != key}
 
 
-def _arguments(call: Call) -> Any:
-    """As a dict if that gives the same call, else as the text."""
+def arguments_of(call: Call) -> dict[str, Any] | None:
     with suppress(ValueError):
-        arguments = json.loads(call.arguments)
-        if isinstance(arguments, dict) and Call(call.name, arguments, call.id) == call:
+        if isinstance(arguments := json.loads(call.arguments), dict):
             return arguments
-    return call.arguments
+    return None
 
 
 def _literal(value: Any) -> str:
     if not isinstance(value, Call):
         return repr(value)
-    arguments = _arguments(value)
+    arguments: Any = arguments_of(value)
+    if arguments is None or Call(value.name, arguments, value.id) != value:
+        arguments = value.arguments
     parts = [repr(value.name), *[repr(arguments)] * (arguments != {})]
     return f"Call({', '.join([*parts, *[f'id={value.id!r}'] * bool(value.id)])})"

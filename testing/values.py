@@ -29,6 +29,8 @@ _FORMATS = {
     "uri": ("https://example.com/a",),
     "uuid": ("6f1c2a5e-8d0b-4c3a-9e7f-1b2d3c4e5f60",),
 }
+_EXCLUSIVE = "exclusiveMinimum", "exclusiveMaximum"
+_EDGES: dict[str, list[Any]] = {"boolean": [True, False], "array": [[]], "null": [None]}
 _WILD = {
     "string": st.text(max_size=12),
     "integer": st.integers(-100_000, 100_000),
@@ -141,6 +143,19 @@ class Values:
                 return self._scalar(scalar, schema, name)
         return None
 
+    def edges(self, schema: Schema | bool) -> list[Any]:
+        """The values at which code tends to branch."""
+        schema = self._resolved(schema)
+        if branches := schema.get("anyOf") or schema.get("oneOf"):
+            return [edge for branch in branches for edge in self.edges(branch)]
+        kind = str(schema.get("type"))
+        if kind not in _WILD or "enum" in schema or "const" in schema:
+            return list(schema.get("enum") or _EDGES.get(kind, ()))
+        met = ["", *self.known.ids] if kind == "string" else [*self.known.numbers, 0, -1, 100_000]
+        return [
+            edge for edge in dict.fromkeys([*met, *_bounds(schema)]) if _fits(edge, kind, schema)
+        ]
+
     def _resolved(self, schema: Schema | bool) -> Schema:
         if not isinstance(schema, dict):
             return {}
@@ -190,18 +205,19 @@ class Values:
             return [plain, named, named, [*seen.numbers][-12:], [*known.numbers], plain, *wild]
         hinted = _TOKEN.findall(schema.get("description", ""))
         ids, words = [*seen.ids], [*seen.words][-30:]
-        others = [ids, ids[-3:], [*known.ids], hinted, words, [*known.words]]
-        return [plain, named, named, named, *others, *wild]
+        others = [ids, ids[-3:], ids[-1:], [*known.ids], hinted, [*words, *known.words]]
+        return [plain, plain, named, named, *others, *wild]
+
+
+def _bounds(schema: Schema) -> list[float]:
+    limits = (schema.get(key) for key in ("minimum", "maximum", *_EXCLUSIVE))
+    exact = [int(n) if n == int(n) else n for n in limits if n is not None and abs(n) <= 1e6]
+    return [n + step for n in exact for step in (0, 1, -1)]
 
 
 def _plain(kind: str, schema: Schema) -> list[Any]:
     if kind != "string":
-        low = schema.get("minimum", schema.get("exclusiveMinimum"))
-        high = schema.get("maximum", schema.get("exclusiveMaximum"))
-        edges = [n + d for n in (low, high) if n is not None and abs(n) <= 1e6 for d in (0, 1, -1)]
-        middle = [(low + high) / 2] if low is not None and high is not None else []
-        extra = [*edges, *middle, schema.get("multipleOf", 1), *[0.5] * (kind == "number")]
-        return [*_NUMBERS, *(int(n) if kind == "integer" else n for n in extra)]
+        return [*_NUMBERS, *_bounds(schema), schema.get("multipleOf", 0.5)]
     if "pattern" in schema:
         return [_matching(schema["pattern"])]
     shortest = ["x" * schema["minLength"]] if "minLength" in schema else []
