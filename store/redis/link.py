@@ -22,7 +22,8 @@ from .direct import Direct
 from .keys import INDEX, LAYOUT
 
 RETRY_SECONDS = 15.0
-CONNECTIONS = 16  # For renewals, and as many again for all else.
+# Renewals have their own connections, and more, so that an overloaded process keeps its leases.
+CONNECTIONS, RENEWAL_CONNECTIONS = 16, 64
 
 PASSING = (
     exceptions.ConnectionError,
@@ -48,7 +49,10 @@ class Link:
 
     def _reset(self) -> None:
         self._connecting = asyncio.Lock()
-        self._lanes = {urgent: asyncio.Semaphore(CONNECTIONS) for urgent in (False, True)}
+        self._lanes = {
+            False: asyncio.Semaphore(CONNECTIONS),
+            True: asyncio.Semaphore(RENEWAL_CONNECTIONS),
+        }
 
     async def call(self, *command: object) -> Any:
         return await self._retry(lambda client: client.execute_command(*command))
