@@ -73,8 +73,7 @@ async def serve(name, places):
     opened = getattr(import_module(f".contenders.{module}", __package__), variant or "opened")
     async with opened(places) as converse:
         while line := await asyncio.to_thread(sys.stdin.readline):
-            played = await play(converse, **json.loads(line))
-            print(json.dumps(played | getattr(converse, "notes", {})), flush=True)
+            print(json.dumps(await play(converse, **json.loads(line))), flush=True)
 
 
 if __name__ == "__main__":

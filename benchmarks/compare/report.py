@@ -82,9 +82,10 @@ def crowd(found):
         ["Time for all, of which 8 s is the model's", f"{found['wall']:.1f} s"],
         ["CPU a run", ms(found["cpu"] / found["runs"])],
         ["Peak resident memory", f"{found['peak_mb']:.0f} MB"],
+        ["Scripts run in Redis for a run", f"{found['redis_scripts'] / found['runs']:.0f}"],
         [
-            f"Longest that a lease of {LEASE_SECONDS:g} s went unrenewed",
-            f"{found['unrenewed']:.1f} s",
+            f"Least that was left of any lease of {LEASE_SECONDS:g} s",
+            f"{found['lease_left']:.1f} s",
         ],
     ]
     return table([f"{found['runs']:,} at once", "phasegate"], rows)
@@ -111,7 +112,12 @@ def startup(found):
     return table(["Command", "Time", "Over the import"], rows)
 
 
-TABLES = {each.__name__: each for each in (short, long, busy, crowd, waiting, startup)}
+def profile(found):
+    rows = [[part, f"{share:.0%}"] for part, share in found.items()]
+    return table(["A run of 8 steps", "Share of CPU"], rows)
+
+
+TABLES = {each.__name__: each for each in (short, long, busy, crowd, waiting, startup, profile)}
 
 
 def chart(found):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor, wait
 from operator import methodcaller
 from pathlib import Path
 from statistics import median
@@ -15,12 +16,22 @@ from phasegate.store import open_store
 
 from ..waiting import FILTERS, fill, medians_ms, wake
 from .arena import BASELINE, WHOLE, Player
-from .contenders.phasegate import make_controller
+from .contenders.phasegate import make_controller, opened
+from .player import play
+from .sampler import sampling
 from .workload import Places, request
 
 COUNTED = ("cpu", "sent", "stored", "redis_cpu", "redis_commands", "redis_scripts")
 EARLY, LATE = slice(6, 11), slice(-30, None)  # Of the gaps between calls: steps 7-11, the last 30.
 GIFT = "for my sister who loves camping, under $80"
+# The milliseconds left of the lease that is nearest to lapsing, by Redis's own clock.
+LEAST_LEASE = """
+local clock, least = redis.call('TIME'), 1e6
+for _, run in ipairs(redis.call('KEYS', 'phasegate:*:run')) do
+  least = math.min(least, (redis.call('HGET', run, 'lease') or 1e12) - clock[1] - clock[2] / 1e6)
+end
+return least * 1000
+"""
 
 
 def interleaved(players, rounds, **order):
@@ -81,9 +92,15 @@ def busy(arena, players, quick):
 
 
 def crowd(arena, players, quick):
-    player = Player(arena, "phasegate:timing_leases", latency=1)
-    sample = player.play(8, at_once=100 if quick else 1000)
-    return {name: sample[name] for name in ("runs", "wall", "cpu", "peak_mb", "unrenewed")}
+    player, margins = Player(arena, "phasegate", latency=1), []
+    with ThreadPoolExecutor() as pool:
+        playing = pool.submit(player.play, 8, at_once=100 if quick else 1000)
+        while not wait([playing], 0.25).done:
+            margins.append(arena.redis.eval(LEAST_LEASE, 0) / 1000)
+    sample = playing.result()
+    found = {name: sample[name] for name in ("runs", "wall", "cpu", "peak_mb", "redis_scripts")}
+    found["redis_scripts"] -= len(margins)
+    return found | {"lease_left": min(margins)}
 
 
 def waiting(arena, players, quick):
@@ -119,6 +136,19 @@ async def left_in_memory(arena, runs):
     return {"left": runs, "heap_growth": heap[1] - heap[0]}
 
 
+def profile(arena, players, quick):
+    async def sampled():
+        async with opened(Places(f"{arena.model_url}/0", arena.redis_url, "")) as converse:
+            await play(converse, 8)
+            with sampling() as counts:
+                await play(converse, 8, seconds=2 if quick else 15)
+        return {part: count / counts.total() for part, count in counts.most_common()}
+
+    shares = asyncio.run(sampled())
+    arena.tally()
+    return shares
+
+
 def startup(arena, players, quick):
     program = Path(sys.executable).with_name("phasegate")
     commands = {
@@ -142,5 +172,5 @@ def seconds_of(command, home):
     return time.perf_counter() - began
 
 
-ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting)}
+ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting, profile)}
 CONTESTS = {"short", "long", "busy"}

@@ -1,6 +1,5 @@
 """phasegate on Redis, with its defaults. Its tools also change a typed state, which guards read."""
 
-import time
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -9,7 +8,6 @@ from pydantic import BaseModel
 from phasegate.fsm import Controller, Workflow
 from phasegate.models import OpenAIModel
 from phasegate.phases import Budget, Exit, Phase
-from phasegate.store import open_store
 from phasegate.tools import Context, tool
 
 from ..workload import ANSWER, MODEL, STAGES, describe, perform
@@ -40,16 +38,16 @@ def make_phase(stage, following, **options):
     )
 
 
-def make_controller(places, store=None, **options):
+def make_controller(places, **options):
     phases = list(map(partial(make_phase, **options), STAGES, [*STAGES[1:], None]))
     workflow = Workflow("shopping", state=Basket, phases=phases, budget=Budget(steps=1000))
     model = OpenAIModel(MODEL, base_url=places.model)
-    return Controller(workflow, model=model, store=store or places.redis)
+    return Controller(workflow, model=model, store=places.redis)
 
 
 @asynccontextmanager
-async def opened(places, store=None, **options):
-    async with make_controller(places, store, **options) as controller:
+async def opened(places, **options):
+    async with make_controller(places, **options) as controller:
 
         async def converse(run_id, request):
             run = await controller.start(request)
@@ -62,27 +60,3 @@ async def opened(places, store=None, **options):
 
 def whole_history(places):
     return opened(places, context=10**9)
-
-
-@asynccontextmanager
-async def timing_leases(places):
-    """Also notes the longest time for which a lease that was held went unrenewed."""
-    store, renewed, notes = open_store(places.redis), {}, {"unrenewed": 0.0}
-
-    def timed(method, begins=False):
-        async def call(run_id, *arguments):
-            sent = time.monotonic()  # Redis acts between this and the reply, so this errs long.
-            answer = await method(run_id, *arguments)
-            since = sent if begins else renewed[run_id]
-            notes["unrenewed"] = max(notes["unrenewed"], time.monotonic() - since)
-            renewed[run_id] = sent
-            return answer
-
-        return call
-
-    store.acquire = timed(store.acquire, begins=True)
-    store.append, store.renew = timed(store.append), timed(store.renew)
-    async with opened(places, store) as converse:
-        converse.notes = notes
-        yield converse
-    await store.aclose()
