@@ -11,16 +11,17 @@ from contextlib import contextmanager
 from typing import Any
 
 HASTE = 100  # How much faster time passes for code that waits on something that we cannot see.
+PATIENCE = 300  # Virtual seconds after which work with no time-out counts as hung.
 _in_user_code = contextvars.ContextVar("in_user_code", default=False)
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
-        self.now = 0.0
+        self.now = self._limit = 0.0
         self._users = 0  # Pieces of the user's code that are under way.
         self._naps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
         self._enough: Callable[[], bool] = lambda: True
-        self._poller = _Poller(self._idle)
+        self._poller = _Poller(self._idle, self.skip)
         super().__init__(self._poller)
         self._own_sockets = len(self._poller.get_map())
         self._old_threads = set(threading.enumerate())
@@ -31,11 +32,16 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def settle(self, enough: Callable[[], bool] = lambda: True) -> None:
         """Run until nothing is ready, skipping from timer to timer until `enough` holds."""
         self._enough = enough
+        self.allow(0)
         if asyncio._get_running_loop() is None:
             self.run_forever()
             return
         with ThreadPoolExecutor(1, "phasegate-check") as beside:  # A thread runs one loop at most.
             beside.submit(self.run_forever).result()
+
+    def allow(self, seconds: float) -> None:
+        """Something may rightly take this long."""
+        self._limit = max(self._limit, self.now + seconds + PATIENCE)
 
     @contextmanager
     def user_code(self) -> Iterator[None]:
@@ -64,8 +70,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return asyncio.wrap_future(future, loop=self)
 
     def _idle(self, timeout: float | None) -> float:
-        """Nothing is ready. Returns how long to wait really before skipping to the next timer."""
-        if not self._users and (timeout is None or self._enough()):
+        """Nothing is ready. How long to really wait before skipping to the next timer, or -1."""
+        if self.now > self._limit or (not self._users and (timeout is None or self._enough())):
             self.stop()
             return -1
         if not self._users:
@@ -76,25 +82,23 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return (timeout or 1) / HASTE * all(nap.done() for nap in self._naps)
 
     def begin(self) -> None:
-        self.now, self._old_threads = 0.0, set(threading.enumerate())
-        self._poller.skip = self.skip
+        self.now = self._limit = 0.0
+        self._old_threads = set(threading.enumerate())
 
     def skip(self, seconds: float) -> None:
         self.now += seconds
 
 
 class _Poller(selectors.DefaultSelector):
-    skip: Callable[[float], None]
-
-    def __init__(self, idle: Callable[[float | None], float]) -> None:
+    def __init__(self, idle: Callable[[float | None], float], skip: Callable[[float], None]):
         super().__init__()
-        self._idle = idle
+        self._idle, self._skip = idle, skip
 
     def select(self, timeout: float | None = None) -> list[Any]:
         patience = -1 if timeout == 0 else self._idle(timeout)
         ready = super().select(max(patience, 0))
         if not ready and patience >= 0:
-            self.skip(timeout or 0)
+            self._skip(timeout or 1)
         return ready
 
 
@@ -116,7 +120,8 @@ def borrow_loop() -> VirtualLoop:
 
 
 def return_loop(loop: VirtualLoop) -> None:
-    _spare.append(loop)
+    if not loop._users:  # Else some code hangs on it still.
+        _spare.append(loop)
 
 
 @atexit.register

@@ -21,6 +21,7 @@ class Coverage:
     toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
     shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.
+    doubts: dict[str, str] = field(default_factory=dict)  # Faults that may be a stand-in's own.
     earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
 
     def shown(self, phase: str, tools: Iterable[ToolSpec]) -> None:

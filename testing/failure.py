@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..diagrams import Overlay, diagram
 from ..fsm import Event, Workflow
 from ..fsm.graph import legible
+from .ids import Origin
 from .monitor import Monitor
 from .steps import Step
 from .story import tell
@@ -44,6 +45,7 @@ class CheckFailed(AssertionError):
         self.steps: list[Step] = []
         self.arguments = {"": "workflow"}  # The source of those of `Simulation`, by keyword.
         self.imports: list[str] = []
+        self._renewed: dict[str, Origin] = {}
 
     @classmethod
     def of(cls, subject: "Subject", monitor: Monitor, steps: Sequence[Step]) -> "CheckFailed":
@@ -58,6 +60,7 @@ class CheckFailed(AssertionError):
             n: n for n in _SETTING if getattr(subject, n) not in (None, (), False)
         }
         failure.arguments |= {"stand_ins": "True"} if subject.stand_ins else {}
+        failure._renewed = subject.ids.renewed
         return failure
 
     @property
@@ -65,6 +68,8 @@ class CheckFailed(AssertionError):
         if not self.steps:
             return ""
         steps = [f"    sim.{step!r}" for step in self.steps]
+        for id, origin in self._renewed.items():
+            steps = [step.replace(repr(id), f"sim.id_from{origin}") for step in steps]
         imports = ["from phasegate.models import Call"] * any("Call(" in step for step in steps)
         imports += ["from phasegate.testing import Simulation", *self.imports]
         given = ", ".join(f"{n}={code}".removeprefix("=") for n, code in self.arguments.items())

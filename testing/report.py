@@ -95,7 +95,8 @@ class Report:
             return True
         state, routes = self._subject.workflow.state, self._subject.workflow._routes[route.source]
         simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
-        return bool(simple and self.phases[route.source] and route.exit.cause in ("turn", "offer"))
+        tried = self.phases[route.source] and route.source not in self._seen.doubts
+        return bool(simple and tried and route.exit.cause in ("turn", "offer"))
 
     def _warnings(self) -> Iterator[str]:
         for name, box in self._boxes.items():
@@ -116,6 +117,8 @@ class Report:
         yield "the tools' bodies. Stand-ins wrote arbitrary valid states in their place."
         if any(callable(route.exit.verify) for route in self._subject.routes):
             yield "the verifiers that are code. A stand-in accepted or rejected at will."
+        for phase, doubt in self._seen.doubts.items():
+            yield f"all of {phase}, where a stand-in's state may be to blame for this: {doubt}"
         for route, why in self._missed.items():
             if not self._is_certain(route):
                 yield f"the exit {why}"

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import random
 import secrets
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack
 
 from ..fsm import CommandError, Controller, Run, Workflow
@@ -18,6 +19,7 @@ from ..tools.state import StateError
 from ..tools.text import explain
 from .clock import borrow_loop, return_loop
 from .failure import CheckFailed
+from .ids import results
 from .monitor import Monitor
 from .order import breach
 from .process import Crashed, Mishap, Process, ShakyStore, current_process
@@ -60,6 +62,8 @@ class Simulation:
 
     def __init__(self, workflow: Workflow | Subject, **setting: Unpack[Setting]) -> None:
         subject = workflow if isinstance(workflow, Subject) else Subject(workflow, **setting)
+        self._random = random.getstate()
+        random.seed(0)  # As Hypothesis does, so that a fake that rolls dice repeats itself.
         subject.afresh()
         self.subject = subject
         self.steps: list[Step] = []
@@ -90,6 +94,7 @@ class Simulation:
         for task in tasks:
             _ = task.done() and not task.cancelled() and task.exception()
         return_loop(self._loop)
+        random.setstate(self._random)
 
     @property
     def run(self) -> Run:
@@ -111,7 +116,13 @@ class Simulation:
 
     def play(self, steps: Iterable[Step]) -> None:
         for each in steps:
-            getattr(self, each.name)(*each.args, **each.kwargs)
+            renew = partial(self.subject.ids.renew, run_id=self.fold.id, log=self.monitor.log)
+            args = [renew(arg) if isinstance(arg, Call) else arg for arg in each.args]
+            getattr(self, each.name)(*args, **each.kwargs)
+
+    def id_from(self, tool: str, place: int = 0) -> str:
+        """An id in the tool's last result, for one that differs in each run. "" if it has none."""
+        return "".join(dict(results(self.monitor.log)).get(tool, [])[place : place + 1])
 
     # The model.
 
@@ -331,10 +342,24 @@ class Simulation:
         idle = self.fold.position and not (self.stage.asked or self.stage.held)
         if self._ticks > MOST_TICKS or (idle and self.fold.status == "running"):
             monitor.flag("rest", "The run does not come to rest.")
+        if self.fold.status in FINAL and not monitor.problem:
+            self._knock()
         if self.fold.position and self.subject.invariants and not monitor.problem:
             self._hold_to_invariants()
+        if monitor.problem and self.subject.stand_ins and "raised KeyError" in monitor.problem.text:
+            # A stand-in cannot know which keys exist, so this proves nothing.
+            self.subject.coverage.doubts.setdefault(self.fold.visit.phase, monitor.problem.text)
+            monitor.problem = None
         if monitor.problem:
             raise CheckFailed.of(self.subject, monitor, self.steps)
+
+    def _knock(self) -> None:
+        """An ended run must refuse a command."""
+        self._do(lambda c: c.send(self.fold.id, "Is anyone there?"))
+        task = self._process.tasks[-1]
+        self._loop.settle(lambda: task.done() or bool(self.monitor.problem))
+        if not (task.done() and isinstance(task.exception(), CommandError)):
+            self.monitor.flag("final", "The run took a message after it had ended.")
 
     def _returned(self, task: asyncio.Task[Run]) -> None:
         error, monitor = task.exception(), self.monitor

@@ -130,6 +130,7 @@ def _watched(tool: Tool, phase: str, stand_in: bool) -> Tool:
         stage, ctx = current_stage.get(), arguments.pop(_CONTEXT)
         key = ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")
         stage.monitor.ran(tool, phase, key, arguments, ctx.state)
+        _loop().allow(tool.timeout)
         stage.truth[key] = None
         fault, value = stage.take_fault(tool), None
         try:

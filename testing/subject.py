@@ -1,9 +1,12 @@
 """What is being checked: a workflow, with what its author gave to check it by."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypedDict
 
 from pydantic import BaseModel
@@ -11,8 +14,11 @@ from pydantic import BaseModel
 from ..fsm import Event, Run, Workflow
 from ..fsm.engine import _is_factory
 from ..models import Model, OpenAIModel
+from ..phases import Phase
+from ..tools.text import explain
 from .coverage import Coverage
 from .fakes import Snapshot
+from .ids import Ids
 from .stage import rig, watched_factory
 
 Invariant = Callable[[Run], object]
@@ -57,7 +63,9 @@ class Subject:
     def __post_init__(self) -> None:
         self.invariants, self.examples = self.invariants or (), self.examples or {}
         self._validate()
-        self.coverage = Coverage()
+        if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
+            self.workflow = self._with_tools_listed()
+        self.coverage, self.ids = Coverage(), Ids()
         self.epoch = math.ceil(time.time())
         self.rigged = rig(self.workflow, self.stand_ins)
         self.routes = [route for row in self.workflow._routes.values() for route in row]
@@ -66,20 +74,34 @@ class Subject:
         self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
         self._check_names()
         self.guides = self._guides()
-        source = self.workflow.deps if self.deps is None else self.deps
+        source, opens = (None, False) if self.stand_ins else self._source
         self.fakes = Snapshot(source, *self.guides.values())
-        self.given_deps = self._deps(source)
+        self.given_deps = watched_factory(source) if opens else source
 
     def afresh(self) -> None:
         self.fakes.restore()
         if self.reset:
             self.reset()
 
-    def _deps(self, source: Any) -> Any:
-        if self.stand_ins and not self.tools_from_deps:
-            return None
-        opens = callable(source) and (self.deps is None or _is_factory(source))
-        return watched_factory(source) if opens else source
+    @property
+    def _source(self) -> tuple[Any, bool]:
+        """The deps, and whether they are a function that opens them."""
+        source = self.workflow.deps if self.deps is None else self.deps
+        return source, callable(source) and (self.deps is None or _is_factory(source))
+
+    def _with_tools_listed(self) -> Workflow:
+        """Stand-ins need the deps for nothing else, so they are opened just once."""
+        source, opens = self._source
+
+        async def listed() -> list[Phase]:
+            async with source(self.options or {}, None) if opens else nullcontext(source) as deps:
+                return [replace(p, tools=[*p.toolbox(deps).values()]) for p in self.workflow.phases]
+
+        with ThreadPoolExecutor(1) as beside:  # The caller may be in an event loop.
+            try:
+                return replace(self.workflow, phases=beside.submit(asyncio.run, listed()).result())
+            except Exception as error:
+                raise ValueError(f"The deps gave no tools: {explain(error)}") from error
 
     def _guides(self) -> dict[str, Model]:
         """For each phase, a model to follow. Of the workflow's own, only one that calls nobody."""

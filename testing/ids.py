@@ -1,0 +1,55 @@
+"""Ids that a tool makes afresh in each run, which a replayed call must follow."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic_core import to_json
+
+from ..models import Call
+from ..phases.events import Called, Event, Returned
+
+_ID = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{3,}")
+_QUOTED = re.compile(f'(?<=")({_ID.pattern})(?=")')
+Origin = tuple[str, int]  # A tool, and a place among the ids in its result.
+
+
+def results(log: Sequence[Event | str]) -> list[tuple[str, list[str]]]:
+    """For each success so far, the tool and the ids that it returned or stored."""
+    tools = {event.key: event.tool for event in log if isinstance(event, Called)}
+    return [
+        (tools[event.key], _ID.findall(f"{event.text} {to_json(event.patch).decode()}"))
+        for event in log
+        if isinstance(event, Returned) and event.kind == "ok"
+    ]
+
+
+class Ids:
+    def __init__(self) -> None:
+        self._origins: dict[str, tuple[str, Origin] | None] = {}  # None if two runs have had it.
+        self.renewed: dict[str, Origin] = {}
+
+    def renew(self, call: Call, run_id: str, log: Sequence[Event | str]) -> Call:
+        """The call, with any id from an earlier run replaced by its like in this one."""
+        if not _QUOTED.search(call.arguments):
+            return call
+        found = results(log)
+        arguments = _QUOTED.sub(lambda id: self._now(id[0], run_id, found), call.arguments)
+        return Call(call.name, arguments, call.id)
+
+    def _now(self, id: str, run_id: str, found: list[tuple[str, list[str]]]) -> str:
+        for tool, ids in found:
+            if id in ids:
+                first = self._origins.setdefault(id, (run_id, (tool, ids.index(id))))
+                if first and first[0] != run_id:
+                    self._origins[id] = None
+                    self.renewed.pop(id, None)
+                return id
+        if not (first := self._origins.get(id)):
+            return id
+        tool, place = first[1]
+        if not (now := dict(found).get(tool, [])[place : place + 1]):
+            return id
+        if self._origins.setdefault(now[0], (run_id, first[1])) != (run_id, first[1]):
+            return id  # That one is not new either, so neither is made afresh.
+        self.renewed[now[0]] = first[1]
+        return now[0]
