@@ -17,7 +17,10 @@ from .shops import Shops
 from .state import FEWEST, MOST, Card, GiftState, LastCards
 
 PRICE_OR_LINK = re.compile(
-    r"[$€£¥₹] ?\d|\d ?(?:[$€£¥]|(?:usd|eur|gbp|dollars?|euros?|bucks|quid)\b)|://|\bwww\.", re.I
+    r"(?:[$€£¥₹]|\b(?:usd|eur|gbp|cad|aud)) ?\d|\d ?(?:[$€£¥]|(?:usd|eur|gbp|cad|aud)\b|% off)"
+    r"|\b(?:dollars|euros|bucks|quid)\b|\d ?(?:dollar|euro)\b"
+    r"|://|\bwww\.|\w\.(?:com|net|org|io|co|shop|store)\b|\w\.[a-z]{2,}/",
+    re.I,
 )
 
 

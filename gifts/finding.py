@@ -4,16 +4,19 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from ..models import Call
 from ..tools import Context, Tool, tool
 from .product import Product
 from .profile import Phrases
 from .search import Offer, Query, Selection, objections, select
+from .search.selection import shortlist
 from .shops import Shops
 from .state import FEWEST, SEARCHES, Found, GiftState
 
 log = logging.getLogger("phasegate.gifts")
+MOST_PRODUCTS = 10_000  # That are read of one answer.
 
 
 def search_tools(shops: Shops) -> list[Tool]:
@@ -33,8 +36,8 @@ def _search_tool(shops: Shops, name: str) -> Tool:
         limit = 20 + min(len(state.shown), 20)
         query = Query(state.profile, found.terms, ctx.now.date(), state.rates, limit)
         products, found.problem = await _ask(shops, name, query)
-        kept = [*found.products, *_worth_keeping(products, query, state.shown)]
-        found.products = list({product.id: product for product in kept}.values())
+        kept = await asyncio.to_thread(_worth_keeping, products, query)
+        found.products = list({p.id: p for p in (*found.products, *kept)}.values())
         state.asked.append(name)
         return f"{name} {found.problem}." if found.problem else f"{len(products)} products found."
 
@@ -48,9 +51,8 @@ async def _ask(shops: Shops, name: str, query: Query) -> tuple[list[Product], st
     """A shop's products, or else what went wrong, in words that are fit for a shopper."""
     try:
         async with asyncio.timeout(shops.timeout):
-            return [
-                Product.model_validate(p) for p in await shops.by_name[name].search(query)
-            ], None
+            answer = islice(await shops.by_name[name].search(query), MOST_PRODUCTS)
+            return await asyncio.to_thread(list, map(Product.model_validate, answer)), None
     except TimeoutError:
         return [], "did not answer in time"
     except Exception:
@@ -58,12 +60,10 @@ async def _ask(shops: Shops, name: str, query: Query) -> tuple[list[Product], st
         return [], "could not be searched"
 
 
-def _worth_keeping(products: Sequence[Product], query: Query, shown: list[str]) -> list[Product]:
+def _worth_keeping(products: Sequence[Product], query: Query) -> list[Product]:
     """The state is journaled, and a shop may return any number of long descriptions."""
     if len(products) > 2 * query.limit:
-        offers = [Offer(shop="", product=product) for product in products]
-        best = select(offers, query.profile, query.today, query.rates, query.terms, shown).picks
-        products = [*(pick.product for pick in best), *products[: query.limit]]
+        products = shortlist(products, query)
     return [
         # The cut must not hide a word that rules the product out.
         product
@@ -103,8 +103,9 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
 def choose(state: GiftState, offers: list[Offer]) -> Selection:
     """A card wants a picture, so products with none are used only when the others are too few."""
     rules = (state.profile, state.today, state.rates, state.terms, state.shown)
-    pictured = select([offer for offer in offers if offer.product.image_url], *rules)
-    return pictured if len(pictured.picks) >= FEWEST else select(offers, *rules)
+    widened = state.rounds > 1
+    pictured = select([o for o in offers if o.product.image_url], *rules, widened=widened)
+    return pictured if len(pictured.picks) >= FEWEST else select(offers, *rules, widened=widened)
 
 
 def _not_compared(state: GiftState, currencies: set[str]) -> list[str]:

@@ -5,7 +5,7 @@ Like any model it sees only the request, and keeps nothing from one to the next.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +13,8 @@ from ..models import Call, Message, Model, Reply, Request, Usage
 from .cards import PRICE_OR_LINK
 from .english.draft import Draft
 from .english.words import LONGEST, TOPICS, among, words
+from .search.knowledge import broader, vocabulary
+from .search.words import plain
 from .state import FEWEST
 
 QUESTIONS = {
@@ -25,6 +27,9 @@ WHAT_NOW = (
     'What would you like to change? You can give a new budget or interest, or say "cheaper" or '
     '"something else".'
 )
+WHEN = 'That date is past, or is not in the calendar. When is it needed? You can say "no rush".'
+_DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
+_LOVES = re.compile(r"\b(loves|likes|adores|lover)\b", re.I)
 _PLAYS = re.compile(r"\b(play|learn|practi|drummer|(guitar|bass|pian|violin)ist)", re.I)
 
 
@@ -55,8 +60,9 @@ def _answer(request: Request) -> str | list[Call]:
         return [Call("go_to_collect_profile")]
     if "format_gift_cards" in tools:
         return [Call("format_gift_cards", {"cards": _cards(view, request.messages)})]
-    broader = _broader(draft.facts["interests"], request.messages) if view.get("shortfall") else []
-    terms = {"terms": broader} if broader else {}
+    shortfall, said = " ".join(view.get("shortfall", ())), " ".join(_said(request.messages))
+    wider = [term for each in draft.facts["interests"] for term in _wider(each, shortfall, said)]
+    terms = {"terms": list(dict.fromkeys(wider))[:20]} if shortfall and wider else {}
     return [Call(name, terms) for name in tools if not name.startswith("go_to_")] or "Noted."
 
 
@@ -82,24 +88,30 @@ def _collect(draft: Draft, messages: Sequence[Message]) -> str | list[Call]:
         if QUESTIONS[missing] not in messages[-2].content:
             return QUESTIONS[missing]
         examples = ", and ".join(EXAMPLES[name] for name in missing[::-1])
-        return f"I cannot search without that. {QUESTIONS[missing]} For example: {examples}."
+        return f"I need a little more to go on. {QUESTIONS[missing]} For example: {examples}."
     if not draft.understood:
         return WHAT_NOW
     changes = draft.changes()
     if last.role == "tool":  # The profile was not accepted.
         if "needed_by:" not in last.content:
             return QUESTIONS["budget",]
-        changes.pop("needed_by", None)  # A day that is past, such as a date of birth.
+        if _DUE.search(" ".join(_said(messages))) and all(m.content != WHEN for m in messages):
+            return WHEN
+        changes.pop("needed_by", None)  # Such as a date of birth.
     return [Call("save_profile", changes)]
 
 
-def _broader(interests: list[str], messages: Sequence[Message]) -> list[str]:
+def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
     """Terms for a second search: a wallet for "ostrich wallet", but no wars for "star wars"."""
-    heads = [interest.split()[-1] for interest in interests]
-    terms = [head for head in heads if head not in interests and among(head, TOPICS)]
-    # Someone who plays the guitar is glad of other musical gifts. Someone who wants one is not.
-    plays = any(_PLAYS.search(text) for text in _said(messages))
-    return terms + ["music"] * (plays and any(among(head, words("instruments")) for head in heads))
+    head = interest.rpartition(" ")[2]
+    if head != interest and among(head, TOPICS) and plain(interest) not in vocabulary():
+        yield head
+    if among(head, words("instruments")):
+        # Someone who plays the guitar is glad of other musical gifts. Someone who wants one is not.
+        yield from ["music"] if _PLAYS.search(said) else []
+    elif "cheapest match" not in shortfall and ("Only" in shortfall or _LOVES.search(said)):
+        # The range is short, not the budget: other shoes will do beside the only two loafers.
+        yield from sorted(broader(plain(interest)) & TOPICS)
 
 
 def _cards(view: dict[str, Any], messages: Sequence[Message]) -> list[dict[str, Any]]:

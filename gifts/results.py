@@ -23,7 +23,9 @@ def output(state: GiftState) -> Gifts:
 def presenting(state: GiftState) -> str:
     opening = f"Here are {len(state.cards)} gift ideas{_request(state)}."
     sample = ["They are sample data, not real products."] if state.sample else []
-    return " ".join([opening, *state.notices, *sample])
+    widened = state.rounds > 1 and state.terms
+    wider = [f"Few matched, so I also looked for: {', '.join(state.terms)}."] if widened else []
+    return " ".join([opening, *wider, *state.notices, *sample])
 
 
 def giving_up(state: GiftState) -> str:
@@ -49,5 +51,7 @@ def _request(state: GiftState) -> str:
         facts.append(f"up to {money(profile.budget, profile.currency or '')}".strip())
     if profile.needed_by:
         facts.append(f"by {profile.needed_by.day} {profile.needed_by:%b}")
+    if profile.country:
+        facts.append(f"to {profile.country}")
     whom = "" if who in _NO_RELATION else f" for your {who}"
     return f"{whom} ({'; '.join(facts)})"

@@ -121,5 +121,5 @@ def _readings(text: str, default_time: str) -> list[datetime]:
             if layout.startswith("%Y"):
                 break
     if not found:
-        raise ValueError(f"the date {text[:40]!r} is not written as YYYY-MM-DD")
+        raise ValueError(f"the date {text[:40]!r} is not a real day written as YYYY-MM-DD")
     return found

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from .request import Reading, read
-from .words import among
+from .words import DATA, among, mentioned
 
 _PERSONAL = ("recipient", "relationship", "age", "gender")
 
@@ -39,6 +39,7 @@ class Draft:
         )
         self._hear_person(reading)
         self._hear_likes(reading)
+        self._hear_event(reading)
         self._hear_budget(reading)
         self._note(reading, "age", "occasion", "needed_by", "country")
         if reading.says("no_deadline") and not reading.needed_by:
@@ -68,9 +69,15 @@ class Draft:
         disliked = [phrase for phrase in likes.disliked if phrase not in taken_back]
         if likes.liked and reading.says("replacing") and not (reading.says("adding") or taken_back):
             interests = []
-        interests = _but([*likes.liked, *interests], [*disliked, *likes.retracted])
+        interests = _but([*likes.interests(), *interests], [*disliked, *likes.retracted])
         avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
         self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
+
+    def _hear_event(self, reading: Reading) -> None:
+        """Some events say what to buy, as a baby shower does and a birthday does not."""
+        if not self.facts["interests"]:
+            implied = [DATA["events"][event] for event in mentioned(DATA["events"], reading.text)]
+            self.facts["interests"] = _but(implied[:1], self.facts["avoid"])
 
     def _hear_budget(self, reading: Reading) -> None:
         if reading.budget:
@@ -85,7 +92,8 @@ class Draft:
 
 
 def _listed(phrase: str, phrases: list[str]) -> bool:
-    return any(among(phrase, frozenset([p])) or among(p, frozenset([phrase])) for p in phrases)
+    parts = frozenset(phrase.split(" for "))
+    return any(among(p, parts) or among(part, frozenset([p])) for p in phrases for part in parts)
 
 
 def _but(phrases: list[str], unwanted: list[str]) -> list[str]:

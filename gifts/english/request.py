@@ -117,10 +117,11 @@ def _occasion(text: str) -> tuple[str | None, str]:
     occasions = []
 
     def take(match: re.Match[str]) -> str:
-        before = text[max(0, match.start() - 20) : match.start()].split()[-1:]
+        before = f" {text[max(0, match.start() - 30) : match.start()]}"
+        liked = before.endswith(tuple(f" {cue} " for cue in words("likes")))
         after = re.findall(r"^ (\w+)", text[match.end() : match.end() + 30])
-        describes = any(among(word, TOPICS) or word in ("tree", "lights") for word in after)
-        if match[0] in words("seasons") and (describes or words("likes").intersection(before)):
+        describes = any(among(word, TOPICS | words("fans", "festive")) for word in after)
+        if among(match[0], words("seasons")) and (describes or liked):
             return match[0]
         occasions.append(match[0])
         return "|"

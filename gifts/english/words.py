@@ -74,6 +74,7 @@ def _slips() -> dict[str, str]:
         topic + "s" for topic in TOPICS - words("activities") if not topic.endswith(("s", "y"))
     }
     common = words("likes", "occasions", "seasons") | {"budget", "dollars", "tomorrow", "cheaper"}
+    common |= {word for word in DATA["meanings"] if len(word) > 8}
     slips = {}
     for word in sorted(w for w in TOPICS | PEOPLE | plurals | common if " " not in w):
         if word.endswith("ing") and len(word) > 5:

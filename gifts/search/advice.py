@@ -76,5 +76,5 @@ def _currency(foreign: list[Match], limits: Constraints) -> Iterator[str]:
         theirs = " or ".join(sorted({match.product.currency for match in foreign}))
         yield (
             f"Prices in {theirs} cannot be compared with a budget in {limits.profile.currency}: "
-            f"give an exchange rate, or the budget in {theirs}."
+            f"give an exchange rate for each, or the budget in {theirs}."
         )

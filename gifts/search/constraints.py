@@ -43,6 +43,8 @@ class Ban:
 class Constraints:
     def __init__(self, profile: Profile, today: date, rates: Rates) -> None:
         self.profile, self.today, self.rates = profile, today, rates
+        if profile.interests == ["new baby"]:  # The parent unwraps it, but it must suit the baby.
+            profile = profile.model_copy(update={"age": 0, "gender": None})
         self.age = profile.age if profile.age is not None else _implied_age(profile)
         self.avoided = [part for phrase in profile.avoid for part in separate(phrase)]
         self.unfit = _unfit(self.age, profile)

@@ -28,6 +28,11 @@ class Topic:
     ingredient: bool = False
     exact: bool = False
     known: bool = True
+    edible: bool = False
+
+    @property
+    def pet(self) -> bool:
+        return not self.hints.isdisjoint(listed("pets"))
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,23 @@ def understand(phrase: str) -> tuple[Topic, ...]:
     if not parts:
         return ()
     topics = [topic(part) for part in parts]
-    # An unknown ending makes the whole a name, like "game of thrones", unless it follows a doing.
-    if not topics[-1].known and not (topics[0].known and parts[0].endswith("ing")):
+    # An unknown ending makes the whole a name, like "game of thrones", unless it follows a doing
+    # or a holiday.
+    leads = parts[0].endswith("ing") or parts[0] in listed("holidays")
+    if not topics[-1].known and not (topics[0].known and leads):
         whole = words[words.index(parts[0].split()[0]) :]
         return (_literal(" ".join(whole), " ".join(parts)),)
-    main = next((found for found in topics if found.known and found.themes), topics[-1])
+    main = _main(topics, words)
     return (main, *(found for found in topics if found is not main))
+
+
+def _main(topics: list[Topic], words: list[str]) -> Topic:
+    """Boots in "boots for hiking", hiking in "hiking boots", and glasses in "reading glasses"."""
+    if "for" in words[1:] and topics[0].known and not topics[-1].pet:
+        return topics[0]
+    interests = [t for t in topics if t.known and t.themes and t.unless.isdisjoint(words)]
+    # A name is surer than an aka, as in "film photography".
+    return min(interests, key=lambda found: found.names.isdisjoint(words), default=topics[-1])
 
 
 @lru_cache(maxsize=1024)
@@ -79,7 +95,7 @@ def topic(phrase: str) -> Topic:
         return _expand(_keys()[phrase])
     if phrase in nouns():
         one = frozenset([phrase])
-        return Topic(names=one, hints=one, kinds=one, named=_broader(phrase))
+        return Topic(names=one, hints=one, kinds=one, named=broader(phrase))
     return _literal(phrase)
 
 
@@ -100,6 +116,13 @@ def themes() -> Phrases:
     return frozenset().union(*(_names(k) for k, entry in _entries().items() if not entry["thing"]))
 
 
+@cache
+def vocabulary() -> Phrases:
+    """What names an interest or a product even with no context. One word of an aka may not."""
+    kinds = (_field(key, name) for key in _entries() for name in ("names", "kinds", "also"))
+    return frozenset(_entries()).union(*kinds, (key for key in _keys() if " " in key))
+
+
 def _literal(*names: str) -> Topic:
     said = frozenset(names)
     return Topic(themes=said, names=said, hints=said, known=False)
@@ -117,7 +140,7 @@ def _parts(words: list[str]) -> Iterator[str]:
 
 def _is_one_idea(phrase: str) -> bool:
     """A sleeping bag is no bag, but red wine is wine with a detail."""
-    return phrase in _keys() or (phrase in nouns() and phrase.split()[-1] not in _broader(phrase))
+    return phrase in _keys() or (phrase in nouns() and phrase.split()[-1] not in broader(phrase))
 
 
 @cache
@@ -127,17 +150,17 @@ def _expand(key: str) -> Topic:
     hints, unless = names | _field(key, "aka"), _field(key, "unless")
     if entry["thing"]:
         flags = entry.get("ingredient", False), entry.get("exact", False)
-        named |= _broader(key)
+        named |= broader(key)
         return Topic(frozenset(), names, hints, kinds | names, also, named, unless, *flags)
     # An interest takes in all that suits a narrower one.
     for inner in map(_expand, _field(key, "kinds") & _entries().keys()):
         if inner.themes:
             names, hints = names | inner.names, hints | inner.hints
             also, named = also | inner.also, named | inner.named
-    return Topic(names, names, hints, kinds, also, named, unless)
+    return Topic(names, names, hints, kinds, also, named, unless, edible="edible" in entry)
 
 
-def _broader(kind: str) -> Phrases:
+def broader(kind: str) -> Phrases:
     """A chair that is described as an armchair is one."""
     things = (key for key, entry in _entries().items() if entry["thing"])
     return frozenset(key for key in things if kind in _field(key, "kinds"))

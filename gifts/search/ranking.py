@@ -1,13 +1,15 @@
 """Judging products, and putting those that fit in a varied order."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from ..product import Product, Profile
 from .constraints import Constraint, Constraints
-from .knowledge import Want
+from .knowledge import Want, nouns
 from .listing import Listing
 from .relevance import relevance
 from .shipping import best_route, total
@@ -25,7 +27,7 @@ class Match:
     scores: dict[str, float]  # For each interest or term that it suits.
     broken: dict[Constraint, str]
     cost: Decimal  # Delivered; in the budget's currency, unless there is no rate.
-    doubts: int  # Reasons to prefer an equal match.
+    may_be_late: bool
 
     @property
     def product(self) -> Product:
@@ -34,6 +36,18 @@ class Match:
     @property
     def score(self) -> float:
         return max(self.scores.values())
+
+    @cached_property
+    def kind(self) -> str:
+        """An odd title among scarves is one more scarf, and brings no variety."""
+        item = self.item
+        filed = min(item.category.leaf & nouns(), key=len, default=item.category.text)
+        return item.kind or filed or item.title
+
+    @cached_property
+    def band(self) -> int:
+        """Prices within about a quarter of each other share one."""
+        return round(4 * math.log1p(self.cost))
 
 
 def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Match | None:
@@ -46,8 +60,9 @@ def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Matc
     if not scores:
         return None
     cost = total(product, profile, limits.today, limits.rates) or product.price
-    doubts = _may_be_late(product, limits) + _for_another_day(item, profile)
-    return Match(item, scores, limits.broken_by(item), cost, doubts)
+    if _for_another_day(item, profile, wanted) or _for_another_gender(item, limits):
+        scores = {label: 0.6 * score for label, score in scores.items()}  # Only to make up three.
+    return Match(item, scores, limits.broken_by(item), cost, _may_be_late(product, limits))
 
 
 def _may_be_late(product: Product, limits: Constraints) -> bool:
@@ -55,10 +70,16 @@ def _may_be_late(product: Product, limits: Constraints) -> bool:
     return bool(limits.profile.needed_by and way and way.days is None)
 
 
-def _for_another_day(item: Listing, profile: Profile) -> bool:
+def _for_another_day(item: Listing, profile: Profile, wanted: Sequence[Want]) -> bool:
     holidays = listed("holidays").intersection(item.name.split())
-    said = [profile.occasion or "", *profile.interests]
-    return bool(holidays) and not holds(plain(" ".join(said)), holidays)
+    said = plain(" ".join([profile.occasion or "", *profile.interests]))
+    meant = holds(said, holidays) or any(want.topic.names & holidays for want in wanted)
+    return bool(holidays) and not meant
+
+
+def _for_another_gender(item: Listing, limits: Constraints) -> bool:
+    """A doubt and no ban, so that whoever asks for heels for a man still gets them."""
+    return bool(limits.gender) and holds(item.title, listed(f"seldom_{limits.gender}"))
 
 
 def distinct(matches: Iterable[Match]) -> list[Match]:
@@ -73,23 +94,19 @@ def distinct(matches: Iterable[Match]) -> list[Match]:
 
 
 def varied(matches: Iterable[Match]) -> Iterator[Match]:
-    """Best first, where each pick makes more of its interest and kind worth less."""
+    """Best first, where each pick makes more of its interest, kind and price worth less."""
     left = list(matches)
-    interests, kinds = Counter[str](), Counter[str]()
+    interests, kinds, prices = Counter[str](), Counter[str](), Counter[int]()
 
     def worth(match: Match) -> tuple[float, Decimal, str]:
         score, label = max((s * 0.8 ** interests[key], key) for key, s in match.scores.items())
-        score *= 0.9 ** kinds[_kind(match)] * 0.8**match.doubts
-        # Among equals, the gift that makes the most of the budget.
+        score *= 0.9 ** kinds[match.kind] * 0.96 ** prices[match.band] * 0.8**match.may_be_late
         return score + 0.03 * (len(match.scores) - 1), match.cost, label
 
     while left:
         best = max(left, key=worth)
         left.remove(best)
         interests[worth(best)[2]] += 1
-        kinds[_kind(best)] += 1
+        kinds[best.kind] += 1
+        prices[best.band] += 1
         yield best
-
-
-def _kind(match: Match) -> str:
-    return match.item.kind or match.item.category.text or match.item.title

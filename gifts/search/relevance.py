@@ -13,7 +13,7 @@ FAIR = 0.4  # Worth a card only to make up three. Anything less is unrelated.
 
 
 def relevance(item: Listing, want: Want) -> float:
-    score = suits(item, want.topic)
+    score = 0 if _perishable(item, want.topic) else suits(item, want.topic)
     for detail in want.details if score else ():
         score *= _detail(item, detail, want.topic)
     if score and _for_another(item, want.topic):
@@ -38,7 +38,7 @@ def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
     if in_passing and item.kind:
         return  # A "TV Stand" is no television, even when it is filed among them.
     if titled:
-        yield 0.9
+        yield 0.75 if _filed_elsewhere(item, topic) else 0.9
     agrees = titled or not (item.kind or in_passing)
     if item.category.leaf & topic.kinds:
         yield 0.85 if agrees else 0.6
@@ -49,6 +49,12 @@ def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
         yield 0.6 if holds(item.description, topic.kinds) else 0.45
     elif agrees and holds(item.description, item.category.shared & topic.kinds):
         yield 0.6
+
+
+def _filed_elsewhere(item: Listing, topic: Topic) -> bool:
+    """A watch that is filed among shirts is less surely one."""
+    filed = item.category.leaf & nouns()
+    return bool(filed) and filed.isdisjoint(topic.kinds | topic.named | topic.also | item.heads)
 
 
 def _as_related(item: Listing, topic: Topic) -> Iterator[float]:
@@ -91,13 +97,18 @@ def _detail(item: Listing, detail: Topic, main: Topic) -> float:
         return 0.95
     if main.exact:
         return 0
-    return 0.8 if main.themes else 0.7
+    return 0.8 if main.themes and (detail.themes or not detail.known) else 0.7
+
+
+def _perishable(item: Listing, topic: Topic) -> bool:
+    """Fresh food is a gift for those who ask for food: a keen griller gets no raw meat."""
+    pastime = topic.known and topic.themes and not topic.edible
+    return bool(pastime and item.category.leaf & listed("perishables"))
 
 
 def _for_another(item: Listing, topic: Topic) -> bool:
     """Whether it is meant for something else: a "Travel Pillow" is poor home decor."""
-    pets = listed("pets")
-    if holds(item.category.text, pets) and pets.isdisjoint(topic.hints):
+    if holds(item.category.text, listed("pets")) and not topic.pet:
         return True
     return not (themes().isdisjoint(item.title.split()) or holds(item.title, topic.hints))
 

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 
-from ..product import Profile
+from ..product import Product, Profile
 from .advice import advise
 from .constraints import Constraints
 from .knowledge import wants
 from .ranking import ENOUGH, TERMS, Match, distinct, judge, varied
 from .relevance import LIKELY, SURE
-from .shop import Offer, Rates
+from .shop import Offer, Query, Rates
 
 MOST = 5
 
@@ -29,18 +30,38 @@ def select(
     rates: Rates,
     terms: Sequence[str] = (),
     shown: Collection[str] = (),
+    *,
+    widened: bool = False,
 ) -> Selection:
-    """The offers worth a card. Those whose ids were `shown` return only to make up three."""
+    """The offers worth a card. Those whose ids were `shown` return only to make up three.
+
+    So do the matches of `terms` alone, if the search was `widened` for want of gifts.
+    """
     offers = list(offers)
     limits = Constraints(_with_currency(profile, offers), today, rates)
     wanted = wants(profile.interests, terms)
     judged = {match: offer for offer in offers if (match := judge(offer.product, wanted, limits))}
     old = {name for m in judged if m.product.id in shown for name in m.item.identities}
     fitting = distinct(match for match in judged if not match.broken)
-    picks = _pick([], (match for match in fitting if not match.item.identities & old), MOST)
+    fresh = [match for match in fitting if not match.item.identities & old]
+    picks = _pick([], (m for m in fresh if not widened or m.scores.keys() != {TERMS}), MOST)
+    picks = _pick(picks, fresh, ENOUGH)
     picks = _pick(picks, fitting, ENOUGH)
     advice = advise(list(judged), picks, wanted, limits) if len(picks) < ENOUGH else []
     return Selection([judged[match] for match in picks], advice)
+
+
+def shortlist(products: Iterable[Product], query: Query) -> list[Product]:
+    """The best of a long answer, and for the advice the cheapest misses of each sort."""
+    wanted = wants(query.profile.interests, query.terms)
+    limits = Constraints(query.profile, query.today, query.rates)
+    sorts: dict[tuple[object, ...], list[Match]] = {(): []}
+    for match in filter(None, (judge(product, wanted, limits) for product in products)):
+        sort = (match.score >= SURE, *match.broken) if match.broken else ()
+        sorts.setdefault(sort, []).append(match)
+    best = islice(varied(distinct(sorts.pop(()))), query.limit)
+    misses = (miss for sort in sorts.values() for miss in distinct(sort)[:ENOUGH])
+    return [match.product for match in (*best, *islice(misses, query.limit))]
 
 
 def _pick(picks: list[Match], matches: Iterable[Match], most: int) -> list[Match]:
@@ -59,7 +80,7 @@ def _worthy(matches: list[Match]) -> list[Match]:
     """The sure matches, and the best likely one for each interest that has none."""
     worthy = [match for match in matches if match.score >= SURE]
     covered = {TERMS}.union(*(match.scores for match in worthy))
-    for match in sorted(matches, key=lambda match: (match.doubts, -match.score, -match.cost)):
+    for match in sorted(matches, key=lambda match: (match.may_be_late, -match.score, -match.cost)):
         if match.score >= LIKELY and not covered.issuperset(match.scores):
             worthy.append(match)
             covered.update(match.scores)

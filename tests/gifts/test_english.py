@@ -72,7 +72,7 @@ husband, 45, outdoorsy, 150 | husband | 45 | 150 | outdoors |
 1.500 € for my partner, she plays piano | partner | | 1500 | piano |
 Rs 2,000 for my father, he likes cricket | father | | 2000 | cricket |
 colleague who likes mountain biking, C$80 | colleague | | 80 | mountain biking |
-she enjoys watching movies and listening to music, $30ish | | | 30 | movies, music |
+she enjoys watching movies and listening to music, $30ish | | | 30 | movies, audio |
 my grandson (12) is crazy about lego, 40 or less | grandson | 12 | 40 | lego |
 I want to surprise my wife, she likes perfume, a couple hundred dollars | wife | | 200 | perfume |
 need a coffee table for my brother's new flat, $300 | brother | | 300 | coffee table |
@@ -107,7 +107,7 @@ wife. candles. 30 bucks. | wife | | 30 | candles |
 What can I get my father-in-law? He spends all his time in the garden. Up to 45 euros | father in law | | 45 | gardening |
 sth for my lil bro hes 13 n luvs skateboarding, got like 40 dollars | bro | 13 | 40 | skateboarding |
 My mother doesn't cook but she enjoys flowers. Keep it below $55 please | mother | | 55 | flowers | cooking
-Could you suggest something for a retired engineer who tinkers with electronics? I'd rather not exceed 120. | | | 120 | electronics |
+Could you suggest something for a retired engineer who tinkers with electronics? I'd rather not exceed 120. | | | 120 | diy, electronics |
 GRANDSON 10 YRS LIKES DRUMS 100 DOLLARS | grandson | 10 | 100 | drums |
 boyfriend's always out on his kayak, 200 max | boyfriend | | 200 | kayak |
 Need a pair of boots for my sister, size 7, under $150 | sister | | 150 | boots |
@@ -136,7 +136,7 @@ for my mom. She is not a fan of perfume. She does enjoy baking though. $40 | mom
 bday gift 4 my sis, she luvs scarves, 25 bux | sis | | 25 | scarves |
 my uncle, a lifelong angler, turns 70 on Saturday. Spending limit: $85 | uncle | 70 | 85 | fishing |
 he's really into his coffee. i was thinking 40 | | | 40 | coffee |
-My partner works from home and loves music, $100 would be my limit | partner | | 100 | music |
+My partner works from home and loves music, $100 would be my limit | partner | | 100 | home office, music |
 no earrings please, she loves jewellery, 100 pounds | | | 100 | jewellery | earrings
 My sister just bought a house and is obsessed with lamps and cozy lighting; $70 cap | sister | | 70 | lamps, cozy lighting |
 hubby turns 50, loves his tools, no more than 120 bucks | hubby | 50 | 120 | tools |

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -15,6 +16,7 @@ from gift_shops import Counting, ask, product, shop, stock
 from phasegate.fsm import Controller
 from phasegate.gifts import Shop, Shops, workflow
 from phasegate.gifts.product import Shipping
+from phasegate.gifts.search import selection
 
 HAPPY = ["collect_profile", "search", "filter", "format", "done"]
 
@@ -221,6 +223,65 @@ async def test_a_deadline_binds_until_it_is_lifted():
         assert run.status == "gave_up"
         assert run.state.profile.needed_by - datetime.now(UTC).date() <= timedelta(1)
         assert (await gifts.start("no rush after all", after=run.id)).status == "completed"
+
+
+@pytest.mark.parametrize("day", ["February 30", "2020-01-01"])
+async def test_an_impossible_deadline_is_asked_about_once(gifts, day):
+    run = await gifts.start(f"camping gear, $80, needed by {day}")
+    assert (run.status, "When is it needed?" in run.message) == ("waiting", True)
+    assert (await gifts.send(run.id, "oops")).status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("message", "understood"),
+    [
+        ("Halloween stuff for my niece, $30 or less", "(halloween;"),
+        ("Easter gift for the twins, $30", "(easter;"),
+        ("my friend just had a baby, $50", "(new baby;"),
+        ("housewarming, they love tea, $50", "(tea;"),
+        ("Christmas present for my brother, $50", "What do they enjoy?"),
+        ("my aunt's a mechanic. $40", "(mechanic;"),
+        ("cap is $50, I saw her today", "What do they enjoy?"),
+        ("boots for my wife, she hikes, $180", "(boots for hiking;"),
+        ("he is obsessed with Christmas. $20", "(christmas;"),
+        ("toys for a spoiled beagle, $20", "(toys, beagle;"),
+        ("toys for my dog, $20", "(toys, dog;"),
+        ("she loves jewelry, especially silver, $80", "(silver jewelry;"),
+        ("Bracelets are out, but she likes jewelry. $100", "(jewelry; no bracelets;"),
+        ("flowers for mom, she can't have roses, $80", "(flowers; no roses;"),
+    ],
+)
+async def test_what_is_understood_is_said(gifts, message, understood):
+    assert understood in (await gifts.start(message)).message
+
+
+async def test_a_short_range_is_widened_but_a_short_budget_is_not():
+    async def shoes(query):
+        stocked = {"Penny Loafer": 50, "Tassel Loafer": 90, "Canvas Sneaker": 20, "Rain Boot": 30}
+        return [product(str(price), title, price) for title, price in stocked.items()]
+
+    async with Controller(workflow, store=":memory:", deps=Shops(shoes)) as gifts:
+        run = await gifts.start("loafers for my dad, $100")
+        assert titles(run) == ["Tassel Loafer", "Penny Loafer", "Rain Boot"]
+        assert "also looked for: shoe" in run.message
+        assert (await gifts.start("loafers for my dad, $60")).status == "gave_up"
+
+
+async def test_a_huge_answer_is_judged_off_the_event_loop_and_keeps_its_advice(monkeypatch):
+    async def many(query):
+        return [product(str(n), f"No. {n} Tent", 400 - n) for n in range(300)]
+
+    threads, judge = set(), selection.shortlist
+
+    def watched(*args):
+        threads.add(threading.current_thread())
+        return judge(*args)
+
+    monkeypatch.setattr("phasegate.gifts.finding.shortlist", watched)
+    async with Controller(workflow, store=":memory:", deps=Shops(many)) as gifts:
+        run = await gifts.start("camping, $50")
+    assert "“No. 299 Tent” at 101.00 USD" in run.message
+    assert threads and threading.current_thread() not in threads
 
 
 async def test_a_date_of_birth_is_no_deadline(gifts):

@@ -269,3 +269,39 @@ def test_picks_break_nothing_and_do_not_depend_on_order():
         picks = choose(products, profile).picks
         assert not any(objections(pick.product, profile, TODAY, {}) for pick in picks)
         assert choose(products[::-1], profile).picks == picks
+
+
+def test_fresh_food_is_only_for_those_who_ask_for_food():
+    steak = item("Grill Steak", category="Food > Meat")
+    assert titles([steak, "BBQ Tongs"], person("bbq")) == ["BBQ Tongs"]
+    assert titles([steak, "BBQ Tongs"], person("steak")) == ["Grill Steak"]
+
+
+def test_equal_matches_are_spread_over_prices():
+    mugs = [item(f"Mug {n}", price) for n, price in enumerate([50] * 5 + [30, 15])]
+    assert [pick.product.price for pick in choose(mugs, person("mugs")).picks][:3] == [50, 30, 15]
+
+
+def test_what_is_seldom_for_a_man_only_makes_up_three():
+    shoes = ["Bridal Heels", "Penny Loafer", "Rain Boot", "Canvas Sneaker"]
+    assert "Bridal Heels" not in titles(shoes, person("shoes", gender="male"))
+    assert titles(shoes, person("heels", gender="male")) == ["Bridal Heels"]
+
+
+@pytest.mark.parametrize(
+    ("interest", "wanted", "other"),
+    [
+        ("reading glasses", item("Round Glasses"), item("Mystery Novel")),
+        ("boots for hiking", item("Hiking Boots"), item("Summit Daypack")),
+        ("film photography", item("Compact Camera"), item("Home Projector")),
+        ("toys", item("Dog Puppet"), item("Rope Dog Toy")),
+        ("cats", item("Cat Socks"), item("Cat Palm Plant")),
+    ],
+)
+def test_a_shared_word_is_not_enough(interest, wanted, other):
+    assert titles([wanted, other], person(interest)) == [wanted.title]
+
+
+def test_a_gift_for_a_new_parent_suits_the_baby():
+    mother = person("new baby", relationship="wife", gender="female", age=31)
+    assert titles(["Baby Boy Bib", "Baby Marbles"], mother) == ["Baby Boy Bib"]
