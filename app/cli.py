@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -15,6 +14,7 @@ COMMANDS = {
     "run": "start",
     "resume": "resume",
     "cancel": "manage",
+    "delete": "manage",
     "runs": "manage",
     "show": "show",
     "replay": "replay",
@@ -44,8 +44,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name, module in COMMANDS.items():
-        if find_spec(f".{module}", __package__):
-            app.command(name)(getattr(import_module(f".{module}", __package__), name))
+        app.command(name)(getattr(import_module(f".{module}", __package__), name))
     return app
 
 

@@ -1,4 +1,4 @@
-"""`phasegate runs` and `phasegate cancel`, which need no workflow."""
+"""`phasegate runs`, `cancel` and `delete`, which need no workflow."""
 
 import json
 import re
@@ -74,3 +74,10 @@ def cancel(
 
     run = with_runs(store, lambda stored: stored.cancel(run_id, reason, by=by or login()))
     finish(run, as_json)
+
+
+def delete(run_id: opt.RunId, store: opt.StoreOption = None) -> None:
+    """Remove every trace of a run."""
+    from .loading import with_runs
+
+    with_runs(store, lambda stored: stored.delete(run_id))

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 import typer
@@ -56,7 +57,8 @@ class Session:
 
     def _converse(self, first: Callable[[Controller], Any], as_json: bool) -> NoReturn:
         controller, asks = self.controller, sys.stdin.isatty() and sys.stdout.isatty()
-        with asyncio.Runner() as runner:
+        aside = redirect_stdout(sys.stderr) if as_json else nullcontext()  # A tool may print.
+        with aside, asyncio.Runner() as runner:
             try:
                 run = runner.run(first(controller))
                 while asks and not as_json and (answer := _ask(run)):

@@ -15,7 +15,7 @@ from ..phases.events import Event
 from ..phases.scope import require_price
 from ..store import Fenced, Listing
 from ..tools.patch import diff
-from ..tools.state import faithful
+from ..tools.state import faithful, storable
 from . import events as ev
 from .begin import first_state, fork_point, new_id, secret_fields
 from .commands import check_message
@@ -90,7 +90,7 @@ class Controller(Runs):
             message=check_message(message),
             state=first_state(workflow, state, before),
             owner=owner,
-            options=to_jsonable_python(dict(options or {})),
+            options=storable(to_jsonable_python(dict(options or {})), "The options"),
             budget=budget,
             after=after,
             conversation=tuple(before.conversation) if before else (),
@@ -138,7 +138,7 @@ class Controller(Runs):
             # An early signal is held to the invariants only when its time comes.
             if any(r.exit.signal == name for r in self.workflow._routes.get(fold.visit.phase, ())):
                 codec.assign(state, {name: data})
-        data = faithful(data, to_jsonable_python(data))
+        data = storable(faithful(data, to_jsonable_python(data)), "The signal's data")
         signalled = ev.Signalled(name=name, data=data, key=key, **self._header(by, owner))
         return await self._command(fold, signalled, wait)
 

@@ -98,7 +98,7 @@ class Decision:
             for route in self.scope.routes
             if (plain and route.exit.cause == "turn" and (worked or (chosen and route.exit.when)))
             or route.trigger in chosen
-            or (route.exit.signal and route.exit.signal == visit.heard and not overridden)
+            or (route.exit.signal in visit.heard and not overridden)
         )
         if route is None:
             return None
@@ -121,8 +121,11 @@ class Decision:
         return (Pending(id=name, kind="review", description=why),)
 
     def _last_word(self, route: Route) -> Event | None:
-        """A message that comes as the run ends is still read, though no tool is offered."""
-        unheard = route.exit.to in ENDS and self.fold.unread and self.scope.phase.uses_model
+        """A message that no later phase may read is read now, though no tool is offered."""
+        ahead = self.workflow._phases.get(route.exit.to)
+        unheard = (
+            self.fold.unread and self.scope.phase.uses_model and not (ahead and ahead.uses_model)
+        )
         if unheard and not self.mid_turn and not loop.why_no_turn(self.scope):
             return next_request(self.scope, closing=True)
         return None
@@ -159,7 +162,7 @@ class Decision:
         message, turn = route.exit.message, self.visit.turn
         text = as_text((message(self.scope.state) if callable(message) else message) or "")
         parting = route.exit.to in ENDS or route.exit.offer
-        if turn and parting and not turn.told and (turn.closing or not text):
+        if turn and not turn.told and (turn.closing or (parting and not text)):
             return "\n\n".join(filter(None, [text, turn.reply.text.strip()]))
         return text
 
@@ -181,6 +184,8 @@ class Decision:
 
     def _timer(self) -> Route | None:
         timers = [route for route in self.scope.routes if route.exit.cause == "expiry"]
+        if self.fold.unknown:  # An ended run takes no command, so nobody could resolve it.
+            timers = [route for route in timers if route.exit.to not in ENDS]
         return self._first(sorted(timers, key=lambda route: route.exit.seconds))
 
     def _wait(self, waits: loop.Waits) -> Event:

@@ -1,6 +1,7 @@
 """Drives one run until it rests: records what is decided, and starts what is journaled."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Literal
@@ -15,6 +16,9 @@ from .machine import ENDS
 from .migrate import migration
 
 MOST_CRASHES = 5  # In a row, with no work finished in between.
+OPEN_SECONDS = 600
+
+log = logging.getLogger("phasegate")
 
 
 class Driver:
@@ -32,6 +36,7 @@ class Driver:
         self._queued: list[tuple[Intent, Json]] = []
         self._tasks: list[asyncio.Task[Result]] = []
         self._opened = False
+        self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def drive(self) -> bool:
         """False if the run has ended, or another driver has it. Raises `Fenced` if one takes it."""
@@ -39,10 +44,10 @@ class Driver:
         if claim is None:
             return False
         heart = asyncio.create_task(self.journal.keep_alive(self.alert))
+        stack = AsyncExitStack()
         try:
-            async with AsyncExitStack() as stack:
-                await self._recover(claim.lapsed)
-                await self._run(stack)
+            await self._recover(claim.lapsed)
+            await self._run(stack)
         except (asyncio.CancelledError, CommandError):
             self._stop("stop")
             await self.journal.abandon()
@@ -50,7 +55,15 @@ class Driver:
         finally:
             for task in (heart, *self._tasks):
                 task.cancel()
+            await self._close(stack)
         return True
+
+    async def _close(self, stack: AsyncExitStack) -> None:
+        """The deps outlive the work, and a failure to close them does not undo it."""
+        try:
+            await stack.aclose()
+        except Exception:
+            log.exception("The deps of run %s could not be closed", self.fold.id)
 
     async def _recover(self, lapsed: bool) -> None:
         if self.fold.busy or lapsed:
@@ -102,10 +115,25 @@ class Driver:
     async def _open(self, stack: AsyncExitStack) -> Event | None:
         if self._opened:
             return None
-        failure = await self._engine.open(stack)
+        try:
+            async with asyncio.timeout(OPEN_SECONDS) as limit:
+                lookout = asyncio.create_task(self._look_for_cancel(limit))
+                failure = await self._engine.open(stack)
+        except TimeoutError:
+            reason = f"The workflow's deps did not open within {OPEN_SECONDS} s."
+            failure = ev.Rested(status="paused", cause="setup", reason=reason)
+        finally:
+            lookout.cancel()
         self._opened = failure is None
         self.journal.skip_time()  # Setting up is not the run's work.
         return failure
+
+    async def _look_for_cancel(self, limit: asyncio.Timeout) -> None:
+        while await self.alert.wait():
+            self.alert.clear()
+            if await self.journal.holds_cancel():
+                limit.reschedule(0)
+                return
 
     def _record(self, event: Event, now: float) -> None:
         self.journal.record(event, now)

@@ -110,7 +110,7 @@ class Fold(Progress):
         self.signals.remove(next(s for s in self.signals if s.name == event.name))
         if not event.refused:
             self.change(event.patch)
-            self.visit.heard = event.name
+            self.visit.heard.add(event.name)
 
     def on_rested(self, event: ev.Rested) -> None:
         self.status, self.reason, self.rest = event.status, event.reason, event

@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from ..phases.events import Event
+from ..models.base import KEYS
+from ..phases.events import Event, Result
 from ..store import Claim, Fenced, Store, StoreError, Write
 from . import events as ev
 from .commands import admit
@@ -44,6 +45,8 @@ class Journal:
         return self._time() - self._marked
 
     def _stamp(self, event: Event, now: float | None) -> None:
+        if KEYS and isinstance(event, Result | ev.Rested):
+            _redact(event)
         event.at = round(self.clock(), 3) if now is None else now
         # Less than a millisecond is left to add up, and goes to a later event.
         event.worked = round(self.unrecorded_seconds, 3) if self.unrecorded_seconds > 0.001 else 0
@@ -125,9 +128,24 @@ class Journal:
                 pass  # The work goes on. If the outage lasts, the next append reports it.
             self._renewed = self._time()
 
+    async def holds_cancel(self) -> bool:
+        """A look at the inbox that takes nothing from it."""
+        with suppress(StoreError):
+            inbox = map(ev.decode, await self.store.renew(self.fold.id, self.token))
+            return any(isinstance(command, ev.Cancelled) for command in inbox)
+        return False
+
     async def abandon(self) -> None:
         """Let go in the middle, for anyone to take up. If that fails, the lease lapses."""
         with suppress(StoreError):
             with suppress(Fenced):
                 await self.flush()
             await self.store.release(self.fold.id, self.token)
+
+
+def _redact(event: Event) -> None:
+    """A tool's result or error may quote a model's key, as in a failed request's headers."""
+    for name, text in vars(event).items():
+        if isinstance(text, str):
+            for key in [key for key in KEYS if key in text]:
+                setattr(event, name, text := text.replace(key, "[API key]"))

@@ -7,7 +7,7 @@ from ..tools.state import Json
 from ..tools.text import explain
 from .errors import CommandError
 from .events import Migrated
-from .fold import Fold
+from .fold import FINAL, Fold
 from .machine import ENDS
 from .workflow import Workflow
 
@@ -39,6 +39,9 @@ def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
             state, phase = workflow.migrations[old](deepcopy(state), phase)
         codec = workflow._codec
         typed = codec.load(state)
+        gone = [name for name in state if name not in codec.model.model_fields]
+        if gone and not typed.model_extra and fold.status not in FINAL:
+            raise ValueError(f"the field {gone[0]!r} would be lost")
         state = state if current else codec.store(typed)
     except Exception as error:
         raise CommandError(

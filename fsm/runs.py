@@ -55,11 +55,10 @@ class Runs:
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
         """Let the work under way finish, and start no more. Unfinished runs can be resumed."""
         self._drain()
-        if self._background:
-            _, late = await asyncio.wait(self._background, timeout=timeout)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+        if busy := [*self._background, *(driver.finished for driver in self._drivers)]:
+            await asyncio.wait(busy, timeout=timeout)
+        late = [task for task in self._background if task.cancel()]
+        await asyncio.gather(*late, return_exceptions=True)
         self._draining = False
         if self._own_store:
             await self.store.aclose()
@@ -136,8 +135,10 @@ class Runs:
 
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
         """Remove every trace of a run."""
-        await self._load(run_id, owner)
-        await self.store.delete(run_id)
+        if owner is not None:
+            await self._load(run_id, owner)
+        if not await self.store.delete(run_id):
+            raise UnknownRun(f"There is no run {run_id!r}.")
 
     async def purge(self, older_than: timedelta) -> int:
         """Delete the runs that ended longer ago than this, and say how many."""
@@ -225,6 +226,7 @@ class Runs:
             return await driver.drive()
         finally:
             del self._drivers[driver]
+            driver.finished.set_result(None)
             if spans:
                 spans.close()
 

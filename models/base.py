@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 
 from .messages import Reply, Request, Usage
 
+KEYS: list[str] = []  # The API keys that this process holds, which no journal may.
+
 
 class ModelError(Exception):
     """A request failed and asking again will not help. The run pauses with this message."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from . import chat, failures, responses, wire
-from .base import Model, ModelUnavailable
+from .base import KEYS, Model, ModelUnavailable
 from .messages import Reply, Request, Usage
 from .prices import Price, listed
 
@@ -177,6 +177,8 @@ def _key(given: str | None, required: bool) -> str:
         raise ValueError("No API key: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server")
     if not (key.isascii() and key.isprintable()):
         raise ValueError("The API key holds a line break or another stray character: copy it again")
+    if len(key) >= 16 and key not in KEYS:  # A local server's "ollama" or "EMPTY" is no secret.
+        KEYS.append(key)
     return key
 
 

@@ -85,7 +85,7 @@ def _start(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> S
     if any(lost.call.name == tool.name for lost, _ in run.unknown.values()):
         text = "Not run: the outcome of an earlier call is unknown, until a person resolves it."
         return _refuse(slot, "unknown", text)
-    if not slot.attempts and run.watch.repeats[like] >= REPEATS:
+    if not slot.attempts and max(run.watch.repeats[like], run.turn.repeats[like]) >= REPEATS:
         text = f"Not run: this is a loop. You have made the same call {REPEATS} times already."
         return _refuse(slot, "loop", f"{text} Use what it gave, or do something else.")
     if slot.approved != run.revision and _needs_approval(scope, tool, arguments):

@@ -16,7 +16,7 @@ from .transcript import Transcript, abridge
 from .watch import TELL
 
 WHOLE_STATE = 8000  # Characters up to which the default view shows all of the state.
-CLOSING = "The work is finished, but the user has written since. Answer them."
+CLOSING = "This phase's work is finished, but the user has written since. Answer them."
 GO_ON = "This phase is not finished. Go on, by calling one of your tools."
 
 

@@ -1,5 +1,6 @@
 """One reply and the fate of each of its calls."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -47,6 +48,7 @@ class Turn:
     closing: bool
     merged: list[Patch] = field(default_factory=list)
     chosen: set[str] = field(default_factory=set)
+    repeats: Counter[str] = field(default_factory=Counter)  # Its calls so far, by likeness.
     progress: bool = False
     told: bool = False  # Its text is in the conversation.
     abandoned: str = ""  # Why its remaining calls must not start.

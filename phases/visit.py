@@ -32,7 +32,7 @@ class Visit:
     closing: bool = False
     succeeded: bool = False  # A tool did, in the last turn.
     chosen: set[str] = field(default_factory=set)
-    heard: str | None = None  # The signal whose exits are to be tried.
+    heard: set[str] = field(default_factory=set)  # The signals whose exits are to be tried.
     verdict: ev.Verified | None = None
     reviewed: bool = False  # A person has rejected the work as it stands.
     pending: tuple[ev.Pending, ...] = ()
@@ -104,7 +104,7 @@ class Progress:
         visit = self.visit
         closing = visit.closing and not event.by_code
         if not closing:
-            visit.succeeded, visit.chosen, visit.heard = False, set(), None
+            visit.succeeded, visit.chosen = False, set()
             visit.verdict, visit.reviewed = None, False
         turn = visit.turn = Turn.of(event, self.usage.steps, visit.phase, visit.ids, closing)
         visit.entry = visit.transcript.add("turn", turn.message())
@@ -126,6 +126,7 @@ class Progress:
         slot = self.turn.slots[event.key]
         if not slot.attempts:
             self.watch.repeats[event.like] += 1
+            self.turn.repeats[event.like] += 1
             self.calls.append(slot)
         slot.status, slot.attempts, slot.base = "running", slot.attempts + 1, len(self.turn.merged)
         slot.idempotent, slot.like, slot.summary = event.idempotent, event.like, None
@@ -159,7 +160,9 @@ class Progress:
         if returned.long:
             self.visit.long[slot.key] = returned.text
         if returned.kind == "ok":
-            self.turn.progress |= self.watch.returned(slot.like, returned.text, returned.patch)
+            # What is not safe to repeat is no poll, however its receipt number changes.
+            news = returned.text if slot.idempotent else ""
+            self.turn.progress |= self.watch.returned(slot.like, news, returned.patch)
         slot.returned = None
         self.settle(slot, returned.kind, slot.shown(returned))
 
@@ -199,6 +202,7 @@ class Progress:
                 slot.status, slot.attempts = "new", slot.attempts - 1
                 if not slot.attempts:
                     self.watch.repeats[slot.like] -= 1
+                    self.turn.repeats[slot.like] -= 1
                     self.calls.remove(slot)
 
     def on_interrupted(self, event: ev.Interrupted) -> None:

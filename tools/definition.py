@@ -81,6 +81,8 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if not callable(fn):
         raise WorkflowError(f"{fn!r} is not a function, so it cannot be a tool.")
     name = options.pop("name", getattr(fn, "__name__", ""))
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise WorkflowError(f"Tool {name!r} yields, so it would never run. Return its result.")
     parameters = list(inspect.signature(fn).parameters.values())
     context = next((p.name for p in parameters if is_context(p)), None)
     summary, schema, parse = read_signature(fn, name, [p for p in parameters if p.name != context])

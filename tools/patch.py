@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic_core import to_json
+
 Path = list[str | int]
 # "add" appends items to a list. "splice" puts [start, stop, items] into a list or a string.
 Change = tuple[Literal["set", "del", "add", "splice"], Path, Any]
@@ -12,20 +14,29 @@ def diff(old: Any, new: Any, path: Path | None = None) -> Patch:
     path = path or []
     if type(old) is not type(new):
         return [("set", path, new)]
-    if old == new:
+    if _same(old, new):
         return []
     if isinstance(new, dict):
         return _diff_keys(old, new, path)
     if isinstance(new, list) and len(old) == len(new):
         return [c for i, item in enumerate(new) for c in diff(old[i], item, [*path, i])]
-    if isinstance(new, list) and new[: len(old)] == old:
+    if isinstance(new, list) and _same(new[: len(old)], old):
         return [("add", path, new[len(old) :])]
     if isinstance(new, list) or (isinstance(new, str) and len(old) > 500):
         return [("splice", path, _splice(old, new))]
     return [("set", path, new)]
 
 
+def _same(old: Any, new: Any) -> bool:
+    """Python's equality overlooks the order of keys, and takes True for 1."""
+    equal = type(old) is type(new) and old == new
+    return equal and (not isinstance(old, dict | list) or to_json(old) == to_json(new))
+
+
 def _diff_keys(old: dict[str, Any], new: dict[str, Any], path: Path) -> Patch:
+    kept = [key for key in old if key in new]
+    if path and kept != list(new)[: len(kept)]:
+        return [("set", path, new)]
     patch: Patch = [("del", [*path, key], None) for key in old if key not in new]
     for key, value in new.items():
         patch += (
@@ -42,7 +53,7 @@ def _splice(old: Any, new: Any) -> list[Any]:
 
 def _shared(a: Any, b: Any) -> int:
     pairs = enumerate(zip(a, b, strict=False))
-    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
+    return next((i for i, (x, y) in pairs if not _same(x, y)), min(len(a), len(b)))
 
 
 def apply(value: Any, patch: Patch) -> Any:

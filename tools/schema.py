@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic_core import ErrorDetails
 
 from .errors import ArgumentError, WorkflowError
-from .state import MarkSecrets
+from .state import MarkSecrets, StateError, storable
 from .text import as_text, cut
 
 
@@ -67,6 +67,9 @@ def _model(name: str, parameters: list[inspect.Parameter], scope: dict[str, Any]
 def _parse(model: type[BaseModel], schema: dict[str, Any], text: str) -> dict[str, Any]:
     try:
         parsed = model.model_validate_json(text.strip() or "{}")
+        storable(parsed.model_dump(), "an argument")  # NaN would slip past any `amount > limit`.
+    except StateError as error:
+        raise ArgumentError(str(error)) from None
     except ValidationError as error:
         raise ArgumentError(" ".join(_explain(e, schema) for e in error.errors()[:5])) from None
     return {str(f.alias): getattr(parsed, key) for key, f in model.__pydantic_fields__.items()}

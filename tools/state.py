@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
 from .text import cut, wording
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class StateError(ValueError):
@@ -34,15 +35,13 @@ class Codec:
             return self.model.model_validate_json(to_json(data), by_alias=False, by_name=True)
         except ValidationError as error:
             raise StateError(_explain(error)) from None
-        except PydanticSerializationError as error:
-            raise StateError(f"the state cannot be stored as JSON: {error}") from None
 
     def dump(self, state: BaseModel) -> Json:
         try:
             data = state.model_dump(mode="json", by_alias=False, round_trip=True, warnings=False)
         except (PydanticSerializationError, UnicodeError) as error:
             raise StateError(f"the state cannot be stored as JSON: {error}") from None
-        return data if self._plain else faithful(state, data)
+        return storable(data if self._plain else faithful(state, data), "the state")
 
     def check(self, data: Json) -> Any:
         """Load a state, and hold it to the invariants."""
@@ -81,6 +80,16 @@ class Codec:
     def assign(self, data: Json, fields: Mapping[str, Any]) -> Json:
         """The JSON of a state with some fields replaced."""
         return self.store(self.build({**_fields(self.load(data)), **fields}))
+
+
+def storable(value: T, what: str) -> T:
+    """Refuse what could be written to a journal but not read back from inside an event."""
+    try:
+        from_json(b"[" * 32 + to_json(value, fallback=str) + b"]" * 32, allow_inf_nan=False)
+    except ValueError:
+        why = "it holds NaN, infinity or invalid text, or is nested too deeply"
+        raise StateError(f"{what} cannot be stored: {why}") from None
+    return value
 
 
 def _fields(state: BaseModel) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`create_app`: the service as an ASGI app."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -89,7 +90,11 @@ def create_app(
 
 async def health(service: Served) -> dict[str, str]:
     """200 while the store answers, and 503 otherwise. It needs no token."""
-    await service.controller.store.backlog(service.workflow.name)
+    try:
+        async with asyncio.timeout(2):  # The store's own retries outlast a probe's patience.
+            await service.controller.store.backlog(service.workflow.name)
+    except TimeoutError:
+        raise StoreError("The store did not answer within 2 s.") from None
     return {"status": "ok"}
 
 

@@ -116,6 +116,8 @@ def test_runs_filters_and_pages_and_cancel_and_fork_work(cli):
     assert done in cli("runs", "--limit", 1, "--after", waiting).stdout
     assert cli("cancel", waiting, "--json", status=4)["status"] == "cancelled"
     assert "has ended" in cli("resume", waiting, status=2).stderr
+    cli("delete", waiting)
+    assert "no run" in cli("delete", waiting, status=2).stderr
     fork = cli("fork", done, "--at", 1, "--message", "make it $30", "--json")
     assert fork["id"] != done and all(card["price"] <= 30 for card in fork["output"]["gifts"])
 

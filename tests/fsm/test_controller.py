@@ -8,8 +8,8 @@ import pytest
 from flows import DONE, FINISH, Job, everything, flow, journal, noting, phase, play, playing, single
 
 from phasegate.fsm import CommandError, Controller, SyncController, UnknownRun
-from phasegate.models import Call, ScriptedModel
-from phasegate.phases import Exit
+from phasegate.models import Call, OpenAIModel, ScriptedModel
+from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
 
 ASKING = single(asks_user=True)
@@ -288,3 +288,80 @@ async def test_and_a_notebook_whose_loop_is_running():
 async def test_a_models_own_bug_fails_the_run_with_its_traceback_in_the_journal():
     run, _ = await play(flow(), ZeroDivisionError())
     assert run.status == "failed" and "ZeroDivisionError" in run.reason
+
+
+async def test_closing_also_waits_for_a_command_that_another_task_awaits(tmp_path):
+    slow, started, go = held()
+    async with playing(single(slow), [Call("slow")], store=tmp_path / "runs.db") as c:
+        other = asyncio.create_task(c.start("Please"))
+        await started.wait()
+        asyncio.get_running_loop().call_later(0.05, go.set)
+    assert other.done() and other.result().status == "completed"
+
+
+async def test_deps_that_hang_can_be_cancelled():
+    opening = asyncio.Event()
+
+    @asynccontextmanager
+    async def deps(options, owner):
+        opening.set()
+        await asyncio.sleep(600)
+        yield
+
+    async with playing(flow(deps=deps)) as c:
+        run = await c.start("Please", wait=False)
+        await opening.wait()
+        assert (await c.cancel(run.id)).status == "cancelled"
+
+
+async def test_the_deps_close_after_the_work_has_stopped_and_their_error_is_only_logged(caplog):
+    closed = asyncio.Event()
+
+    @asynccontextmanager
+    async def deps(options, owner):
+        try:
+            yield
+        finally:
+            closed.set()
+            await asyncio.sleep(0.01)
+        raise OSError("could not close")
+
+    @tool(idempotent=True)
+    async def query():
+        if not closed.is_set():
+            caller.cancel()
+            await closed.wait()
+            raise OSError("the connection is closed")
+
+    async with playing(flow(phase("work", query), deps=deps), [Call("query"), FINISH]) as c:
+        caller = asyncio.create_task(c.start("Please", key="k"))
+        await asyncio.wait([caller])
+        assert (await c.start("Please", key="k")).status == "completed"
+    assert "could not close" in caplog.text
+
+
+async def test_a_message_is_read_before_a_phase_with_no_model_acts():
+    slow, started, go = held(idempotent=True)
+    work = phase("work", slow, exits=[Exit("ship"), Exit("gave_up", offer="Stop.")])
+    workflow = flow(work, Phase("ship", exits=[Exit("done")]))
+    async with playing(workflow, [Call("slow"), Call("go_to_gave_up")]) as c:
+        run = await c.start("Please", wait=False)
+        await started.wait()
+        await c.send(run.id, "Wrong address!", wait=False)
+        go.set()
+        assert (await c.wait(run.id)).path == ["work", "gave_up"]
+
+
+async def test_a_models_key_stays_out_of_the_journal_when_a_tool_quotes_it():
+    key = "sk-" + "k3y" * 8
+    OpenAIModel("any", base_url="http://127.0.0.1:1", api_key=key)
+
+    @tool(idempotent=True)
+    def embed():
+        raise RuntimeError(f"refused: Bearer {key}")
+
+    async with playing(single(embed), [Call("embed")]) as c:
+        run = await c.start("Please")
+        assert "refused" in run.reason and key not in run.reason + "".join(
+            await c.store.read(run.id)
+        )

@@ -20,6 +20,7 @@ async def waiting(tmp_path):
     [
         (flow(phase("renamed")), "no phase 'work'.*version=2"),
         (Workflow("job", state=Addressed, phases=[phase()]), "address.*version=2"),
+        (Workflow("job", phases=[phase()]), "'finished' would be lost"),
         (flow(version=2), "no migration from version 1"),
         (flow(version=2, migrations={1: lambda state, phase: 1 / 0}), "ZeroDivisionError"),
         (Workflow("other", state=Job, phases=[phase()]), "belongs to the workflow 'job'"),

@@ -205,13 +205,14 @@ async def test_a_wait_expires_and_chatting_does_not_put_that_off():
 async def test_any_wait_can_expire_and_a_sweep_finds_it(reply, effects):
     exits = [
         Exit("done", when=lambda s: s.finished, verify=lambda s: False, rounds=1),
-        Exit("gave_up", after=0.05),
+        Exit("late", after=0.05),
     ]
-    async with playing(single(pay, asks_user=True, exits=exits), [reply], deps=effects) as c:
+    workflow = flow(phase("work", pay, asks_user=True, exits=exits), phase("late", asks_user=True))
+    async with playing(workflow, [reply, "Still there?"], deps=effects) as c:
         run = await c.start("Please")
         await asyncio.sleep(0.1)
         assert await c.sweep() == [run.id]
-        assert (await c.wait(run.id)).status == "gave_up"
+        assert (await c.wait(run.id)).phase == "late"
 
 
 async def test_what_counts_is_when_a_command_was_sent(effects):
@@ -265,3 +266,20 @@ async def test_a_daily_reminder_is_not_a_loop(effects):
             clock.now += DAY
             run = await c.drive(run.id)
     assert (run.status, len(effects)) == ("waiting", 8)
+
+
+async def test_an_early_signal_still_counts_once_its_guard_holds():
+    billing = phase("bill", exits=[Exit("done", signal="payment", when=lambda s: s.finished)])
+    workflow = flow(phase("work", asks_user=True, exits=[Exit("bill")]), billing)
+    async with playing(workflow, ["Which?", noting("a"), FINISH]) as c:
+        run = await c.signal((await c.start("Please")).id, "payment")
+        assert (await c.send(run.id, "That")).status == "completed"
+
+
+async def test_no_wait_expires_into_an_end_while_an_outcome_is_unknown(effects):
+    clock, workflow = Clock(), single(pay, exits=[Exit("done"), Exit("gave_up", after=DAY)])
+    async with playing(workflow, [paying(13)], deps=effects, clock=clock) as c:
+        run = await c.start("Please")
+        clock.now += 2 * DAY
+        assert (await c.drive(run.id)).status == "waiting"
+        assert (await c.resolve(run.id, run.pending[0].id, "happened")).status == "completed"

@@ -105,3 +105,14 @@ async def test_checking_again_after_each_change_is_not_a_loop():
         single(check), *(c for n in range(8) for c in (noting(n), query("x"))), FINISH
     )
     assert (run.status, len(ran)) == ("completed", 8)
+
+
+@pytest.mark.parametrize("replies", [[Call("mail")] * 9, [[Call("mail")] * 9, FINISH]])
+async def test_a_new_receipt_number_does_not_make_an_effect_a_poll(replies):
+    receipts = count()
+
+    def mail() -> str:
+        return f"sent, id {next(receipts)}"
+
+    await play(single(mail), *replies)
+    assert next(receipts) == 3

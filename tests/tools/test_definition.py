@@ -89,6 +89,22 @@ def test_a_tool_with_no_usable_schema_is_refused(fn):
         tool(fn)
 
 
+@pytest.mark.parametrize("amount", ['"nan"', "NaN", "1e999"])
+def test_a_number_that_no_limit_can_be_compared_with_is_refused(amount):
+    def pay(amounts: dict[str, float]): ...
+
+    with pytest.raises(ArgumentError, match="NaN"):
+        tool(pay).parse(f'{{"amounts": {{"net": {amount}}}}}')
+
+
+def test_a_generator_is_refused():
+    def pages():
+        yield 1
+
+    with pytest.raises(WorkflowError, match="yields"):
+        tool(pages)
+
+
 def test_a_name_that_models_cannot_call_is_refused():
     with pytest.raises(WorkflowError, match="Pass name="):
         tool(lambda: None)

@@ -18,7 +18,10 @@ from phasegate.tools.patch import apply, diff, overlap
 from phasegate.tools.state import Codec, secret_names
 
 values = st.recursive(
-    st.none() | st.integers(2, 5) | st.text("ab", max_size=3).map(lambda s: s * 300),
+    st.none()
+    | st.booleans()
+    | st.integers(0, 2)
+    | st.text("ab", max_size=3).map(lambda s: s * 300),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from("xyz"), inner),
     max_leaves=8,
 )
@@ -28,7 +31,8 @@ values = st.recursive(
 @given(values, values)
 def test_a_stored_patch_turns_the_old_value_into_the_new_and_leaves_the_old_alone(old, new):
     before = json.dumps(old)
-    assert apply(old, json.loads(json.dumps(diff(old, new)))) == new
+    patch = json.loads(json.dumps(diff({"v": old}, {"v": new})))
+    assert json.dumps(apply({"v": old}, patch)) == json.dumps({"v": new})
     assert json.dumps(old) == before
 
 
@@ -132,6 +136,8 @@ async def test_a_value_that_the_field_accepts_is_coerced():
         ("inner", Derived()),
         ("price", "cheap"),
         ("ratio", float("nan")),
+        ("ratio", float("inf")),
+        ("anything", json.loads("[" * 190 + "]" * 190)),
         ("named", "\ud800"),
     ],
 )
