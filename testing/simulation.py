@@ -28,7 +28,7 @@ from .steps import Step
 from .subject import Setting, Subject
 
 P = ParamSpec("P")
-MOST_TICKS = 200_000  # Looks at the clock in one step, after which a run counts as restless.
+MOST_TICKS = 50_000  # Looks at the clock in one step, after which a run counts as restless.
 LONGEST_DELAY = 120  # Seconds of a run at work, which renews its lease in every one of them.
 _OUTAGES = {"unavailable": ModelUnavailable, "overflow": ContextOverflow, "refused": ModelError}
 
@@ -284,7 +284,7 @@ class Simulation:
         return next((p for p in self.fold.pending if p.kind in kinds and self.live), None)
 
     def _now(self) -> float:
-        self._ticks += 1
+        self._ticks += 1000 if self.monitor.problem else 1  # A broken run need not go far.
         if self._ticks > MOST_TICKS:
             raise _Restless
         return self.subject.epoch + self._loop.now
@@ -375,8 +375,7 @@ class Simulation:
     def _hold_to_invariants(self) -> None:
         if self.monitor.overruled:  # Whoever accepts rejected work answers for what follows.
             return
-        rests = self.monitor.rests
-        run = self.run if self.fold.status == "running" else rests[-1]
+        run = self.run
         for number, rule in enumerate(self.subject.invariants):
             if found := breach(rule, run):
                 self.monitor.flag(f"invariant {number}", *found)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any, Literal, cast
@@ -201,7 +202,7 @@ def watched_factory(factory: Callable[..., Any]) -> Callable[..., Any]:
         stack = AsyncExitStack()
         try:
             with _loop().user_code():
-                deps = await stack.enter_async_context(factory(*arguments))
+                deps = await stack.enter_async_context(factory(*deepcopy(arguments)))
             yield deps
         finally:
             with _loop().user_code():

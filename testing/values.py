@@ -129,6 +129,8 @@ class Values:
                 len(real) < len(branches) and (depth > 4 or (null and self.dice.one_in(6)))
             ):
                 return None
+            if [branch.get("type") for branch in real] == ["number", "string"]:
+                del real[1]  # A Decimal, whose text must be a number too.
             about = {"description": schema.get("description", "")}
             return self.make(about | self.dice.pick(real), name, depth)
         kind = schema.get("type") or self.dice.pick(("string", "integer"))
