@@ -9,8 +9,12 @@ from typing import Any
 
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from phasegate.testing import CheckFailed, check, strategies
+from phasegate.testing import CheckFailed, Simulation, WorkflowMachine, check, strategies
+from phasegate.testing.hints import Hints
+from phasegate.testing.player import Player
+from phasegate.testing.subject import Subject
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from planted_bugs import BUGS
@@ -36,7 +40,28 @@ def whole_check(name: str, number: int) -> int:
     return check(workflow, settings=SETTINGS, seed=number, **options).turns
 
 
-def strategies_alone(name: str, number: int) -> int:
+def machine_alone(name: str, number: int) -> int:
+    """The same rules draw their steps for a run that stands still, and no controller plays them."""
+    workflow, options = BUGS[name][0](mended=True)
+    hints, drawn = Hints(Subject(workflow, **options)), []
+    with Simulation(hints.subject) as still:
+        still.start("Hello")
+        still.play = lambda steps: drawn.extend(step for step in steps if step.name == "reply")
+
+        class Alone(WorkflowMachine):
+            def __init__(self) -> None:
+                RuleBasedStateMachine.__init__(self)
+                self.hints, self.simulation, self.player = hints, still, Player(hints, still)
+
+            def teardown(self) -> None:
+                pass
+
+        twelve = settings(SETTINGS, stateful_step_count=12)
+        run_state_machine_as_test(seed(number)(Alone), settings=twelve)
+    return len(drawn)
+
+
+def replies_alone(name: str, number: int) -> int:
     """Twelve replies an example, drawn for the same tools, and given to nobody."""
     phases = BUGS[name][0](mended=True)[0].phases
     boxes = [list(phase.toolbox(None).values()) for phase in phases]
@@ -58,12 +83,12 @@ def strategies_alone(name: str, number: int) -> int:
 def speed() -> None:
     whole_check(WORKFLOWS[-1], 0)  # Imports and caches are not what is measured.
     for name in WORKFLOWS:
-        pairs = [
-            (rate(whole_check, name, n), rate(strategies_alone, name, n)) for n in range(ROUNDS)
-        ]
-        whole, alone = (median(column) for column in zip(*pairs, strict=True))
+        kinds = whole_check, machine_alone, replies_alone
+        rounds = [[rate(kind, name, number) for kind in kinds] for number in range(ROUNDS)]
+        whole, machine, replies = map(median, zip(*rounds, strict=True))
         print(
-            f"{name}: {whole:.0f} turns/s, strategies alone {alone:.0f}, ratio {whole / alone:.2f}"
+            f"{name}: {whole:.0f} turns/s; machine alone {machine:.0f} ({whole / machine:.2f}); "
+            f"replies alone {replies:.0f} ({whole / replies:.2f})"
         )
 
 

@@ -21,7 +21,10 @@ def _functions(fn: Any, state: type[BaseModel]) -> list[FunctionType]:
     for each in found:
         names = [name for code in _nested(each.__code__) for name in code.co_names]
         members = (inspect.getattr_static(state, name, None) for name in names)
-        near = [*map(each.__globals__.get, names), *(getattr(m, "fget", m) for m in members)]
+        near: list[Any] = [
+            *map(each.__globals__.get, names),
+            *(getattr(m, "fget", m) for m in members),
+        ]
         homes = {str(first.__module__).partition(".")[0], state.__module__.partition(".")[0]}
         for other in near:
             ours = isinstance(other, FunctionType) and other.__module__.partition(".")[0] in homes
@@ -41,7 +44,7 @@ def constants(rule: Callable[..., Any], state: type[BaseModel]) -> Iterator[Any]
     """The numbers and short texts that a rule compares with."""
     for fn in _functions(rule, state):
         codes = list(_nested(fn.__code__))
-        outer = [fn.__globals__.get(name) for code in codes for name in code.co_names]
+        outer: list[Any] = [fn.__globals__.get(name) for code in codes for name in code.co_names]
         cells = inspect.getclosurevars(fn).nonlocals.values()
         for value in (*(c for code in codes for c in code.co_consts), *outer, *cells):
             items = (

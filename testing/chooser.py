@@ -35,7 +35,7 @@ class Chooser:
             name = next(iter(moves)) if guided else self.dice.pick(best)
         if not again or self.dice.one_in(2):
             draws = (moves[name](self.dice) for _ in range(1 if name == "guide" else 4))
-            steps = next((s for s in draws if repr(s) not in spot.played), None) or []
+            steps = next((s for s in draws if repr(s) not in spot.played), list[Step]())
             spot.spent.update([] if steps else [name])
             steps = steps or moves[name](self.dice)
         spot.played.add(repr(steps))

@@ -54,12 +54,12 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             self._users -= 1
             _in_user_code.reset(token)
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         if _in_user_code.get() and args and isinstance(args[0], asyncio.Future):
             self._naps = [nap for nap in (*self._naps, args[0]) if not nap.done()]
         return super().call_at(when, callback, *args, context=context)
 
-    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         """The loop stands still for quick work, so that results always come in the same order."""
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()

@@ -41,8 +41,8 @@ class Snapshot:
             return list(thing)
         if isinstance(thing, CellType):
             return self._attributes(thing, ["cell_contents"])
-        if isinstance(thing, SimpleNamespace | ScriptedModel) or _is_the_users(type(thing)):
-            kinds = type(thing).__mro__
+        kinds: Any = type(thing).__mro__
+        if isinstance(thing, SimpleNamespace | ScriptedModel) or _is_the_users(kinds[0]):
             slots = [
                 n for k in kinds for n, v in vars(k).items() if type(v) is MemberDescriptorType
             ]

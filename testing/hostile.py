@@ -12,7 +12,7 @@ from .values import Dice, Pool, Values
 Spec = Tool | ToolSpec
 _TALK = ("What would you like?", "Done. Everything is finished.")
 _NONSENSE = ("", "null", "[]", '{"', "{'a': 1}", '{"no_such_argument": 1}')
-_MISFITS = (None, "x", -1.5, [], {}, [[None]], True)
+_MISFITS: tuple[Any, ...] = (None, "x", -1.5, [], {}, [[None]], True)
 
 
 @dataclass

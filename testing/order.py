@@ -1,7 +1,6 @@
 """Invariants over a whole run."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ..fsm import Run
 from ..tools.execute import trace
@@ -31,8 +30,8 @@ def at_most_once(tool: str) -> Callable[[Run], bool]:
     return _named(rule, f"{tool} at most once a run", tool)
 
 
-def _named(rule: Any, words: str, *tools: str) -> Any:
-    rule.__doc__, rule.tools = words, tools
+def _named(rule: Callable[[Run], bool], words: str, *tools: str) -> Callable[[Run], bool]:
+    rule.__doc__, vars(rule)["tools"] = words, tools
     return rule
 
 

@@ -75,6 +75,8 @@ def _search(
         searching = (10 + len(subject.routes)) * effort
         scout.explore(searching, 6 * effort, enough=lambda: not untaken(subject, unreached))
         scout.shake()
+        if untaken(subject, unreached):  # It is likely to fail, so say so sooner.
+            settings = hypothesis.settings(settings, max_examples=settings.max_examples // 3 + 1)
         _attack(scout, settings, seed)
         # Like any test, it leaves the fakes as a run has used them.
         return replay(subject, scout.busiest)

@@ -74,9 +74,9 @@ class Subject:
         self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
         self._check_names()
         self.guides = self._guides()
-        source, opens = (None, False) if self.stand_ins else self._source
-        self.fakes = Snapshot(source, *self.guides.values())
-        self.given_deps = watched_factory(source) if opens else source
+        source, opens = self._source
+        self.given_deps = None if self.stand_ins else watched_factory(source) if opens else source
+        self.fakes = Snapshot(None if self.stand_ins else source, *self.guides.values())
 
     def afresh(self) -> None:
         self.fakes.restore()

@@ -173,7 +173,7 @@ class Values:
         odds = 2 + len(fields) // 6
         names = [n for n in fields if n in required or (depth < 4 and self.dice.one_in(odds))]
         made = {name: self.make(fields[name], name, depth) for name in names}
-        others = schema.get("additionalProperties")
+        others = schema.get("additionalProperties", False)
         for _ in range(self.dice.below(3) if others and not fields and depth < 4 else 0):
             key = self.make({"type": "string"} | self._resolved(schema.get("propertyNames", {})))
             made[str(key)] = self.make(others, str(key), depth)
