@@ -1,5 +1,7 @@
 """The `phasegate` command. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -49,6 +51,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # By default, collecting takes a quarter of a crowded worker's CPU.
+    atexit.register(gc.freeze)  # The last collection would take a tenth of a short command's time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every console has every letter.
     try:
