@@ -23,6 +23,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._enough: Callable[[], bool] = lambda: True
         self._poller = _Poller(self._idle, self.skip)
         super().__init__(self._poller)
+        self.set_debug(False)  # Its timings mean nothing here, and it is slow.
         self._own_sockets = len(self._poller.get_map())
         self._old_threads = set(threading.enumerate())
 

@@ -165,7 +165,7 @@ class Player:
         moves += [partial(self._signal, name) for name in self.subject.signals]
         if self.sim.fold.status == "waiting":
             moves += [_always("wait", self._longest_wait, sweep=False), _always("wait", 1)]
-        return (_always("cancel") if dice.one_in(10) else dice.pick(moves))(dice)
+        return (_always("cancel") if dice.one_in(6) else dice.pick(moves))(dice)
 
     def break_tool(self, dice: Dice) -> list[Step]:
         kind = dice.pick((*FAILURES, "hold", "hold"))

@@ -9,6 +9,7 @@ from typing import Any
 from ..fsm import Controller
 from ..store import Claim, Listing, StoreError, Write
 from ..store.sqlite import SQLiteStore
+from ..store.sqlite.database import Memory
 from .monitor import Monitor
 
 
@@ -38,8 +39,10 @@ class Crashed(StoreError):
 
 
 class ShakyStore(SQLiteStore):
-    def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
+    def __init__(self, monitor: Monitor, clock: Callable[[], float], memory: Memory) -> None:
+        """A check's runs share their `memory`, since a new database costs as much as a turn."""
         super().__init__(":memory:", clock=clock)
+        self._reader = self._writer = memory
         self.monitor = monitor
         self.mishap: Mishap | None = None
         self.struck: Process | None = None

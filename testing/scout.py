@@ -74,6 +74,8 @@ class Scout:
             faults += [Step("send", self.hints.messages[-1])] * (trail[-1].name == "reply")
             for fault in faults:
                 self._walk(trail[:-1], [fault, trail[-1]], moves=3)
+            self._walk(trail, [Step("cancel")])
+            self._walk(trail[:-1], [Step("hold"), trail[-1], Step("cancel")])
 
     def trails(self) -> list[Trail]:
         """The shortest to each area, and to the brink of each exit."""

@@ -20,14 +20,14 @@ _TOKEN = re.compile(r"[\w#][\w@.+/:#-]*\w|\w")
 _NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
 _TEXTS = ("a", "b", "Some words.", "", "A longer text, as a model might write it. " * 8)
 _NUMBERS = (1, 2, 3, 0, 5, 10, 50, 100, 1000, 100_000, -1)
-_FORMATS = {
-    "date": ("2040-01-31", "2001-12-01"),
-    "date-time": ("2040-01-31T12:00:00Z", "2001-12-01T00:00:00Z"),
-    "time": ("12:00:00",),
-    "duration": ("PT1H", "P30D"),
-    "email": ("ann@example.com", "bob@example.com"),
-    "uri": ("https://example.com/a",),
-    "uuid": ("6f1c2a5e-8d0b-4c3a-9e7f-1b2d3c4e5f60",),
+_FORMATS: dict[str, tuple[str, ...]] = {  # How one begins, and samples.
+    "date": (r"\d{4}-\d\d-\d\d$", "2040-01-31", "2001-12-01"),
+    "date-time": (r"\d{4}-\d\d-\d\dT", "2040-01-31T12:00:00Z", "2001-12-01T00:00:00Z"),
+    "time": (r"\d\d:\d\d", "12:00:00"),
+    "duration": (r"PT?\d", "PT1H", "P30D"),
+    "email": (r"\S+@\S+\.", "ann@example.com", "bob@example.com"),
+    "uri": (r"\w+://", "https://example.com/a"),
+    "uuid": (r"[0-9a-f-]{32,36}$", "6f1c2a5e-8d0b-4c3a-9e7f-1b2d3c4e5f60"),
 }
 _EXCLUSIVE = "exclusiveMinimum", "exclusiveMaximum"
 _EDGES: dict[str, list[Any]] = {"boolean": [True, False], "array": [[]], "null": [None]}
@@ -223,7 +223,11 @@ def _plain(kind: str, schema: Schema) -> list[Any]:
     if "pattern" in schema:
         return [_matching(schema["pattern"])]
     shortest = ["x" * schema["minLength"]] if "minLength" in schema else []
-    return [*_FORMATS.get(schema.get("format", "").rstrip("12345"), _TEXTS), *shortest]
+    return [*(_FORMATS.get(_format(schema), ())[1:] or _TEXTS), *shortest]
+
+
+def _format(schema: Schema) -> str:
+    return str(schema.get("format", "")).rstrip("12345")  # As in "uuid4".
 
 
 @cache
@@ -249,8 +253,7 @@ def _fits(value: Any, kind: str, schema: Schema) -> bool:
 
 
 def _text_fits(text: str, schema: Schema) -> bool:
-    samples = _FORMATS.get(schema.get("format", "").rstrip("12345"))
-    if samples and not set(re.findall(r"\W", samples[0])) <= set(text):
+    if not re.match(_FORMATS.get(_format(schema), [""])[0], text):
         return False
     try:
         matches = re.search(schema.get("pattern", ""), text)

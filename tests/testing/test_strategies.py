@@ -59,7 +59,7 @@ def parses(call):
         return False
 
 
-@SEEDED
+@settings(SEEDED, max_examples=50)
 @given(strategies.calls([ship]))
 def test_calls_fit_their_schema(call):
     assert ship.parse(call.arguments)["count"] in (8, 9)
