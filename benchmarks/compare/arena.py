@@ -16,6 +16,7 @@ from redis import Redis
 ROOT = Path(__file__).resolve().parents[2]
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 OURS, WHOLE, BASELINE = "phasegate", "phasegate, whole history", "Hand-written loop"
+DELTAS = "LangGraph, DeltaChannel"
 LOCAL = {
     OURS: "phasegate",
     WHOLE: "phasegate:whole_history",
@@ -25,7 +26,7 @@ LOCAL = {
 PEERS = {
     "Burr": "burr",
     "LangGraph": "langgraph",
-    "LangGraph, DeltaChannel": "langgraph:with_deltas",
+    DELTAS: "langgraph:with_deltas",
     "OpenAI Agents SDK": "agents_sdk",
     "Pydantic AI": "pydantic_ai",
 }

@@ -7,14 +7,17 @@ A table stands between `<!-- NAME -->` and `<!-- /NAME -->`.
 
 import json
 import re
+from math import ceil
 from pathlib import Path
 
+from phasegate.fsm.journal import RENEW_SECONDS
 from phasegate.store.base import LEASE_SECONDS
 
 from .arena import BASELINE, OURS, ROOT
 
 RESULTS = Path(__file__).with_name("results.json")
 PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
+RUNS_A_DAY, PEAK, MODEL_SECONDS, BUSY = 10_000_000, 3, 2, 0.6  # What the sizing assumes.
 
 
 def table(head, rows):
@@ -117,7 +120,38 @@ def profile(found):
     return table(["A run of 8 steps", "Share of CPU"], rows)
 
 
-TABLES = {each.__name__: each for each in (short, long, busy, crowd, waiting, startup, profile)}
+def machine(found):
+    return (
+        "Measured on {cores} cores of {processor}, with {system}, Python {python}, Redis {redis}\n"
+        "and `openai` {openai}. The load average over the last five minutes was {load:.1f}."
+    ).format(**found)
+
+
+def sizing(results):
+    run, crowd = results["busy"][OURS], results["crowd"]
+    peak, lasts = PEAK * RUNS_A_DAY / 86_400, 8 * MODEL_SECONDS
+    cores = peak * crowd["cpu"] / crowd["runs"]
+    scripts = results["short"][OURS]["redis_scripts"]
+    renewing = scripts + lasts / RENEW_SECONDS
+    redis_cores = peak * run["redis_cpu"] * renewing / run["redis_scripts"]
+    rows = [
+        ["Runs a second", f"{peak:.0f}"],
+        [f"Runs under way, at {lasts} s each", f"{peak * lasts:,.0f}"],
+        ["Cores busy, at the CPU a run of 1,000 at once", f"{cores:.0f}"],
+        [f"Worker processes, a core each at {BUSY:.0%}", f"{ceil(cores / BUSY)}"],
+        [
+            f"Redis scripts a second: {scripts:.0f} a run, and the renewals",
+            f"{peak * renewing:,.0f}",
+        ],
+        ["Redis cores busy, at its CPU a script with 100 at once", f"{redis_cores:.1f}"],
+        ["Redis memory for each day's runs", f"{RUNS_A_DAY * run['stored'] / 1e9:.0f} GB"],
+    ]
+    return table([f"{RUNS_A_DAY:,} runs a day", "At the peak"], rows)
+
+
+TABLES = {
+    each.__name__: each for each in (short, long, busy, crowd, waiting, startup, profile, machine)
+}
 
 
 def chart(found):
@@ -142,7 +176,8 @@ def chart(found):
 
 
 def page(text, results):
-    tables = {name: write(results[name]) for name, write in TABLES.items() if name in results}
+    tables = {name: write(results[name]) for name, write in TABLES.items()}
+    tables["sizing"] = sizing(results)
 
     def fill(found):
         return f"<!-- {found[1]} -->\n{tables[found[1]]}\n<!-- /{found[1]} -->"

@@ -3,11 +3,14 @@
 import asyncio
 import gc
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.metadata import version
 from operator import methodcaller
 from pathlib import Path
 from statistics import median
@@ -15,7 +18,7 @@ from statistics import median
 from phasegate.store import open_store
 
 from ..waiting import FILTERS, fill, medians_ms, wake
-from .arena import BASELINE, WHOLE, Player
+from .arena import BASELINE, DELTAS, WHOLE, Player
 from .contenders.phasegate import make_controller, opened
 from .player import play
 from .sampler import sampling
@@ -81,8 +84,8 @@ def step_costs(samples):
 
 
 def busy(arena, players, quick):
-    players = {name: player for name, player in players.items() if name != WHOLE}
-    samples = interleaved(players, 1 if quick else 3, steps=8, at_once=100, seconds=1.5)
+    players = {name: player for name, player in players.items() if name not in (WHOLE, DELTAS)}
+    samples = interleaved(players, 1 if quick else 5, steps=8, at_once=100, seconds=1)
     ratios = over_baseline(samples, lambda sample: sample["runs"] / sample["wall"])
     return {
         name: a_run(own)
@@ -106,7 +109,7 @@ def crowd(arena, players, quick):
 def waiting(arena, players, quick):
     arena.redis.flushall()
     found = asyncio.run(list_and_wake(arena, 2000 if quick else 100_000))
-    return found | asyncio.run(left_in_memory(arena, 100 if quick else 1000))
+    return found | asyncio.run(left_in_memory(arena, 100 if quick else 500))
 
 
 async def list_and_wake(arena, many):
@@ -158,7 +161,7 @@ def startup(arena, players, quick):
         "first gifts": [program, "gifts", GIFT],
     }
     times = {name: [] for name in commands}
-    for turn in range(3 if quick else 12):
+    for turn in range(3 if quick else 10):
         for name, command in commands.items():
             home = arena.folder / (f"home-{turn}" if name == "first gifts" else "home")
             times[name].append(seconds_of(command, home))
@@ -172,5 +175,19 @@ def seconds_of(command, home):
     return time.perf_counter() - began
 
 
-ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting, profile)}
+def machine(arena, players, quick):
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return {
+        "processor": named[1] if named else platform.machine(),
+        "cores": os.cpu_count(),
+        "system": platform.system(),
+        "python": platform.python_version(),
+        "redis": arena.redis.info()["redis_version"],
+        "openai": version("openai"),
+        "load": os.getloadavg()[1],
+    }
+
+
+ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting, profile, machine)}
 CONTESTS = {"short", "long", "busy"}

@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 
 sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.compare import report
 from benchmarks.compare.arena import Arena, Player
 from benchmarks.compare.player import one_run
 from benchmarks.compare.server import fault_in
@@ -45,3 +47,9 @@ def test_a_request_that_departs_from_the_script_is_caught():
     assert "answer is missing" in fault(STAGES[0], 1)
     assert "result for item-4-0 is missing" in fault(STAGES[2], 4)
     assert "ended" in fault(STAGES[3], 8)
+
+
+def test_the_docs_show_the_recorded_figures():
+    results, text = json.loads(report.RESULTS.read_text()), report.PAGE.read_text("utf-8")
+    assert report.page(text, results) == text
+    assert report.chart(results["short"]) == report.CHART.read_text("utf-8")
