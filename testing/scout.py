@@ -6,7 +6,7 @@ not tried. It always makes the same choices, so what it covers does not depend o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
 from ..models import Call
@@ -69,13 +69,22 @@ class Scout:
     def shake(self) -> None:
         """Meet each tool's first success with each single fault, which luck might not."""
         for trail, writes in {repr(t): (t, n) for t, n in self._to_tools.values()}.values():
-            faults = [Step("crash", write) for write in range(2, min(writes, 6) + 1)]
-            faults += [Step("fail", "business"), Step("fail", "transient", after=True)]
-            faults += [Step("send", self.hints.messages[-1])] * (trail[-1].name == "reply")
-            for fault in faults:
-                self._walk(trail[:-1], [fault, trail[-1]], moves=3)
-            self._walk(trail, [Step("cancel")])
-            self._walk(trail[:-1], [Step("hold"), trail[-1], Step("cancel")])
+            for script in self._mishaps(trail[-1], writes):
+                self._walk(trail[:-1], script, moves=3)
+
+    def _mishaps(self, last: Step, writes: int) -> Iterator[list[Step]]:
+        faults = [Step("crash", write) for write in range(2, min(writes, 6) + 1)]
+        faults += [Step("freeze", 2), Step("fail", "business")]
+        faults += [Step("fail", "transient", after=True)]
+        yield from ([fault, last] for fault in faults)
+        yield [last, Step("cancel")]
+        yield [Step("hold"), last, Step("cancel")]
+        if calls := _calls(last):
+            known = [(name, self.hints.examples.get(name) or [{}]) for name in self.subject.tools]
+            yield [Step("send", self.hints.messages[-1]), last]
+            yield [Step("reply", *calls, *calls)]
+            yield [Step("reply", *(Call(name, examples[0]) for name, examples in known[:12]))]
+            yield [Step("reply", Call(calls[0].name, '{"'), cut_off=True), last]
 
     def trails(self) -> list[Trail]:
         """The shortest to each area, and to the brink of each exit."""
