@@ -24,6 +24,8 @@ def find_order(ctx: Context[Refund], number: str) -> str:
 @tool(approval=True)
 def pay_back(ctx: Context[Refund]) -> str:
     """Refund the order."""
+    if ctx.state.paid:  # One reply may hold the call twice.
+        raise BusinessError("It is refunded already.")
     ctx.state.paid = True
     return f"Refunded ${ctx.state.amount}."
 

@@ -57,7 +57,7 @@ def test_refunds(effort):
     report = check(
         refunds.refunds,
         examples={"find_order": [{"number": "A-17"}]},
-        invariants=[never_before("pay_back", "find_order")],
+        invariants=[never_before("pay_back", "find_order"), at_most_once("pay_back")],
         **effort,
     )
     assert all(report.exits.values())
