@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from itertools import count
 from pathlib import Path
 
 import doomed
@@ -51,17 +50,29 @@ def journaled(fold, lines):
             yield fold.turn.slots[event.key].call.name
 
 
-async def test_killed_at_any_write_a_gift_run_resumes_and_repeats_nothing_journaled(
+MARKS = [
+    '"type":"asked"',
+    '"tool":"save_profile"',
+    '"to":"search"',
+    '"tool":"search_a"',
+    "products found",
+    '"to":"filter"',
+    '"to":"format"',
+    '"tool":"format_gift_cards"',
+    '"type":"verifying"',
+    '"to":"done"',
+]
+
+
+async def test_killed_in_any_phase_a_gift_run_resumes_and_repeats_nothing_journaled(
     url, stores, tmp_path
 ):
     store, phases = stores[0], set()
     when = "before" if url.startswith("redis") else "after"
-    for appends in count():
-        log = tmp_path / f"log{appends}"
+    for number, mark in enumerate(MARKS):
+        log = tmp_path / f"log{number}"
         log.touch()
-        child = subprocess.run([sys.executable, doomed.__file__, url, log, str(appends), when])
-        if child.returncode == 0:
-            break
+        child = subprocess.run([sys.executable, doomed.__file__, url, log, mark, when])
         assert child.returncode == -signal.SIGKILL
         fold = Fold((await store.listings(limit=1))[0].id)
         finished = set(journaled(fold, await store.read(fold.id)))

@@ -1,4 +1,4 @@
-"""A gift run whose process kills itself: `doomed.py STORE LOG APPENDS before|after`."""
+"""A gift run that dies at the write holding a text: `doomed.py STORE LOG TEXT before|after`."""
 
 import asyncio
 import os
@@ -46,12 +46,12 @@ async def run_gifts(store, log):
         return run, [event async for event in controller.events(run.id)]
 
 
-def main(url, log, appends, when):
-    store, count = open_brief(url), iter(range(1000))
+def main(url, log, mark, when):
+    store = open_brief(url)
     append = store.append
 
     async def deadly(run_id, write):
-        fatal = next(count) == int(appends)
+        fatal = any(mark in event for event in write.events)
         if not fatal or when == "after":
             inbox = await append(run_id, write)
         if fatal:
