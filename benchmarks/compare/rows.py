@@ -18,7 +18,7 @@ from statistics import median
 from phasegate.store import open_store
 
 from ..waiting import FILTERS, fill, medians_ms, wake
-from .arena import BASELINE, DELTAS, WHOLE, Player
+from .arena import BASELINE, DELTAS, LOCAL, PEERS, WHOLE, Player
 from .contenders.phasegate import make_controller, opened
 from .player import play
 from .sampler import sampling
@@ -84,8 +84,15 @@ def step_costs(samples):
 
 
 def busy(arena, players, quick):
-    players = {name: player for name, player in players.items() if name not in (WHOLE, DELTAS)}
-    samples = interleaved(players, 1 if quick else 5, steps=8, at_once=100, seconds=1)
+    """Those that are close to the loop need many rounds to be told from it. The peers do not."""
+    close = {name: players[name] for name in LOCAL if name != WHOLE}
+    far = {name: players[name] for name in (BASELINE, *PEERS) if name in players and name != DELTAS}
+    found = rates(close, 1 if quick else 15)
+    return found | {name: r for name, r in rates(far, 1 if quick else 3).items() if name in PEERS}
+
+
+def rates(players, rounds):
+    samples = interleaved(players, rounds, steps=8, at_once=100)
     ratios = over_baseline(samples, lambda sample: sample["runs"] / sample["wall"])
     return {
         name: a_run(own)
