@@ -14,7 +14,7 @@ from ..phases.consult import VERDICT
 from ..phases.transcript import Entry, size
 from ..phases.visit import SUCCESS
 from ..tools.patch import Change, Patch
-from ..tools.text import as_text
+from ..tools.text import as_json, as_text
 from .figures import duration, spent
 
 Kind = Literal["phase", "person", "turn", "call", "check", "exit", "rest", "busy"]
@@ -268,9 +268,7 @@ def _changes(label: str, patch: Patch) -> Detail:
 def _value(change: Change) -> str:
     verb, path, value = change
     shown = {"set": "=", "add": "+="}.get(verb)
-    what = (
-        f"{shown} {as_text([value])[1:-1]}" if shown else "removed" if verb == "del" else "edited"
-    )
+    what = f"{shown} {as_json(value)}" if shown else "removed" if verb == "del" else "edited"
     return f"{'.'.join(map(str, path))} {what}"
 
 

@@ -21,7 +21,7 @@ from .fold import FINAL, Fold
 from .journal import Journal
 from .run import Run, Status, snapshot
 from .telemetry import new_spans
-from .watchers import Watchers
+from .watchers import Watchers, read_on
 from .workflow import Workflow
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Runs:
         self._own_store = not isinstance(store, Store)
         self.store = store if isinstance(store, Store) else open_store(store)
         self._clock = clock
-        self._drivers: dict[Driver, str] = {}
+        self._drivers: set[Driver] = set()
         self._background: dict[asyncio.Task[Any], str] = {}
         self._watchers = Watchers(self.store)
         self._spans: dict[str, Spans] = {}  # Of new runs, until their first drive.
@@ -167,8 +167,8 @@ class Runs:
         if not await self.store.post(fold.id, ev.encode(command)):
             fold = await self._load(fold.id)  # It has just ended, so this raises or is a repeat.
             return await self._command(fold, command, wait)
-        for driver, run_id in self._drivers.items():
-            if run_id == fold.id:
+        for driver in self._drivers:
+            if driver.fold.id == fold.id:
                 driver.alert.set()
         run = await self._see_through(fold, command, wait)
         return run if wait else run.model_copy(update={"status": "running", "reason": ""})
@@ -205,9 +205,7 @@ class Runs:
             if self._draining:
                 return fold
             if not drove:
-                lines = await self.store.read(fold.id, fold.position, wait=0.5)
-                if not fold.extend(lines) and not await self.store.read(fold.id, fold.position - 1):
-                    raise UnknownRun(f"Run {fold.id!r} was deleted.")
+                fold.extend(await read_on(self.store, fold.id, fold.position, 0.5))
             if fold.status in FINAL:
                 break
         if command and fold.commands.get(command.id):
@@ -219,13 +217,13 @@ class Runs:
         engine = None if cancelling else self._engine(fold)
         driver = Driver(journal, engine, partial(self._watchers.streamer, fold.id))
         driver.draining = self._draining
-        self._drivers[driver] = fold.id
+        self._drivers.add(driver)
         if spans := self._spans.pop(fold.id, None) or new_spans(fold):
             spans.attach(journal, engine)
         try:
             return await driver.drive()
         finally:
-            del self._drivers[driver]
+            self._drivers.remove(driver)
             driver.finished.set_result(None)
             if spans:
                 spans.close()

@@ -12,6 +12,14 @@ from .events import Text
 from .fold import Fold
 
 
+async def read_on(store: Store, run_id: str, position: int, wait: float) -> list[str]:
+    """The next events, if any come in time. A deleted run would be waited on for ever."""
+    lines = await store.read(run_id, position, wait=wait)
+    if not lines and not await store.read(run_id, position - 1):
+        raise UnknownRun(f"Run {run_id!r} was deleted.")
+    return lines
+
+
 class Watcher:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -25,7 +33,7 @@ class Watcher:
             self.stop()
             return fold.extend(await self.store.read(fold.id, fold.position))
         if self.reading is None:
-            self.reading = asyncio.create_task(self._read(fold.id, fold.position))
+            self.reading = asyncio.create_task(read_on(self.store, fold.id, fold.position, 5))
             self.reading.add_done_callback(lambda _: self.alert.set())
         await self.alert.wait()
         self.alert.clear()
@@ -40,12 +48,6 @@ class Watcher:
         if self.reading and not self.reading.cancel() and not self.reading.cancelled():
             self.reading.exception()  # Nobody is left to hear of it.
         self.reading = None
-
-    async def _read(self, run_id: str, position: int) -> list[str]:
-        lines = await self.store.read(run_id, position, wait=5)
-        if not lines and not await self.store.read(run_id, position - 1):
-            raise UnknownRun(f"Run {run_id!r} was deleted.")
-        return lines
 
     def _texts_at(self, position: int) -> list[Event]:
         """The pieces that belong here. Those of a reply that is already journaled are stale."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from ..models import Usage
 from ..tools import WorkflowError
 
+NO_TIME = 0.002  # Seconds. A timer may fire a hair early, and nothing useful fits in the rest.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
@@ -35,8 +37,7 @@ class Budget:
             return f"{usage.tokens} of {self.tokens} tokens"
         if self.cost is not None and usage.cost >= self.cost:
             return f"${usage.cost:.4f} of ${self.cost:g} in cost"
-        # A timer may fire a hair early, and nothing useful fits in the rest.
-        if self.seconds is not None and usage.seconds >= self.seconds - 0.002:
+        if self.seconds is not None and usage.seconds >= self.seconds - NO_TIME:
             return f"{usage.seconds:.1f} of {self.seconds:g} seconds of working time"
         return None
 

@@ -12,7 +12,7 @@ from ..tools.execute import invoke
 from ..tools.text import as_text, cut
 from . import events as ev
 from .ask import estimate
-from .budget import Halt
+from .budget import NO_TIME, Halt
 from .exit import Reviewer, Route
 from .scope import Scope
 from .turn import PREVIEW, Slot
@@ -40,7 +40,7 @@ def verifying(scope: Scope, route: Route) -> ev.Verifying | Halt:
     reviewer = route.exit.verify
     if not isinstance(reviewer, Reviewer):
         left = scope.seconds_left()
-        late = scope.overrun() if left is not None and left <= 0.002 else None
+        late = scope.overrun() if left is not None and left <= NO_TIME else None
         return late or ev.Verifying(key=route.trigger)
     model = scope.model(reviewer.model)
     work = as_text(reviewer.view(scope.state) if reviewer.view else scope.state)

@@ -13,7 +13,7 @@ from ..tools import ArgumentError, Tool
 from ..tools.execute import refusal
 from ..tools.patch import apply, overlap
 from ..tools.state import StateError
-from ..tools.text import as_text, cut
+from ..tools.text import as_json, as_text, cut
 from . import events as ev
 from .budget import Halt
 from .consult import summarising
@@ -108,7 +108,7 @@ def _needs_approval(scope: Scope, tool: Tool, arguments: dict[str, Any]) -> bool
 
 
 def _approval(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> ev.Pending:
-    shown = ", ".join(f"{name}={as_text([value])[1:-1]}" for name, value in arguments.items())
+    shown = ", ".join(f"{name}={as_json(value)}" for name, value in arguments.items())
     plain = f"{tool.name}({shown}): {tool.description.partition(chr(10))[0]}"
     description = as_text(tool.describe(scope.state, arguments) if tool.describe else plain)
     if scope.progress.unread:  # Code made the call, so no model has weighed this.

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..models import Message, ToolSpec
 from ..tools.patch import Patch, apply
-from ..tools.text import as_text, cut
+from ..tools.text import as_json, as_text, cut
 from .events import Asked
 
 NOTE = "[controller]"
@@ -75,7 +75,7 @@ class Transcript:
             return False
         signs = {"set": "=", "add": "+=", "del": "removed,"}
         told = "; ".join(
-            f"{'.'.join(map(str, path))} {signs[verb]} {as_text([abridge(value)])[1:-1]}"
+            f"{'.'.join(map(str, path))} {signs[verb]} {as_json(abridge(value))}"
             for verb, path, value in changes
         )
         last = self.unsent.messages.pop()

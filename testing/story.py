@@ -7,7 +7,7 @@ from itertools import groupby
 from ..fsm import events as ev
 from ..fsm.graph import legible
 from ..phases import events as turn
-from ..tools.text import as_text, cut
+from ..tools.text import as_json, cut
 
 _VERDICTS = {
     "approve": "A person approves.",
@@ -69,7 +69,7 @@ def _of_run(event: turn.Event) -> str | None:
         case ev.Said():
             return f"The user says {_quote(event.text)}."
         case ev.Signalled():
-            data = "" if event.data is None else f", with {_brief(as_text([event.data])[1:-1])}"
+            data = "" if event.data is None else f", with {_brief(as_json(event.data))}"
             return f"The signal {event.name} comes{data}."
         case ev.Decided():
             return _VERDICTS[event.verdict]
@@ -86,7 +86,7 @@ def _changes(patch: Iterable[tuple[str, list[str | int], object]]) -> str:
     told = [
         ".".join(map(str, path))
         + {"set": " = ", "add": " += "}.get(verb, " changes")
-        + as_text([value])[1:-1] * (verb in ("set", "add"))
+        + as_json(value) * (verb in ("set", "add"))
         for verb, path, value in patch
     ]
     return f"; {_brief(', '.join(told))}" if told else ""

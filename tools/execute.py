@@ -16,7 +16,7 @@ from .definition import Tool
 from .errors import ArgumentError, BusinessError, FatalError, TransientError
 from .patch import Patch, diff
 from .state import Codec, Json, StateError
-from .text import as_text, cut, explain
+from .text import as_json, as_text, cut, explain
 
 Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
 
@@ -135,9 +135,7 @@ def refusal(error: ArgumentError, arguments: dict[str, Any] | None = None) -> st
     if error.expected:
         parts.append(f"Expected {error.expected}.")
     if arguments:
-        parts.append(
-            f"Received {cut(as_text([arguments.get(error.field, arguments)])[1:-1], 300)}."
-        )
+        parts.append(f"Received {cut(as_json(arguments.get(error.field, arguments)), 300)}.")
     return as_text(" ".join(filter(None, parts)))
 
 

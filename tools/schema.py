@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from .errors import ArgumentError, WorkflowError
 from .state import MarkSecrets, StateError, storable
-from .text import as_text, cut
+from .text import as_json, as_text, cut
 
 
 class _NoTitles(MarkSecrets):
@@ -77,7 +77,7 @@ def _parse(model: type[BaseModel], schema: dict[str, Any], text: str) -> dict[st
 
 def _explain(error: ErrorDetails, schema: dict[str, Any]) -> str:
     """The field, the form that it expects and what it received."""
-    fields, received = schema["properties"], cut(as_text([error["input"]])[1:-1], 200)
+    fields, received = schema["properties"], cut(as_json(error["input"]), 200)
     where = ".".join(map(str, error["loc"]))
     if not where:
         return f"The arguments must be one JSON object, with keys from {[*fields]}; got {received}."

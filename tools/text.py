@@ -15,6 +15,10 @@ def as_text(value: object) -> str:
     """A string as it is, anything else as JSON."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # A lone surrogate cannot be journaled.
+    return as_json(value)
+
+
+def as_json(value: object) -> str:
     return to_json(value, fallback=str).decode()
 
 
