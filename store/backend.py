@@ -1,4 +1,4 @@
-"""What SQLite and Redis share: large events kept apart, waiting readers, and retention.
+"""What the stores share: large events kept apart, waiting readers, and retention.
 
 An event over `BLOB_BYTES` leaves "@store:<sha256>" or "@bucket:<sha256>" in the journal. A blob in
 the store is written with its event. One in a bucket is written before, and removed before its run,

@@ -18,6 +18,10 @@ def open_store(url: str | os.PathLike[str] | None = None, *, blobs: str | None =
         from .redis import RedisStore
 
         return RedisStore(url, blobs=blobs)
+    if url in (":memory:", "sqlite://:memory:", "sqlite:///:memory:"):
+        from .memory import MemoryStore
+
+        return MemoryStore(blobs=blobs)
     from .sqlite import SQLiteStore
 
     return SQLiteStore(_file(url), blobs=blobs)
@@ -31,8 +35,6 @@ def _file(url: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
     if not isinstance(url, str):
         return url
     path = url.removeprefix("sqlite://")
-    if path == "/:memory:":
-        return ":memory:"
     if not path.strip():
         raise StoreError(f"The store's name is empty. {FORMS}")
     # Neither message repeats the address, which may hold a password.

@@ -39,7 +39,7 @@ class Harness:
         self.steps: list[Step] = []
         self.monitor = Monitor(subject.workflow, subject.coverage)
         self.stage = Stage(self.monitor)
-        self.store = ShakyStore(self.monitor, self._now, subject.memory)
+        self.store = ShakyStore(self.monitor, self._now)
         self._loop, self._ticks, self._closed = borrow_loop(), 0, False
         self._processes: list[Process] = []
         self._process = self._new_process()

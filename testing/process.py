@@ -8,8 +8,7 @@ from typing import Any
 
 from ..fsm import Controller
 from ..store import Claim, Listing, StoreError, Write
-from ..store.sqlite import SQLiteStore
-from ..store.sqlite.database import Memory
+from ..store.memory import MemoryStore
 from .monitor import Monitor
 
 
@@ -38,11 +37,9 @@ class Crashed(StoreError):
     pass
 
 
-class ShakyStore(SQLiteStore):
-    def __init__(self, monitor: Monitor, clock: Callable[[], float], memory: Memory) -> None:
-        """A check's runs share their `memory`, since a new database costs as much as a turn."""
-        super().__init__(":memory:", clock=clock)
-        self._reader = self._writer = memory
+class ShakyStore(MemoryStore):
+    def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
+        super().__init__(clock=clock)
         self.monitor = monitor
         self.mishap: Mishap | None = None
         self.struck: Process | None = None

@@ -15,7 +15,6 @@ from ..fsm import Event, Run, Workflow
 from ..fsm.engine import _is_factory
 from ..models import Model, OpenAIModel
 from ..phases import Phase
-from ..store.sqlite.database import Memory
 from ..tools.text import explain
 from .coverage import Coverage
 from .fakes import Snapshot
@@ -66,7 +65,7 @@ class Subject:
         self._validate()
         if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
             self.workflow = self._with_tools_listed()
-        self.coverage, self.ids, self.memory = Coverage(), Ids(), Memory()
+        self.coverage, self.ids = Coverage(), Ids()
         self.epoch = math.ceil(time.time())
         self.rigged = rig(self.workflow, self.stand_ins)
         self.routes = [route for row in self.workflow._routes.values() for route in row]

@@ -9,6 +9,7 @@ from typing import Any
 import uvicorn
 
 from ...fsm import Controller
+from ...store.memory import MemoryStore
 from ...store.sqlite import SQLiteStore
 from ..loading import opened_store
 from ..plain import say
@@ -67,7 +68,7 @@ async def _controller(
 ) -> Controller:
     workflow, store = launch.workflow, await stack.enter_async_context(opened_store(url))
     await store.backlog(workflow.name)  # A store that cannot be reached stops the start.
-    queue = None if isinstance(store, SQLiteStore) else url
+    queue = None if isinstance(store, SQLiteStore | MemoryStore) else url
     if not (queue or work):
         raise ValueError("--no-worker needs a Redis store, where other workers find the queue.")
     wake = await stack.enter_async_context(queue_waker(queue, workflow.name)) if queue else None

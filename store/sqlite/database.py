@@ -1,4 +1,4 @@
-"""Running transactions: in place for a database in memory, on threads for a file."""
+"""Running transactions on a file, on a thread of their own."""
 
 import asyncio
 import sqlite3
@@ -20,25 +20,6 @@ LOCK_SECONDS = 30.0
 
 T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], T]
-
-
-class Memory:
-    def __init__(self) -> None:
-        self._db: sqlite3.Connection | None = None
-
-    async def run(self, job: Job[T]) -> T:
-        with _errors(":memory:"):
-            self._db = self._db or _connect(":memory:")
-            with self._db as db:
-                db.execute("BEGIN")
-                return job(db)
-
-    async def aclose(self) -> None:
-        """Keep the runs for as long as the store itself is kept, as a file would."""
-
-    def __del__(self) -> None:
-        if self._db:
-            self._db.close()
 
 
 class File:
@@ -104,7 +85,7 @@ class File:
         return self._db
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     try:
@@ -124,7 +105,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     return db
 
 
-def _is_new(db: sqlite3.Connection, path: Path | str) -> bool:
+def _is_new(db: sqlite3.Connection, path: Path) -> bool:
     application, layout, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
@@ -136,7 +117,7 @@ def _is_new(db: sqlite3.Connection, path: Path | str) -> bool:
     return not tables
 
 
-def _lay_out(db: sqlite3.Connection, path: Path | str) -> None:
+def _lay_out(db: sqlite3.Connection, path: Path) -> None:
     _use_wal(db)
     with db:
         db.execute("BEGIN IMMEDIATE")
@@ -166,7 +147,7 @@ def _schema() -> list[str]:
 
 
 @contextmanager
-def _errors(path: Path | str) -> Iterator[None]:
+def _errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError, UnicodeError, OverflowError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..backend import Backend, Packed, fenced, no_such_page
 from ..base import LEASE_SECONDS, Claim, Listing, Write
-from .database import File, Memory
+from .database import File
 
 
 class SQLiteStore(Backend):
@@ -23,13 +23,8 @@ class SQLiteStore(Backend):
     ) -> None:
         super().__init__(blobs)
         self._clock, self._lease = clock, lease
-        self._reader: Memory | File
-        self._writer: Memory | File
-        if path == ":memory:":
-            self._reader = self._writer = Memory()
-        else:
-            file = Path(os.path.expanduser(path)).absolute()
-            self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
+        file = Path(os.path.expanduser(path)).absolute()
+        self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
 
     async def _create(self, listing: Listing, packed: Packed) -> bool:
         def job(db: Connection) -> bool:

@@ -1,11 +1,13 @@
 import asyncio
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import redis
 from redis_server import RedisServer, free_port
 
+from phasegate.store.memory import MemoryStore
 from phasegate.store.redis import RedisStore
 from phasegate.store.sqlite import SQLiteStore
 
@@ -37,12 +39,15 @@ class Place:
         self.address, self.clients, self.opened = address, clients, []
 
     def open(self, **options):
-        self.opened.append((RedisStore if self.clients else SQLiteStore)(self.address, **options))
+        kind = partial(RedisStore if self.clients else SQLiteStore, self.address)
+        self.opened.append((MemoryStore if self.address == ":memory:" else kind)(**options))
         return self.opened[-1]
 
     async def traces(self, store):
         if self.clients:
             return [key for client in self.clients for key in client.keys("*")]
+        if self.address == ":memory:":
+            return list(store._runs)
         tables = await store._select("SELECT name FROM sqlite_master WHERE type = 'table'")
         return [row for table in tables for row in await store._select(f"SELECT * FROM {table}")]
 

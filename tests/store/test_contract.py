@@ -1,4 +1,4 @@
-"""What every store promises, on SQLite in memory and in a file, Redis, and a Redis Cluster."""
+"""What every store promises, in memory, on SQLite, on Redis and on a Redis Cluster."""
 
 import asyncio
 import itertools
@@ -63,6 +63,22 @@ async def test_a_lapsed_lease_works_until_it_is_taken(place):
         await store.append("a", write(2))
     await store.release("a", "u")
     assert not (await store.acquire("a", "v", 0)).lapsed
+
+
+@pytest.mark.parametrize("place", ["memory", "file"], indirect=True)
+async def test_renewals_and_appends_extend_the_lease_by_the_given_clock(place):
+    now = 0
+    store = place.open(clock=lambda: now)
+    await held(store)
+    now = 7
+    await store.renew("a", "t")
+    now = 14
+    assert await store.due("w") == []
+    await store.append("a", write())
+    now = 21
+    assert await store.acquire("a", "u", 0) is None
+    now = 22
+    assert (await store.acquire("a", "u", 0)).lapsed
 
 
 async def test_a_repeated_write_adds_nothing(store):

@@ -63,21 +63,6 @@ async def test_a_held_lock_stops_neither_the_loop_nor_readers(tmp_path):
     await store.aclose()
 
 
-async def test_renewals_and_appends_extend_the_lease_by_the_given_clock():
-    now = 0
-    store = SQLiteStore(":memory:", clock=lambda: now)
-    await held(store)
-    now = 7
-    await store.renew("a", "t")
-    now = 14
-    assert await store.due("w") == []
-    await store.append("a", write())
-    now = 21
-    assert await store.acquire("a", "u", 0) is None
-    now = 22
-    assert (await store.acquire("a", "u", 0)).lapsed
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [("user_version = 2", "newer phasegate"), ("application_id = 0", "another program")],

@@ -16,7 +16,7 @@ from phasegate.phases import events as turn
 from phasegate.phases.scope import Scope
 from phasegate.phases.transcript import Transcript
 from phasegate.phases.visit import Progress
-from phasegate.store.sqlite import SQLiteStore, store
+from phasegate.store.memory import MemoryStore
 from phasegate.testing import CheckFailed, check
 
 SETTINGS = settings(max_examples=100, database=None)
@@ -81,14 +81,14 @@ def a_rejection_counts_as_approval(patch):
 
 @fault("after another had taken the run")
 def the_fence_is_off(patch):
-    real = SQLiteStore._append
+    real = MemoryStore._append
 
     async def append(self, run_id, write, packed):
         length = len(await self._read(run_id, 0))
         return await real(self, run_id, replace(write, position=length), packed)
 
-    patch(store, "_held", lambda db, run_id, token: store._run(db, run_id))
-    patch(SQLiteStore, "_append", append)
+    patch(MemoryStore, "_held", lambda self, run_id, token: self._runs[run_id])
+    patch(MemoryStore, "_append", append)
 
 
 @fault("budget of 3 steps spent")

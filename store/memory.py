@@ -1,0 +1,174 @@
+"""The store's protocol in plain objects, for tests. No method yields, so each is atomic."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from .backend import Backend, Packed, fenced, no_such_page
+from .base import LEASE_SECONDS, Claim, Listing, Write
+
+
+@dataclass(slots=True)
+class _Run:
+    listing: Listing  # As it was created.
+    status: str
+    updated: float
+    due: float = math.inf
+    ended: float = math.inf
+    token: str | None = None
+    lease: float = 0
+    lapsed: bool = False
+    last_write: str | None = None
+    releases: set[str] = field(default_factory=set)  # Writes that may be repeated with no lease.
+    inbox: list[str] = field(default_factory=list)
+    journal: Packed = field(default_factory=Packed)
+
+
+class MemoryStore(Backend):
+    def __init__(
+        self,
+        *,
+        blobs: str | None = None,
+        clock: Callable[[], float] = time.time,
+        lease: float = LEASE_SECONDS,
+    ) -> None:
+        super().__init__(blobs)
+        self._clock, self._lease = clock, lease
+        self._runs: dict[str, _Run] = {}
+
+    async def _create(self, listing: Listing, packed: Packed) -> bool:
+        due = self._clock() if listing.status == "running" else math.inf
+        run = _Run(listing, listing.status, listing.updated, due, journal=packed)
+        return self._runs.setdefault(listing.id, run) is run
+
+    async def _read(self, run_id: str, position: int) -> list[str]:
+        return self._journal(run_id).entries[position:]
+
+    async def _lengths(self, run_ids: list[str]) -> list[int]:
+        return [len(self._journal(run_id).entries) for run_id in run_ids]
+
+    async def _blob(self, run_id: str, digest: str) -> str | None:
+        return self._journal(run_id).blobs.get(digest)
+
+    def _journal(self, run_id: str) -> Packed:
+        return self._runs[run_id].journal if run_id in self._runs else Packed()
+
+    def _live(self, run_id: str) -> _Run | None:
+        run = self._runs.get(run_id)
+        return run if run and run.ended == math.inf else None
+
+    def _held(self, run_id: str, token: str) -> _Run:
+        run = self._runs.get(run_id)
+        if not run or run.token != token:
+            raise fenced(run_id)
+        return run
+
+    async def post(self, run_id: str, command: str) -> bool:
+        if run := self._live(run_id):
+            run.inbox.append(command)
+            run.due = min(run.due, self._clock())
+        return run is not None
+
+    async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        run, now = self._live(run_id), self._clock()
+        if not run or (run.token not in (None, token) and run.lease > now):
+            return None
+        if run.token != token:
+            run.lapsed = run.token is not None
+        run.token, run.lease = token, now + self._lease
+        return Claim(run.journal.entries[position:], list(run.inbox), run.lapsed)
+
+    async def renew(self, run_id: str, token: str) -> list[str]:
+        run = self._held(run_id, token)
+        run.lease = self._clock() + self._lease
+        return list(run.inbox)
+
+    async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
+        if run_id in self._runs and write.id in self._runs[run_id].releases:
+            return []
+        run, now = self._held(run_id, write.token), self._clock()
+        if run.last_write != write.id and len(run.journal.entries) != write.position:
+            raise fenced(run_id)
+        run.lease = now + self._lease
+        if run.last_write == write.id:
+            return list(run.inbox)
+        left = run.inbox[write.consume :]
+        if write.then == "hold" or not left:
+            _write(run, write, packed, now)
+        return left
+
+    async def release(self, run_id: str, token: str) -> None:
+        if (run := self._runs.get(run_id)) and run.token == token:
+            run.token, run.due = None, min(run.due, self._clock())
+
+    async def listings(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        owner: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Listing]:
+        start = (-math.inf if since is None else since, "")
+        end = (math.inf if until is None else until, "")
+        if after is not None:
+            if after not in self._runs:
+                raise no_such_page(after)
+            end = min(end, _place(self._runs[after].listing))
+        found = [
+            replace(run.listing, status=run.status, updated=run.updated)
+            for run in self._of(workflow)
+            if status in (None, run.status) and owner in (None, run.listing.owner)
+            if start <= _place(run.listing) < end
+        ]
+        return sorted(found, key=_place, reverse=True)[: max(limit, 0)]
+
+    def _of(self, workflow: str | None) -> list[_Run]:
+        return [run for run in self._runs.values() if workflow in (None, run.listing.workflow)]
+
+    async def due(self, workflow: str, limit: int = 100) -> list[str]:
+        now, runs = self._clock(), sorted(self._of(workflow), key=lambda run: run.due)
+        free = [run for run in runs if run.due <= now and (run.token is None or run.lease <= now)]
+        return [run.listing.id for run in free[: max(limit, 0)]]
+
+    async def backlog(self, workflow: str) -> int:
+        return sum(run.due <= self._clock() for run in self._of(workflow))
+
+    async def _in_bucket(self, run_id: str) -> bool | None:
+        return self._runs[run_id].journal.in_bucket if run_id in self._runs else None
+
+    async def _delete(self, run_id: str, ended_before: float | None) -> bool:
+        run = self._runs.get(run_id)
+        if not run or (ended_before is not None and run.ended >= ended_before):
+            return False
+        del self._runs[run_id]
+        return True
+
+    async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
+        return [run.listing.id for run in self._of(workflow) if run.ended < before][:limit]
+
+    async def aclose(self) -> None:
+        """Keep the runs for as long as the store itself is kept, as a file would."""
+
+
+def _write(run: _Run, write: Write, packed: Packed, now: float) -> None:
+    run.journal.entries += packed.entries
+    run.journal.blobs |= packed.blobs
+    run.journal.in_bucket |= packed.in_bucket
+    del run.inbox[: write.consume]
+    run.status, run.updated, run.last_write = write.status, now, write.id
+    if write.then != "hold":
+        run.releases.add(write.id)
+        run.token, run.due = None, math.inf if write.wake_at is None else write.wake_at
+    if write.status == "running":
+        run.due = min(run.due, now) if write.then == "hold" else now
+    if write.then == "end":
+        run.ended, run.due = now, math.inf
+
+
+def _place(listing: Listing) -> tuple[float, str]:
+    return listing.created, listing.id
