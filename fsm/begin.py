@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ..phases.events import Asked, Event, Replied
-from ..tools.state import Json, secret_names
+from ..tools.state import Json
 from . import events as ev
 from .errors import CommandError
 from .fold import Fold
@@ -37,7 +37,7 @@ def first_state(
 
 def secret_fields(workflow: Workflow) -> tuple[str, ...]:
     tools = [tool for phase in workflow.phases for tool in phase._fixed.values()]
-    arguments = {name for tool in tools for name in secret_names(tool.parameters)}
+    arguments = {name for tool in tools for name in tool._secrets}
     return tuple(sorted(arguments.union(workflow._codec.secrets)))
 
 

@@ -167,7 +167,7 @@ class Decision:
         return text
 
     def _defaults(self, phase: str) -> dict[str, Any]:
-        fields, known = self.workflow.state.model_fields, vars(self.scope.state)
+        fields, known = self.scope.codec.fields, vars(self.scope.state)
         return {
             name: fields[name].get_default(call_default_factory=True, validated_data=known)
             for name in (() if phase in ENDS else self.workflow._phases[phase].resets)

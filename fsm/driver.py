@@ -32,10 +32,10 @@ class Driver:
         self.journal, self.fold, self.engine = journal, journal.fold, engine
         self.streamer = streamer
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
+        self.holds = False  # It has taken the lease.
         self.draining = False  # Start nothing more, and let go once the work under way is in.
         self._queued: list[tuple[Intent, Json]] = []
         self._tasks: list[asyncio.Task[Result]] = []
-        self._opened = False
         self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def drive(self) -> bool:
@@ -43,6 +43,7 @@ class Driver:
         claim = await self.journal.acquire()
         if claim is None:
             return False
+        self.holds = True
         heart = asyncio.create_task(self.journal.keep_alive(self.alert))
         stack = AsyncExitStack()
         try:
@@ -78,7 +79,9 @@ class Driver:
                 self._stop("cancel")
             if not self.fold.busy:
                 self.journal.take_commands()
-            event = self._verdict() or await self._open(stack)
+            event = self._verdict()
+            if not event and self._engine.must_open:
+                event = await self._open(stack)
             now = round(self.journal.clock(), 3)
             event = event or self._engine.decide(now)
             if isinstance(event, ev.Rested) or (isinstance(event, ev.Moved) and event.to in ENDS):
@@ -99,7 +102,7 @@ class Driver:
 
     @property
     def _cancelled(self) -> bool:
-        return any(isinstance(command, ev.Cancelled) for command in self.journal.inbox)
+        return ev.Cancelled in map(type, self.journal.inbox)
 
     def _verdict(self) -> Event | None:
         """The ends that need no workflow."""
@@ -113,8 +116,6 @@ class Driver:
         return None
 
     async def _open(self, stack: AsyncExitStack) -> Event | None:
-        if self._opened:
-            return None
         try:
             async with asyncio.timeout(OPEN_SECONDS) as limit:
                 lookout = asyncio.create_task(self._look_for_cancel(limit))
@@ -124,7 +125,6 @@ class Driver:
             failure = ev.Rested(status="paused", cause="setup", reason=reason)
         finally:
             lookout.cancel()
-        self._opened = failure is None
         self.journal.skip_time()  # Setting up is not the run's work.
         return failure
 

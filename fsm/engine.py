@@ -22,26 +22,25 @@ from .workflow import Workflow
 
 class Engine:
     def __init__(self, workflow: Workflow, fold: Fold, model: Model | None, deps: Any) -> None:
-        self.workflow, self.fold, self.deps = workflow, fold, deps
+        self.workflow, self.fold = workflow, fold
+        self.deps, self.must_open = source_of(workflow, deps)
         self.model = model or workflow.model
         self.performer = perform  # Telemetry puts its own here.
         self._scopes: dict[str, Scope] = {}
 
     async def open(self, stack: AsyncExitStack) -> Rested | None:
         """Open the deps, or say why the run must pause."""
-        factory = self.workflow.deps if self.deps is None else self.deps
-        # What a controller is given may itself be a function that its tools call.
-        if not callable(factory) or not (self.deps is None or _is_factory(factory)):
-            self.deps = factory
+        if not self.must_open:
             return None
         try:
-            opener = factory(self.fold.options, self.fold.owner)
+            opener = self.deps(self.fold.options, self.fold.owner)
             if not isinstance(opener, AbstractAsyncContextManager):
                 raise TypeError("make deps= an @asynccontextmanager function of (options, owner)")
             self.deps = await stack.enter_async_context(opener)
         except Exception as error:
             reason = f"The workflow's deps could not be opened: {explain(error)}"
             return Rested(status="paused", cause="setup", reason=reason, traceback=trace(error))
+        self.must_open = False
         return None
 
     @property
@@ -75,5 +74,9 @@ class Engine:
         return await self.performer(self.scope, intent, state, on_text)
 
 
-def _is_factory(deps: Any) -> bool:
-    return inspect.isfunction(deps) and inspect.isasyncgenfunction(inspect.unwrap(deps))
+def source_of(workflow: Workflow, given: Any) -> tuple[Any, bool]:
+    """The deps, and whether they are a function that opens them."""
+    if given is None:
+        return workflow.deps, callable(workflow.deps)
+    # What a controller is given may itself be a function that its tools call.
+    return given, inspect.isfunction(given) and inspect.isasyncgenfunction(inspect.unwrap(given))

@@ -23,9 +23,9 @@ class Started(Event):
     version: int = 1
     phase: str
     message: str
-    state: Json = {}
+    state: Json = Field(default_factory=dict)
     owner: str | None = None
-    options: Json = {}
+    options: Json = Field(default_factory=dict)
     budget: Budget | None = None
     after: str | None = None
     conversation: tuple[Message, ...] = ()  # Of the run that it follows.
@@ -41,7 +41,7 @@ class Moved(Event):
     cause: Cause = "turn"
     reason: str
     message: str = ""
-    patch: Patch = []  # The new phase's resets.
+    patch: Patch = Field(default_factory=list)  # The new phase's resets.
     output: Any = None
 
 
@@ -50,7 +50,7 @@ class Heard(Event):
 
     type: Literal["heard"] = "heard"
     name: str
-    patch: Patch = []
+    patch: Patch = Field(default_factory=list)
     refused: str = ""  # Why the state could not take its data, so that it fires nothing.
 
 
@@ -70,7 +70,7 @@ class Migrated(Event):
     type: Literal["migrated"] = "migrated"
     version: int
     phase: str
-    patch: Patch = []
+    patch: Patch = Field(default_factory=list)
 
 
 class Forked(Event):
@@ -78,7 +78,7 @@ class Forked(Event):
 
     type: Literal["forked"] = "forked"
     source: str
-    options: Json = {}
+    options: Json = Field(default_factory=dict)
     hidden: tuple[str, ...] = ()  # As in `Started`.
     trace: str = ""
 
@@ -108,7 +108,7 @@ class Decided(Command):
     pending: str
     verdict: Literal["approve", "reject", "happened", "retry"]
     text: str = ""  # The reason for a rejection, or the result of what happened.
-    patch: Patch = []
+    patch: Patch = Field(default_factory=list)
 
 
 class Resumed(Command):

@@ -52,9 +52,7 @@ class Fold(Progress):
         if isinstance(event, ev.Command):
             self.commands[event.id] = ""
             self.keys.update([repeat_key(event)] if event.key else [])
-        elif isinstance(event, Interrupted):
-            self.crashes += event.cause == "crash"
-        elif isinstance(event, Result | ev.Rested):
+        elif self.crashes and isinstance(event, Result | ev.Rested):
             self.crashes = 0
         super().apply(event)
         self.mask.learn(event, self.state)
@@ -118,6 +116,10 @@ class Fold(Progress):
         if event.status == "waiting":
             self.visit.since = self.visit.since or event.at
             self._share_reply()
+
+    def on_interrupted(self, event: Interrupted) -> None:
+        self.crashes += event.cause == "crash"
+        super().on_interrupted(event)
 
     def on_migrated(self, event: ev.Migrated) -> None:
         self.version, self.visit.phase = event.version, event.phase

@@ -49,7 +49,8 @@ class Journal:
             _redact(event)
         event.at = round(self.clock(), 3) if now is None else now
         # Less than a millisecond is left to add up, and goes to a later event.
-        event.worked = round(self.unrecorded_seconds, 3) if self.unrecorded_seconds > 0.001 else 0
+        seconds = self.unrecorded_seconds
+        event.worked = round(seconds, 3) if seconds > 0.001 else 0
         self._marked += event.worked
 
     def record(self, event: Event, now: float | None = None) -> None:
@@ -79,7 +80,7 @@ class Journal:
         news = not (resting and (status, event.reason) == (self.fold.status, self.fold.reason))
         self._stamp(event, now)
         events = [*self._unwritten, event] if news else []
-        self._receive(await self._append(events, status, getattr(event, "wake_at", None)))
+        self._receive(await self._append(events, status, vars(event).get("wake_at")))
         if self.inbox:
             self._marked -= event.worked
             return False

@@ -33,10 +33,11 @@ class Mask:
 
     def learn(self, event: Event, state: Json) -> None:
         """`state` is the run's after the event."""
-        if names := vars(event).get("secrets"):
+        fields = vars(event)
+        if names := fields.get("secrets"):
             self.names.update(names)
             self._state = None
-        if values := vars(event).get("hidden"):
+        if values := fields.get("hidden"):
             self._add(values)
         if not self.names:
             return
@@ -112,7 +113,7 @@ class Mask:
 
 def _carried(event: Event) -> Iterator[Any]:
     """The data in an event, under its names. It may never reach the state."""
-    for verb, path, value in getattr(event, "patch", ()):
+    for verb, path, value in vars(event).get("patch", ()):
         for name in reversed(path):
             value = {name: value}
         if verb != "splice":

@@ -1,6 +1,7 @@
 """Fit a stored run to today's workflow, or refuse it and leave it whole."""
 
 from copy import deepcopy
+from typing import Any
 
 from ..tools.patch import apply, diff
 from ..tools.state import Json
@@ -19,6 +20,11 @@ def current_state(workflow: Workflow, fold: Fold) -> Json:
 
 def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
     """The event that brings the run up to date, if it needs one."""
+    return fit(workflow, fold)[1]
+
+
+def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
+    """The state as the workflow's own type, and the migration that makes it so."""
     refusal = f"Run {fold.id} is left as it was: "
     mend = (
         f" Set version={fold.version + 1} on the workflow, with migrations={{{fold.version}: ...}}."
@@ -39,7 +45,7 @@ def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
             state, phase = workflow.migrations[old](deepcopy(state), phase)
         codec = workflow._codec
         typed = codec.load(state)
-        gone = [name for name in state if name not in codec.model.model_fields]
+        gone = [name for name in state if name not in codec.fields]
         if gone and not typed.model_extra and fold.status not in FINAL:
             raise ValueError(f"the field {gone[0]!r} would be lost")
         state = state if current else codec.store(typed)
@@ -50,5 +56,5 @@ def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
     if phase not in workflow._phases and phase not in ENDS:
         raise CommandError(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
     if current:
-        return None
-    return Migrated(version=workflow.version, phase=phase, patch=diff(fold.state, state))
+        return typed, None
+    return typed, Migrated(version=workflow.version, phase=phase, patch=diff(fold.state, state))

@@ -13,7 +13,7 @@ from ..phases import Pending
 from .errors import CommandError
 from .fold import Fold
 from .masking import Mask
-from .migrate import current_state
+from .migrate import fit
 from .workflow import Workflow
 
 Status = Literal["running", "waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
@@ -58,7 +58,7 @@ def snapshot(fold: Fold, workflow: Workflow | None = None) -> Run:
     """With no workflow it is for an onlooker, so the secrets are masked in all of it."""
     state, output = _typed(fold, workflow)
     mask = Mask(set()) if workflow else fold.mask
-    return Run.model_construct(
+    return Run(
         id=fold.id,
         workflow=fold.started.workflow,
         status=cast(Status, fold.status),
@@ -99,7 +99,7 @@ def _typed(fold: Fold, workflow: Workflow | None) -> tuple[Any, Any]:
     if workflow is None:
         return _plain(fold)
     try:
-        state = workflow._codec.load(current_state(workflow, fold))
+        state, _ = fit(workflow, fold)
     except CommandError:
         return _plain(fold)
     if workflow.output and fold.output is not None:

@@ -205,12 +205,19 @@ class Runs:
             if self._draining:
                 return fold
             if not drove:
-                fold.extend(await read_on(self.store, fold.id, fold.position, 0.5))
+                await self._follow(fold)
             if fold.status in FINAL:
                 break
         if command and fold.commands.get(command.id):
             raise CommandError(fold.commands[command.id])
         return fold
+
+    async def _follow(self, fold: Fold) -> None:
+        """Catch up with the run's driver. One in this process says when it is done."""
+        ours = [d.finished for d in self._drivers if d.holds and d.fold.id == fold.id]
+        if ours:
+            await asyncio.wait(ours, return_when=asyncio.FIRST_COMPLETED)
+        fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
 
     async def _drive(self, fold: Fold, cancelling: bool = False) -> bool:
         journal = Journal(self.store, fold, self._clock)

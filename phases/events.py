@@ -35,6 +35,8 @@ class Event(BaseModel):
     worked: float = 0  # Working seconds since the event before.
     position: int = Field(default=0, exclude=True)  # Its index in the journal.
 
+    __setattr__ = object.__setattr__  # Every event is stamped, and pydantic's is ten times slower.
+
 
 class Intent(Event):
     """Work that starts only once this is journaled, so that no crash can hide it."""
@@ -58,7 +60,7 @@ class Asked(Intent):
     prompt: str | None = None
     tools: tuple[ToolSpec, ...] | None = None
     examples: tuple[Message, ...] | None = None
-    view: Patch = []
+    view: Patch = Field(default_factory=list)
     note: str = ""  # From the controller to the model.
     drop: tuple[int, ...] = ()  # Entries of the transcript that are left out from now on.
     clip: int | None = None  # The length to which this request's messages are cut.
@@ -97,7 +99,7 @@ class Returned(Result):
     text: str
     short: str | None = None  # What the model sees, if not `text`.
     long: bool = False  # The model sees a summary or a cut, and may read on.
-    patch: Patch = []  # Takes effect when it is `Merged`.
+    patch: Patch = Field(default_factory=list)  # Takes effect when it is `Merged`.
     traceback: str | None = None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..models import Model, ToolSpec, Usage
 from ..tools import Context, WorkflowError
-from ..tools.state import Codec, Json, secret_names
+from ..tools.state import Codec, Json
 from .budget import Budget, Halt
 from .exit import ModelSource, Route
 from .phase import Phase
@@ -35,6 +35,7 @@ class Scope:
         self.deps, self._fires, self._budget, self._model = deps, fires, budget, model
         self.tools = phase.toolbox(deps)
         self.offers = {route.tool: route for route in routes if route.exit.offer}
+        self._secrets = set(codec.secrets).union(*[tool._secrets for tool in self.tools.values()])
         self._loaded: tuple[Json | None, Any] = None, None
 
     @property
@@ -57,11 +58,6 @@ class Scope:
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(ToolSpec(t.name, t.description, t.parameters) for t in self.tools.values())
-
-    @cached_property
-    def _secrets(self) -> set[str]:
-        names = (name for tool in self.tools.values() for name in secret_names(tool.parameters))
-        return {*names, *self.codec.secrets}
 
     @property
     def new_secrets(self) -> tuple[str, ...]:

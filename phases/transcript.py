@@ -45,8 +45,7 @@ class Transcript:
     def add(self, kind: Literal["conversation", "turn", "note"], message: Message) -> Entry:
         if kind == "conversation" and NOTE in message.content:  # A user cannot pass for us.
             message = replace(message, content=message.content.replace(NOTE, "(controller)"))
-        entry = self.entries[self.count] = Entry(kind)
-        entry.add(message)
+        entry = self.entries[self.count] = Entry(kind, [message], size(message))
         self.count += 1
         return entry
 
@@ -80,7 +79,9 @@ class Transcript:
         )
         last = self.unsent.messages.pop()
         self.unsent.size -= size(last)
-        self.unsent.add(replace(last, content=f"{last.content}\n\n[State changed: {told}]"))
+        self.unsent.add(
+            Message("tool", f"{last.content}\n\n[State changed: {told}]", call_id=last.call_id)
+        )
         return True
 
     def messages(self) -> list[Message]:
@@ -96,7 +97,10 @@ class Transcript:
 
 
 def size(message: Message) -> int:
-    return 20 + len(message.content) + sum([40 + len(call.arguments) for call in message.calls])
+    total = 20 + len(message.content)
+    for call in message.calls:
+        total += 40 + len(call.arguments)
+    return total
 
 
 def abridge(value: Any) -> Any:

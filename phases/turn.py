@@ -1,7 +1,8 @@
 """One reply and the fate of each of its calls."""
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic_core import from_json
@@ -13,6 +14,7 @@ from .events import Replied, Returned
 from .phase import READ_RESULT
 
 PREVIEW, PAGE = 800, 4000  # Characters of a long result: at first, and for each read.
+_ILLEGAL = re.compile("[^A-Za-z0-9_-]")  # In the name of a tool.
 
 
 @dataclass(slots=True)
@@ -48,7 +50,8 @@ class Turn:
     closing: bool
     merged: list[Patch] = field(default_factory=list)
     chosen: set[str] = field(default_factory=set)
-    repeats: Counter[str] = field(default_factory=Counter)  # Its calls so far, by likeness.
+    # Its calls so far, by likeness.
+    repeats: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     progress: bool = False
     told: bool = False  # Its text is in the conversation.
     abandoned: str = ""  # Why its remaining calls must not start.
@@ -59,19 +62,16 @@ class Turn:
         slots = {}
         for position, call in enumerate(reply.calls):
             if not call.id or call.id in ids:
-                call = replace(call, id=f"c{number:04}p{position:03}")
+                call = Call(call.name, call.arguments, f"c{number:04}p{position:03}")
             ids.add(call.id)
             key = f"{number}.{position}"
             slots[key] = Slot(key, call, phase)
         return cls(reply, slots, dict(slots), closing)
 
     def message(self) -> Message:
-        calls = tuple(_well_formed(slot.call) for slot in self.slots.values())
+        calls = tuple([_well_formed(slot.call) for slot in self.slots.values()])
         text = self.reply.text if calls or self.reply.text.strip() else "(no reply)"
         return Message("assistant", text, calls, echo=self.reply.echo)
-
-    def tools(self, *outcomes: str) -> set[str]:
-        return {slot.call.name for slot in self.slots.values() if slot.outcome in outcomes}
 
     @property
     def spoke(self) -> bool:
@@ -81,9 +81,11 @@ class Turn:
 
 def _well_formed(call: Call) -> Call:
     """Servers parse the history, and refuse the request if a call in it is malformed."""
-    name = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in call.name)
     try:
         whole = isinstance(from_json(call.arguments, allow_inf_nan=False), dict)
     except ValueError:
         whole = False
-    return Call(name[:64] or "unnamed", call.arguments if whole else "{}", call.id)
+    name = _ILLEGAL.sub("_", call.name)[:64] or "unnamed"
+    if whole and name == call.name:
+        return call
+    return Call(name, call.arguments if whole else "{}", call.id)

@@ -97,7 +97,8 @@ class Progress:
 
     def on_asked(self, event: ev.Asked) -> None:
         self.visit.transcript.ask(event)
-        self.visit.ids.update(message.call_id for message in event.examples or ())
+        for message in event.examples or ():
+            self.visit.ids.add(message.call_id)
         self.visit.closing = event.closing
 
     def on_replied(self, event: ev.Replied) -> None:
@@ -234,12 +235,16 @@ class Progress:
         visit, turn = self.visit, self.turn
         if turn.open:
             return
+        worked, failed = set(), set()
         for slot in turn.slots.values():
             visit.entry.add(Message("tool", slot.text, call_id=slot.call.id))
             slot.text = ""  # The transcript has it now, and lets go of it in time.
+            visit.succeeded |= slot.outcome in SUCCESS
+            if slot.outcome == "ok":
+                worked.add(slot.call.name)
+            elif slot.outcome in ("empty", "argument", "business", "transient"):
+                failed.add(slot.call.name)
         # After a turn by code, the model has seen nothing that a note could build on.
         visit.transcript.unsent = visit.entry if turn.slots and not turn.reply.by_code else None
-        visit.succeeded |= bool(turn.tools(*SUCCESS))
         visit.chosen |= turn.chosen
-        failed = turn.tools("empty", "argument", "business", "transient")
-        self.watch.turned(turn.progress, turn.tools("ok"), failed)
+        self.watch.turned(turn.progress, worked, failed)

@@ -4,7 +4,7 @@ Progress is a success that the run has not seen before, or a phase entered with 
 has not had there. Polling and paging bring new results, so they are progress.
 """
 
-from collections import Counter
+from collections import defaultdict
 from hashlib import blake2b
 from typing import Any
 
@@ -40,8 +40,9 @@ def _plain(value: Any) -> Any:
 class Watch:
     def __init__(self) -> None:
         self.seen: set[int] = set()
-        self.repeats: Counter[str] = Counter()  # Starts of a call since it last brought news.
-        self.failures: Counter[str] = Counter()
+        # Starts of a call since it last brought news.
+        self.repeats: dict[str, int] = defaultdict(int)
+        self.failures: dict[str, int] = {}
         self.stalls = 0
 
     def forgive(self) -> None:
@@ -62,15 +63,16 @@ class Watch:
         if not self._is_new(like, gist):
             return False
         if patch:  # On another state, any call may answer differently.
-            self.repeats = Counter({key: 1 for key, count in self.repeats.items() if count > 0})
+            self.repeats = defaultdict(int, {key: 1 for key, n in self.repeats.items() if n > 0})
         self.repeats[like] = 1
         return True
 
     def turned(self, progress: bool, succeeded: set[str], failed: set[str]) -> None:
         self.stalls = 0 if progress else self.stalls + 1
-        self.failures.update(failed - succeeded)
+        for tool in failed:
+            self.failures[tool] = self.failures.get(tool, 0) + 1
         for tool in succeeded:
-            del self.failures[tool]
+            self.failures.pop(tool, None)
 
     def entered(self, phase: str, state: Json, after_turn: bool) -> None:
         if self._is_new(phase, to_json(state)):
@@ -79,8 +81,8 @@ class Watch:
             self.stalls += 1
 
     def finding(self, threshold: int) -> str | None:
-        for tool, count in self.failures.most_common(1):
-            if count >= threshold:
+        for tool, count in self.failures.items():
+            if count >= threshold and count == max(self.failures.values()):
                 return f"{tool} failed or returned nothing in {count} turns in a row"
         if self.stalls >= threshold:
             return f"{self.stalls} turns in a row repeated earlier ones or changed nothing"

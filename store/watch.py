@@ -15,7 +15,7 @@ Lengths = Callable[[list[str]], Awaitable[list[int]]]
 class Watch:
     """This process's writes wake readers at once; `lengths` finds those of other processes."""
 
-    def __init__(self, lengths: Lengths) -> None:
+    def __init__(self, lengths: Lengths | None) -> None:
         self._lengths = lengths
         self._readers: dict[str, dict[asyncio.Event, int]] = {}
         self._poller: asyncio.Task[None] | None = None
@@ -25,8 +25,8 @@ class Watch:
         grown = asyncio.Event()
         readers = self._readers.setdefault(run_id, {})
         readers[grown] = position
-        if self._poller is None or self._poller.done():
-            self._poller = asyncio.create_task(self._poll())
+        if self._lengths and (self._poller is None or self._poller.done()):
+            self._poller = asyncio.create_task(self._poll(self._lengths))
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -35,7 +35,7 @@ class Watch:
             del readers[grown]
             if not readers:
                 del self._readers[run_id]
-            if not self._readers:
+            if self._poller and not self._readers:
                 self._poller.cancel()
                 self._poller = None
 
@@ -44,9 +44,9 @@ class Watch:
             if length > position:
                 grown.set()
 
-    async def _poll(self) -> None:
+    async def _poll(self, lengths: Lengths) -> None:
         while run_ids := list(self._readers):
             with suppress(StoreError):  # Each reader meets the error itself when its wait ends.
-                for run_id, length in zip(run_ids, await self._lengths(run_ids), strict=True):
+                for run_id, length in zip(run_ids, await lengths(run_ids), strict=True):
                     self.tell(run_id, length)
             await asyncio.sleep(POLL_SECONDS + POLL_SECONDS_A_RUN * len(run_ids))

@@ -4,12 +4,13 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypedDict, Unpack, overload
 
 from .context import is_context
 from .errors import WorkflowError
 from .schema import read_signature
+from .state import secret_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,10 @@ class Tool:
             )
         if not self.timeout > 0 or self.retries < 0:
             raise WorkflowError(f"Tool {self.name!r} needs timeout > 0 and retries >= 0.")
+
+    @cached_property
+    def _secrets(self) -> frozenset[str]:
+        return frozenset(secret_names(self.parameters))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)

@@ -24,7 +24,7 @@ class StateError(ValueError):
 
 class Codec:
     def __init__(self, model: type[BaseModel], invariants: Sequence[Callable[[Any], object]]):
-        self.model = model
+        self.model, self.fields = model, model.model_fields
         self.invariants = invariants
         schema = model.model_json_schema(by_alias=False, schema_generator=MarkSecrets)
         self.secrets = sorted(set(secret_names(schema)))
@@ -69,7 +69,7 @@ class Codec:
 
     def build(self, fields: Mapping[str, Any]) -> BaseModel:
         """A state from Python values, with defaults for the rest."""
-        unknown = [name for name in fields if name not in self.model.model_fields]
+        unknown = [name for name in fields if name not in self.fields]
         if unknown:
             raise StateError(f"{self.model.__name__} has no field {unknown[0]!r}")
         try:
@@ -93,7 +93,7 @@ def storable(value: T, what: str) -> T:
 
 
 def _fields(state: BaseModel) -> dict[str, Any]:
-    return {name: getattr(state, name) for name in type(state).model_fields}
+    return {name: getattr(state, name) for name in type(state).__pydantic_fields__}
 
 
 def holds(rule: Callable[[Any], object], subject: object) -> bool:

@@ -21,7 +21,7 @@ class SQLiteStore(Backend):
         clock: Callable[[], float] = time.time,
         lease: float = LEASE_SECONDS,
     ) -> None:
-        super().__init__(blobs)
+        super().__init__(blobs, self._lengths)
         self._clock, self._lease = clock, lease
         file = Path(os.path.expanduser(path)).absolute()
         self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")

@@ -7,7 +7,6 @@ import pytest
 from store_steps import held, listing, write
 
 from phasegate.store import StoreError, open_store
-from phasegate.store.sqlite import SQLiteStore
 
 COUNTER = """
 import asyncio, sys, uuid
