@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from phasegate.testing import CheckFailed, Simulation, WorkflowMachine, check, strategies
 from phasegate.testing.hints import Hints
 from phasegate.testing.player import Player
+from phasegate.testing.runner import seldom_collecting
 from phasegate.testing.subject import Subject
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
@@ -40,6 +41,7 @@ def whole_check(name: str, number: int) -> int:
     return check(workflow, settings=SETTINGS, seed=number, **options).turns
 
 
+@seldom_collecting()  # As in the check.
 def machine_alone(name: str, number: int) -> int:
     """The same rules draw their steps for a run that stands still, and no controller plays them."""
     workflow, options = BUGS[name][0](mended=True)
@@ -61,6 +63,7 @@ def machine_alone(name: str, number: int) -> int:
     return len(drawn)
 
 
+@seldom_collecting()
 def replies_alone(name: str, number: int) -> int:
     """Twelve replies an example, drawn for the same tools, and given to nobody."""
     phases = BUGS[name][0](mended=True)[0].phases

@@ -1,5 +1,6 @@
 """What happens to a run as a whole, and the journal's stored form: one JSON object an event."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal, Union
 
@@ -138,25 +139,25 @@ class Text(Event):
 
 
 def encode(event: Event) -> str:
-    fields = event.model_dump_json(exclude_defaults=True)[1:]
+    fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True).decode()[1:]
     return f'{{"type":"{event.type}"{"" if fields == "}" else ","}{fields}'
 
 
 def decode(line: str) -> Event:
     try:
-        event = _reader().validate_json(line)
+        event = _reader()(line)
     except ValidationError as error:
         fault = error.errors()[0]["msg"][:80]
         raise StoreError(f"The journal is damaged, or from a newer phasegate: {fault}") from None
-    if isinstance(event, Started) and event.format > FORMAT:
+    if type(event) is Started and event.format > FORMAT:
         raise StoreError(f"The run is stored in format {event.format}. Upgrade phasegate.")
     return event
 
 
 @cache
-def _reader() -> TypeAdapter[Event]:
+def _reader() -> Callable[[str], Event]:
     kinds = [Event]
     for kind in kinds:
         kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("phasegate.")]
     union: Any = Union[*(k for k in kinds if not k.model_fields["type"].is_required())]
-    return TypeAdapter(Annotated[union, Field(discriminator="type")])
+    return TypeAdapter(Annotated[union, Field(discriminator="type")]).validator.validate_json

@@ -97,6 +97,8 @@ class _Poller(selectors.DefaultSelector):
 
     def select(self, timeout: float | None = None) -> list[Any]:
         patience = -1 if timeout == 0 else self._idle(timeout)
+        if patience < 0 and len(self.get_map()) == 1:  # The loop's own socket only ends a wait.
+            return []
         ready = super().select(max(patience, 0))
         if not ready and patience >= 0:
             self._skip(timeout or 1)

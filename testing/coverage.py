@@ -23,6 +23,7 @@ class Coverage:
     shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.
     doubts: dict[str, str] = field(default_factory=dict)  # Faults that may be a stand-in's own.
     earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
+    final: set[tuple[str, str]] = field(default_factory=set)  # Ends that have refused a command.
 
     def shown(self, phase: str, tools: Iterable[ToolSpec]) -> None:
         for tool in tools:

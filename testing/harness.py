@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import random
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any, Self
 
 from ..fsm import CommandError, Controller, Run
@@ -14,7 +15,7 @@ from ..store.base import LEASE_SECONDS
 from ..tools.execute import trace
 from ..tools.state import StateError
 from ..tools.text import explain
-from .clock import borrow_loop, return_loop
+from .clock import VirtualLoop, borrow_loop, return_loop
 from .failure import CheckFailed
 from .monitor import Monitor
 from .order import breach
@@ -30,6 +31,22 @@ class _Restless(BaseException):
     pass
 
 
+@dataclass
+class _Clock:
+    """Counts the looks at it, and so stops a run that would never rest."""
+
+    epoch: float
+    loop: VirtualLoop
+    monitor: Monitor
+    ticks: int = 0
+
+    def __call__(self) -> float:
+        self.ticks += 1000 if self.monitor.problem else 1  # A broken run need not go far.
+        if self.ticks > MOST_TICKS:
+            raise _Restless
+        return self.epoch + self.loop.now
+
+
 class Harness:
     def __init__(self, subject: Subject) -> None:
         self._random = random.getstate()
@@ -39,8 +56,9 @@ class Harness:
         self.steps: list[Step] = []
         self.monitor = Monitor(subject.workflow, subject.coverage)
         self.stage = Stage(self.monitor)
-        self.store = ShakyStore(self.monitor, self._now)
-        self._loop, self._ticks, self._closed = borrow_loop(), 0, False
+        self._loop, self._closed = borrow_loop(), False
+        self._clock = _Clock(subject.epoch, self._loop, self.monitor)
+        self.store = ShakyStore(self.monitor, self._clock)
         self._processes: list[Process] = []
         self._process = self._new_process()
 
@@ -53,7 +71,7 @@ class Harness:
     def close(self) -> None:
         if self._closed:
             return
-        self._closed, self._ticks = True, 0
+        self._closed, self._clock.ticks = True, 0
         for process in self._processes:
             process.dead, process.frozen = True, None
         tasks = self._tasks
@@ -63,6 +81,8 @@ class Harness:
             self._loop.settle(lambda: all(task.done() for task in tasks))
         for task in tasks:
             _ = task.done() and not task.cancelled() and task.exception()
+        for process in self._processes:
+            process.tasks.clear()  # Their errors refer to the process, and cycles are slow to free.
         return_loop(self._loop)
         random.setstate(self._random)
 
@@ -90,15 +110,9 @@ class Harness:
         self._loop.settle(task.done)
         return None if task.exception() else task.result()
 
-    def _now(self) -> float:
-        self._ticks += 1000 if self.monitor.problem else 1  # A broken run need not go far.
-        if self._ticks > MOST_TICKS:
-            raise _Restless
-        return self.subject.epoch + self._loop.now
-
     def _new_process(self) -> Process:
         workflow, deps = self.subject.rigged, self.subject.given_deps
-        process = Process(Controller(workflow, store=self.store, deps=deps, clock=self._now))
+        process = Process(Controller(workflow, store=self.store, deps=deps, clock=self._clock))
         self._processes.append(process)
         return process
 
@@ -123,7 +137,7 @@ class Harness:
         store, until = self.store, enough or self._at_a_choice
         self._loop.settle(
             lambda: bool(
-                store.struck or self.monitor.problem or self._ticks > MOST_TICKS or until()
+                store.struck or self.monitor.problem or self._clock.ticks > MOST_TICKS or until()
             )
         )
         if struck := store.struck:
@@ -147,7 +161,7 @@ class Harness:
                 if not task.cancelled():
                     self._returned(task)
         idle = self.fold.position and not (self.stage.asked or self.stage.held)
-        if self._ticks > MOST_TICKS or (idle and self.fold.status == "running"):
+        if self._clock.ticks > MOST_TICKS or (idle and self.fold.status == "running"):
             monitor.flag("rest", "The run does not come to rest.")
         if self.fold.status in FINAL and not monitor.problem:
             self._knock()
@@ -161,11 +175,16 @@ class Harness:
             raise CheckFailed.of(self.subject, monitor, self.steps)
 
     def _knock(self) -> None:
-        """An ended run must refuse a command."""
+        """An ended run must refuse a command. Each kind of end is tried until it has, once."""
+        end = self.fold.status, self.fold.visit.phase
+        if end in self.subject.coverage.final:
+            return
         self._do(lambda c: c.send(self.fold.id, "Is anyone there?"))
         task = self._process.tasks[-1]
         self._loop.settle(lambda: task.done() or bool(self.monitor.problem))
-        if not (task.done() and isinstance(task.exception(), CommandError)):
+        if task.done() and isinstance(task.exception(), CommandError):
+            self.subject.coverage.final.add(end)
+        else:
             self.monitor.flag("final", "The run took a message after it had ended.")
 
     def _returned(self, task: asyncio.Task[Run]) -> None:

@@ -191,8 +191,12 @@ class Monitor:
         ]
         pairs = (whole, fold.usage, self._steps), (own, fold.visit.usage, self._visit_steps)
         for budget, usage, steps in pairs:
-            limits.append(("steps", steps - (not new_turn), budget.steps))
-            limits += [(n, getattr(usage, n), getattr(budget, n)) for n in _METERED]
+            limits += [
+                ("steps", steps - (not new_turn), budget.steps),
+                ("tokens", usage.tokens, budget.tokens),
+                ("cost", usage.cost, budget.cost),
+                ("seconds", usage.seconds, budget.seconds),
+            ]
         for name, spent, limit in limits:
             if limit is not None and spent >= limit:
                 self.flag("budget", f"{what} started with the budget of {limit:g} {name} spent.")
@@ -226,7 +230,7 @@ class Monitor:
         self._visit_steps, self._grounds = 0, set()
         self.approved.clear()
         self.coverage.phases[name] += 1
-        fields = self.workflow.state.model_fields
+        fields = self.workflow._codec.fields
         for field in () if name in ENDS else self.workflow._phases[name].resets:
             default = fields[field].default
             if not fields[field].default_factory and getattr(self.state, field) != default:
@@ -272,4 +276,3 @@ class Monitor:
 
 
 _UNLIMITED = Budget()
-_METERED = ("tokens", "cost", "seconds")

@@ -67,6 +67,10 @@ class Player:
         moves = list(self.ways_forward().values())
         return dice.pick([*moves[: (len(moves) + 1) // 2], *moves])(dice)
 
+    def go_on(self, dice: Dice) -> list[Step]:
+        """Trouble must meet the model at its worst too, and not only at its best."""
+        return dice.pick((self.forward, self.misbehave))(dice)
+
     def _turns(self, request: Request) -> dict[str, Move]:
         phase, causes = self.subject.workflow._phases[request.phase], self._causes
         moves: dict[str, Move] = {}
@@ -198,7 +202,7 @@ class Player:
     def _seen(self) -> Pool:
         """What this run has shown so far, in results, prompts, messages and the state."""
         log, pool = self.sim.monitor.log, self._pool
-        for event in log[self._read :]:
+        for event in (each for each in log[self._read :] if not isinstance(each, str)):
             match event:
                 case ev.Started():
                     pool.read(event.message)
@@ -211,7 +215,7 @@ class Player:
                     pool.read(as_text(" ".join(event.reasons)))
                 case turn.Returned() if INJECTED not in event.text:
                     pool.read(event.text.partition("\nCalling again")[0].partition(" Received ")[0])
-            for _, path, value in getattr(event, "patch", ()):
+            for _, path, value in vars(event).get("patch", ()):
                 pool.add(value, next((key for key in path[::-1] if isinstance(key, str)), ""))
         self._read = len(log)
         return pool

@@ -1,8 +1,10 @@
 """`check`: scout a workflow, attack it with Hypothesis, and account for every exit."""
 
+import gc
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Unpack
 
 import hypothesis
@@ -13,7 +15,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from ..fsm import Workflow
 from .failure import CheckFailed, arguments_at
 from .hints import Hints
-from .machine import machine_after, unhurried
+from .machine import TirelessMachine, machine_after, unhurried
 from .report import Report, untaken
 from .scout import Scout
 from .shrink import replay, shrink
@@ -62,6 +64,18 @@ def check(
     return report
 
 
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Each run leaves cycles, and by default the collector takes a tenth of the time."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 20_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
+@seldom_collecting()
 def _search(
     subject: Subject,
     unreached: Collection[str] | bool,
@@ -85,7 +99,7 @@ def _search(
 
 
 def _attack(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
-    machine = machine_after(scout)
+    machine = machine_after(scout, TirelessMachine)
     settings = hypothesis.settings(
         given,
         phases=[phase for phase in given.phases if phase not in (Phase.shrink, Phase.explain)],

@@ -17,6 +17,7 @@ from .subject import Setting, Subject
 
 P = ParamSpec("P")
 LONGEST_DELAY = 120  # Seconds of a run at work, which renews its lease in every one of them.
+_TRAPS = ("fail", "hold", "crash", "freeze")  # Steps that change nothing until a later one.
 _OUTAGES = {"unavailable": ModelUnavailable, "overflow": ContextOverflow, "refused": ModelError}
 
 
@@ -27,11 +28,12 @@ def step(
 
     @wraps(action)
     def take(self: "Simulation", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._ticks = 0
+        self._clock.ticks = 0
         if action(self, *args, **kwargs):
             self.steps.append(Step(action.__name__, *args, **kwargs))
-            self._settle()
-            self._inspect()
+            if action.__name__ not in _TRAPS:
+                self._settle()
+                self._inspect()
 
     return take
 

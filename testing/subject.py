@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
-from ..fsm.engine import _is_factory
+from ..fsm.engine import source_of
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain
@@ -74,7 +74,7 @@ class Subject:
         self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
         self._check_names()
         self.guides = self._guides()
-        source, opens = self._source
+        source, opens = source_of(self.workflow, self.deps)
         self.given_deps = None if self.stand_ins else watched_factory(source) if opens else source
         self.fakes = Snapshot(None if self.stand_ins else source, *self.guides.values())
 
@@ -83,15 +83,9 @@ class Subject:
         if self.reset:
             self.reset()
 
-    @property
-    def _source(self) -> tuple[Any, bool]:
-        """The deps, and whether they are a function that opens them."""
-        source = self.workflow.deps if self.deps is None else self.deps
-        return source, callable(source) and (self.deps is None or _is_factory(source))
-
     def _with_tools_listed(self) -> Workflow:
         """Stand-ins need the deps for nothing else, so they are opened just once."""
-        source, opens = self._source
+        source, opens = source_of(self.workflow, self.deps)
 
         async def listed() -> list[Phase]:
             async with source(self.options or {}, None) if opens else nullcontext(source) as deps:
