@@ -1,10 +1,10 @@
 """How fast the check is: `python benchmarks/check.py [speed] [bugs]`. All times are CPU time."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from hypothesis import HealthCheck, given, seed, settings
@@ -28,12 +28,13 @@ WORKFLOWS = (
     "a_bug_lies_five_right_calls_deep",
     "an_exit_skips_approval",
 )
-ROUNDS = 3
+ROUNDS = 5
 
 
-def rate(turns: Callable[..., int], *arguments: Any) -> float:
+def timed(turns: Callable[..., int], *arguments: Any) -> tuple[int, float]:
+    gc.collect()  # Nobody pays for the garbage of the one before.
     started = time.process_time()
-    return turns(*arguments) / (time.process_time() - started)
+    return turns(*arguments), time.process_time() - started
 
 
 def whole_check(name: str, number: int) -> int:
@@ -85,13 +86,24 @@ def replies_alone(name: str, number: int) -> int:
 
 def speed() -> None:
     whole_check(WORKFLOWS[-1], 0)  # Imports and caches are not what is measured.
-    for name in WORKFLOWS:
-        kinds = whole_check, machine_alone, replies_alone
-        rounds = [[rate(kind, name, number) for kind in kinds] for number in range(ROUNDS)]
-        whole, machine, replies = map(median, zip(*rounds, strict=True))
+    # The machine's speed drifts, so each check stands between two of each yardstick.
+    order = replies_alone, machine_alone, whole_check, machine_alone, replies_alone
+    rows = [
+        (name, kind, *timed(kind, name, number))
+        for number in range(ROUNDS)
+        for name in WORKFLOWS
+        for kind in order
+    ]
+    for name in (*WORKFLOWS, None):
+        mine = [row for row in rows if name in (row[0], None)]
+        replies, machine, whole = (
+            sum(turns for _, k, turns, _ in mine if k is kind)
+            / sum(seconds for _, k, _, seconds in mine if k is kind)
+            for kind in order[:3]
+        )
         print(
-            f"{name}: {whole:.0f} turns/s; machine alone {machine:.0f} ({whole / machine:.2f}); "
-            f"replies alone {replies:.0f} ({whole / replies:.2f})"
+            f"{name or 'all'}: {whole:.0f} turns/s; rules alone {machine:.0f} "
+            f"({whole / machine:.2f}); replies alone {replies:.0f} ({whole / replies:.2f})"
         )
 
 

@@ -257,7 +257,8 @@ class Controller(Runs):
     async def _create(self, run_id: str, events: list[Event]) -> Fold:
         """The new run or, if its id is taken, that one."""
         fold = folded(run_id, events)
-        migration(self.workflow, fold)
+        if fold.forked:
+            migration(self.workflow, fold)
         if spans := new_spans(fold):  # A span that is never ended is never sent.
             first = next(e for e in reversed(events) if isinstance(e, ev.Started | ev.Forked))
             first.trace = fold.trace = spans.begin()

@@ -64,6 +64,7 @@ class Monitor:
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
         self._loaded: tuple[Json | None, Any] = None, None
+        self._shown: tuple[int | None, Any] = None, None
 
     def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
         self.problem = self.problem or Problem(rule, text, traceback)
@@ -73,6 +74,12 @@ class Monitor:
         if self._loaded[0] is not self.fold.state:
             self._loaded = self.fold.state, self.workflow._codec.load(self.fold.state)
         return self._loaded[1]
+
+    @property
+    def run(self) -> Run:
+        if self._shown[0] != self.fold.position:
+            self._shown = self.fold.position, snapshot(self.fold, self.workflow)
+        return self._shown[1]
 
     def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
         """A stand-in's change, or no change if the state would not be valid."""
@@ -102,7 +109,7 @@ class Monitor:
             if self.problem is None:
                 self._follow(line)
         if write.then != "hold" and self.problem is None:
-            self.rests.append(snapshot(self.fold, self.workflow))
+            self.rests.append(self.run)
             if self.inbox:
                 self.flag(
                     "inbox", f"The run let go with commands unread: {[*self.inbox.values()]}."

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from ..models import Call, Message, Request
+from ..models import Message, Request
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -33,7 +34,7 @@ def _pairing(messages: Sequence[Message]) -> Iterator[str]:
         if message.role == "assistant" and not message.calls and not message.content.strip():
             yield "a message of the model's is empty"
         for call in message.calls:
-            if not call.id or call.id in used or not _is_sound(call):
+            if not call.id or call.id in used or not _is_sound(call.name, call.arguments):
                 yield f"the history holds the malformed or repeated {call}"
             used.add(call.id)
             unanswered.add(call.id)
@@ -41,8 +42,9 @@ def _pairing(messages: Sequence[Message]) -> Iterator[str]:
         yield f"the call {min(unanswered)!r} has no result"
 
 
-def _is_sound(call: Call) -> bool:
+@lru_cache(1024)  # Each request repeats the history.
+def _is_sound(name: str, arguments: str) -> bool:
     try:
-        return isinstance(json.loads(call.arguments), dict) and bool(_NAME.fullmatch(call.name))
+        return isinstance(json.loads(arguments), dict) and bool(_NAME.fullmatch(name))
     except ValueError:
         return False
