@@ -15,10 +15,12 @@ from .steps import Step
 from .subject import Options, Subject
 from .values import Dice
 
+_MACHINE = st.runner()  # Made once, since Hypothesis validates each new strategy at length.
+
 
 @st.composite
 def _steps(draw: st.DrawFn, *moves: str) -> list[Step]:
-    player = draw(st.runner()).player
+    player = draw(_MACHINE).player
     if player.over:
         return []
     return [step for move in moves for step in getattr(player, move)(Dice.of(draw))]
@@ -26,7 +28,7 @@ def _steps(draw: st.DrawFn, *moves: str) -> list[Step]:
 
 @st.composite
 def _trails(draw: st.DrawFn) -> int:
-    return Dice.of(draw).below(1 + len(draw(st.runner()).hints.trails))
+    return Dice.of(draw).below(1 + len(draw(_MACHINE).hints.trails))
 
 
 class WorkflowMachine(RuleBasedStateMachine):
