@@ -64,7 +64,7 @@ class Monitor:
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
         self._loaded: tuple[Json | None, Any] = None, None
-        self._shown: tuple[int | None, Any] = None, None
+        self._shown: tuple[int, Run] | None = None  # The run, at a position.
 
     def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
         self.problem = self.problem or Problem(rule, text, traceback)
@@ -77,7 +77,7 @@ class Monitor:
 
     @property
     def run(self) -> Run:
-        if self._shown[0] != self.fold.position:
+        if self._shown is None or self._shown[0] != self.fold.position:
             self._shown = self.fold.position, snapshot(self.fold, self.workflow)
         return self._shown[1]
 
