@@ -181,3 +181,35 @@ async def test_messages_from_two_controllers_at_once_are_all_read(stores):
     run = await pair[0].start("Please")
     await asyncio.gather(*(pair[n % 2].send(run.id, f"Message {n}") for n in range(10)))
     assert (await pair[1].get(run.id)).status == "completed"
+
+
+@pytest.mark.parametrize("lease", [8])
+@pytest.mark.parametrize("driver_lives", [True, False])
+async def test_a_caller_sleeps_on_a_driver_in_its_own_process(stores, driver_lives, monkeypatch):
+    asked, answer, tries = asyncio.Event(), asyncio.Event(), asyncio.Queue()
+    acquire = stores[0].acquire
+
+    async def counted(*arguments):
+        claim = await acquire(*arguments)
+        tries.put_nowait(bool(claim))
+        return claim
+
+    async def reply(request):
+        asked.set()
+        await answer.wait()
+        return FINISH if len(model.requests) > 5 else noting(len(model.requests))
+
+    monkeypatch.setattr(stores[0], "acquire", counted)
+    model = ScriptedModel(reply)
+    controller = Controller(single(), model=model, store=stores[0])
+    driver = asyncio.create_task(controller.start("Please"))
+    await asked.wait()
+    [run] = await controller.runs()
+    caller = asyncio.create_task(controller.send(run.id, "Is it done?"))
+    assert [await tries.get(), await tries.get()] == [True, False]
+    if not driver_lives:
+        driver.cancel()
+        assert await tries.get()
+    answer.set()
+    assert (await caller).status == "completed" and tries.empty()
+    assert "Is it done?" in everything(model.requests[-1])
