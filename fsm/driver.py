@@ -32,7 +32,7 @@ class Driver:
         self.journal, self.fold, self.engine = journal, journal.fold, engine
         self.streamer = streamer
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
-        self.holds = False  # It has taken the lease.
+        self.let_go: asyncio.Event | None = None  # From when it has the lease.
         self.draining = False  # Start nothing more, and let go once the work under way is in.
         self._queued: list[tuple[Intent, Json]] = []
         self._tasks: list[asyncio.Task[Result]] = []
@@ -43,7 +43,7 @@ class Driver:
         claim = await self.journal.acquire()
         if claim is None:
             return False
-        self.holds = True
+        self.let_go = asyncio.Event()
         heart = asyncio.create_task(self.journal.keep_alive(self.alert))
         stack = AsyncExitStack()
         try:
@@ -56,6 +56,7 @@ class Driver:
         finally:
             for task in (heart, *self._tasks):
                 task.cancel()
+            self.let_go.set()
             await self._close(stack)
         return True
 
@@ -72,6 +73,7 @@ class Driver:
             await self.journal.flush()  # Counted before whatever killed the last driver runs again.
         if self.engine and (migrated := migration(self.engine.workflow, self.fold)):
             self.journal.record(migrated)
+        self.journal.skip_time()  # Taking over is not the run's work.
 
     async def _run(self, stack: AsyncExitStack) -> None:
         while True:
@@ -118,7 +120,7 @@ class Driver:
     async def _open(self, stack: AsyncExitStack) -> Event | None:
         try:
             async with asyncio.timeout(OPEN_SECONDS) as limit:
-                lookout = asyncio.create_task(self._look_for_cancel(limit))
+                lookout = asyncio.create_task(self._look_out(limit))
                 failure = await self._engine.open(stack)
         except TimeoutError:
             reason = f"The workflow's deps did not open within {OPEN_SECONDS} s."
@@ -128,10 +130,10 @@ class Driver:
         self.journal.skip_time()  # Setting up is not the run's work.
         return failure
 
-    async def _look_for_cancel(self, limit: asyncio.Timeout) -> None:
+    async def _look_out(self, limit: asyncio.Timeout) -> None:
         while await self.alert.wait():
             self.alert.clear()
-            if await self.journal.holds_cancel():
+            if await self.journal.must_stop():
                 limit.reschedule(0)
                 return
 

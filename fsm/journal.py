@@ -129,12 +129,13 @@ class Journal:
                 pass  # The work goes on. If the outage lasts, the next append reports it.
             self._renewed = self._time()
 
-    async def holds_cancel(self) -> bool:
-        """A look at the inbox that takes nothing from it."""
-        with suppress(StoreError):
+    async def must_stop(self) -> bool:
+        """Whether a cancel has come, or the run is lost. It takes nothing from the inbox."""
+        try:
             inbox = map(ev.decode, await self.store.renew(self.fold.id, self.token))
             return any(isinstance(command, ev.Cancelled) for command in inbox)
-        return False
+        except StoreError as error:
+            return isinstance(error, Fenced)
 
     async def abandon(self) -> None:
         """Let go in the middle, for anyone to take up. If that fails, the lease lapses."""

@@ -45,6 +45,7 @@ class Runs:
         self._watchers = Watchers(self.store)
         self._spans: dict[str, Spans] = {}  # Of new runs, until their first drive.
         self._draining = False
+        self._closes = 0  # A command that waits through a close must not then take the run up.
 
     async def __aenter__(self) -> Self:
         return self
@@ -64,7 +65,7 @@ class Runs:
             await self.store.aclose()
 
     def _drain(self) -> None:
-        self._draining = True
+        self._draining, self._closes = True, self._closes + 1
         for driver in self._drivers:
             driver.draining = True
 
@@ -196,7 +197,7 @@ class Runs:
 
     async def _rest(self, fold: Fold, command: ev.Command | None) -> Fold:
         """Drive the run, or wait on whoever does, until it has taken the command and rests."""
-        cancelling = isinstance(command, ev.Cancelled)
+        cancelling, closes = isinstance(command, ev.Cancelled), self._closes
         while fold.status == "running" or (command and command.id not in fold.commands):
             try:
                 drove = await self._drive(fold, cancelling)
@@ -206,17 +207,18 @@ class Runs:
                 return fold
             if not drove:
                 await self._follow(fold)
-            if fold.status in FINAL:
+            if fold.status in FINAL or self._closes != closes:
                 break
         if command and fold.commands.get(command.id):
             raise CommandError(fold.commands[command.id])
         return fold
 
     async def _follow(self, fold: Fold) -> None:
-        """Catch up with the run's driver. One in this process says when it is done."""
-        ours = [d.finished for d in self._drivers if d.holds and d.fold.id == fold.id]
+        """Catch up with the run's driver. One in this process says when it lets go."""
+        drivers = (driver for driver in self._drivers if driver.fold.id == fold.id)
+        ours = next((d.let_go for d in drivers if d.let_go and not d.let_go.is_set()), None)
         if ours:
-            await asyncio.wait(ours, return_when=asyncio.FIRST_COMPLETED)
+            await ours.wait()
         fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
 
     async def _drive(self, fold: Fold, cancelling: bool = False) -> bool:

@@ -12,7 +12,7 @@ from hashlib import sha256
 
 from .base import Claim, Fenced, Listing, Store, StoreError, Write
 from .bucket import Bucket
-from .watch import Lengths, Watch
+from .watch import Watch
 
 BLOB_BYTES = 64 * 1024
 
@@ -27,10 +27,9 @@ class Packed:
 
 
 class Backend(Store):
-    def __init__(self, blobs: str | None, lengths: Lengths | None) -> None:
-        """`lengths` reads the lengths of journals, if other processes can write to them."""
+    def __init__(self, blobs: str | None) -> None:
         self._bucket = Bucket(blobs) if blobs else None
-        self._watch = Watch(lengths)
+        self._watch = Watch(self._lengths)
 
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
         created = await self._create(listing, await self._pack(listing.id, events))
@@ -124,6 +123,9 @@ class Backend(Store):
 
     @abstractmethod
     async def _read(self, run_id: str, position: int) -> list[str]: ...
+
+    @abstractmethod
+    async def _lengths(self, run_ids: list[str]) -> list[int]: ...
 
     @abstractmethod
     async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None: ...

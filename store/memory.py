@@ -33,7 +33,7 @@ class MemoryStore(Backend):
         clock: Callable[[], float] = time.time,
         lease: float = LEASE_SECONDS,
     ) -> None:
-        super().__init__(blobs, lengths=None)
+        super().__init__(blobs)
         self._clock, self._lease = clock, lease
         self._runs: dict[str, _Run] = {}
 
@@ -44,6 +44,9 @@ class MemoryStore(Backend):
 
     async def _read(self, run_id: str, position: int) -> list[str]:
         return self._journal(run_id).entries[position:]
+
+    async def _lengths(self, run_ids: list[str]) -> list[int]:
+        return [len(self._journal(run_id).entries) for run_id in run_ids]
 
     async def _blob(self, run_id: str, digest: str) -> str | None:
         return self._journal(run_id).blobs.get(digest)

@@ -201,7 +201,7 @@ class Harness:
     def _hold_to_invariants(self) -> None:
         if self.monitor.overruled:  # Whoever accepts rejected work answers for what follows.
             return
-        run = self.monitor.run
+        run = self.run
         for number, rule in enumerate(self.subject.invariants):
             if found := breach(rule, run):
                 self.monitor.flag(f"invariant {number}", *found)

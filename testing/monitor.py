@@ -64,7 +64,6 @@ class Monitor:
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
         self._loaded: tuple[Json | None, Any] = None, None
-        self._shown: tuple[int, Run] | None = None  # The run, at a position.
 
     def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
         self.problem = self.problem or Problem(rule, text, traceback)
@@ -74,12 +73,6 @@ class Monitor:
         if self._loaded[0] is not self.fold.state:
             self._loaded = self.fold.state, self.workflow._codec.load(self.fold.state)
         return self._loaded[1]
-
-    @property
-    def run(self) -> Run:
-        if self._shown is None or self._shown[0] != self.fold.position:
-            self._shown = self.fold.position, snapshot(self.fold, self.workflow)
-        return self._shown[1]
 
     def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
         """A stand-in's change, or no change if the state would not be valid."""
@@ -109,7 +102,7 @@ class Monitor:
             if self.problem is None:
                 self._follow(line)
         if write.then != "hold" and self.problem is None:
-            self.rests.append(self.run)
+            self.rests.append(snapshot(self.fold, self.workflow))
             if self.inbox:
                 self.flag(
                     "inbox", f"The run let go with commands unread: {[*self.inbox.values()]}."

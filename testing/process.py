@@ -9,6 +9,7 @@ from typing import Any
 from ..fsm import Controller
 from ..store import Claim, Listing, StoreError, Write
 from ..store.memory import MemoryStore
+from ..store.watch import Watch
 from .monitor import Monitor
 
 
@@ -40,6 +41,7 @@ class Crashed(StoreError):
 class ShakyStore(MemoryStore):
     def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
         super().__init__(clock=clock)
+        self._watch = Watch(None)  # Every write comes through here, so polling would find nothing.
         self.monitor = monitor
         self.mishap: Mishap | None = None
         self.struck: Process | None = None

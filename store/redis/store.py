@@ -22,7 +22,7 @@ NEEDED = {
 
 class RedisStore(Backend):
     def __init__(self, url: str, *, blobs: str | None = None, lease: float = LEASE_SECONDS) -> None:
-        super().__init__(blobs, self._lengths)
+        super().__init__(blobs)
         self._link = Link(url)
         self._index = Index(self._link, lease)
 

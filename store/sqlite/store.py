@@ -8,7 +8,7 @@ from sqlite3 import Connection, Row
 from typing import Any
 
 from ..backend import Backend, Packed, fenced, no_such_page
-from ..base import LEASE_SECONDS, Claim, Listing, Write
+from ..base import LEASE_SECONDS, Claim, Listing, StoreError, Write
 from .database import File
 
 
@@ -21,7 +21,9 @@ class SQLiteStore(Backend):
         clock: Callable[[], float] = time.time,
         lease: float = LEASE_SECONDS,
     ) -> None:
-        super().__init__(blobs, self._lengths)
+        if path == ":memory:":
+            raise StoreError('SQLiteStore takes a file. For memory, call open_store(":memory:").')
+        super().__init__(blobs)
         self._clock, self._lease = clock, lease
         file = Path(os.path.expanduser(path)).absolute()
         self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
