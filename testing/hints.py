@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -14,7 +13,7 @@ from ..phases import events as turn
 from .bytecode import constants
 from .steps import Step, arguments_of
 from .subject import Subject
-from .values import Dice, Pool, Schema, Values
+from .values import Pool
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
 Trail = tuple[Step, ...]
@@ -57,18 +56,10 @@ class Hints:
         if (arguments := arguments_of(call)) is not None:
             self.learn(call.name, arguments)
 
-    def variations(self, call: Call, schema: Schema) -> Iterator[Call]:
-        """The other examples, then the call with one argument changed, each in turn."""
-        others = (Call(call.name, example) for example in self.examples[call.name][:8])
-        yield from [other for other in others if other.arguments != call.arguments]
-        given = arguments_of(call) or {}
-        values = Values(Dice(lambda _: 0), self.pool, Pool(), schema)
-        rows = [
-            [{name: edge} for edge in values.edges(part) if edge != given.get(name, ...)]
-            for name, part in schema.get("properties", {}).items()
-        ]
-        for change in filter(None, chain.from_iterable(zip_longest(*rows))):
-            yield Call(call.name, given | change)
+    def signal(self, name: str, data: Any) -> Step:
+        """Where no guard looks, a signal called "paid" is taken to say that it was."""
+        guarded = any(r.exit.signal == name and r.exit.when for r in self.subject.routes)
+        return Step("signal", name, True if data is False and not guarded else data)
 
     def _mentions(self) -> Iterator[str]:
         """For tools that accept only what the user has said."""

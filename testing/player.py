@@ -118,14 +118,12 @@ class Player:
 
     def _signal(self, name: str, dice: Dice) -> list[Step]:
         schema = self.hints.state_schema.get("properties", {}).get(name)
-        if examples := self.hints.examples.get(name):
+        examples = self.hints.examples.get(name)
+        if examples and (schema is None or not dice.one_in(4)):
             return [Step("signal", name, dice.pick(examples))]
         if schema is None:
             return [Step("signal", name)]
-        data = self._values(dice).make(schema, name, null=False)
-        guarded = any(r.exit.signal == name and r.exit.when for r in self.subject.routes)
-        # Where no guard looks, a signal called "paid" is taken to say that it was.
-        return [Step("signal", name, True if data is False and not guarded else data)]
+        return [self.hints.signal(name, self._values(dice).make(schema, name, null=False))]
 
     def _release(self, tool: Tool, dice: Dice) -> list[Step]:
         """A stand-in writes every field that its tool would, or none, since they go together."""

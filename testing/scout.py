@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
-from ..models import Call
 from .chooser import Chooser
+from .departures import Departure, batches, calls_of, mishaps, other_arguments, other_data
 from .hints import Hints, Trail
 from .player import Player
 from .simulation import Simulation
@@ -19,7 +19,7 @@ from .steps import Step
 
 WALK = 14  # The most moves after the end of a trail,
 DULL = 4  # and the most in a row that lead nowhere new.
-VARIATIONS = 20  # For each tool.
+BATCHES = 40
 
 
 class Scout:
@@ -54,37 +54,30 @@ class Scout:
             self._last_news = min(self._last_news + self.steps - before, self.steps)
 
     def _vary(self) -> None:
-        """Repeat each tool's first success with each argument at each of its edges."""
-        for name, (trail, _) in list(self._to_tools.items()):
-            places = [
-                (i, c) for i, step in enumerate(trail) for c in _calls(step) if c.name == name
-            ]
-            schema = self.subject.coverage.schemas.get(name)
-            if places and schema and name not in self._varied:
-                self._varied.add(name)
-                place, call = places[-1]
-                for other in islice(self.hints.variations(call, schema), VARIATIONS):
-                    self._walk(trail[:place], [Step("reply", other), *trail[place + 1 :]], moves=6)
+        """Repeat each tool's first success, and each signal's, with its values at their edges."""
+        found: dict[str, Iterator[Departure]] = {}
+        for name, (trail, _) in self._to_tools.items():
+            if schema := self.subject.coverage.schemas.get(name):
+                found[name] = other_arguments(self.hints, trail, name, schema)
+        for route in self.subject.routes:
+            if (signal := route.exit.signal) and route.trigger in self._to_exits:
+                found[route.trigger] = other_data(self.hints, self._to_exits[route.trigger], signal)
+        for name in [name for name in found if name not in self._varied]:
+            self._varied.add(name)
+            for trail, script in list(found[name]):
+                self._walk(trail, script, moves=6)
 
     def shake(self) -> None:
-        """Meet each tool's first success with each single fault, which luck might not."""
+        """Try what luck might not: each fault at each tool, and batches on the way to each exit."""
         for trail, writes in {repr(t): (t, n) for t, n in self._to_tools.values()}.values():
-            for script in self._mishaps(trail[-1], writes):
-                self._walk(trail[:-1], script, moves=3)
-
-    def _mishaps(self, last: Step, writes: int) -> Iterator[list[Step]]:
-        faults = [Step("crash", write) for write in range(2, min(writes, 6) + 1)]
-        faults += [Step("freeze", 2), Step("fail", "business")]
-        faults += [Step("fail", "transient", after=True)]
-        yield from ([fault, last] for fault in faults)
-        yield [last, Step("cancel")]
-        yield [Step("hold"), last, Step("cancel")]
-        if calls := _calls(last):
-            known = [(name, self.hints.examples.get(name) or [{}]) for name in self.subject.tools]
-            yield [Step("send", self.hints.messages[-1]), last]
-            yield [Step("reply", *calls, *calls)]
-            yield [Step("reply", *(Call(name, examples[0]) for name, examples in known[:12]))]
-            yield [Step("reply", Call(calls[0].name, '{"'), cut_off=True), last]
+            for kept, script in mishaps(self.hints, trail, writes):
+                self._walk(kept, script, moves=3)
+        longest = sorted(self._to_exits.values(), key=len, reverse=True)
+        larger: dict[str, Departure] = {}
+        for kept, script in (each for trail in longest for each in batches(self.hints, trail)):
+            larger.setdefault(repr([kept, script[0]]), (kept, script))
+        for kept, script in islice(larger.values(), BATCHES):
+            self._walk(kept, script, moves=2)
 
     def trails(self) -> list[Trail]:
         """The shortest to each area, and to the brink of each exit."""
@@ -136,7 +129,7 @@ class Scout:
         for tool in succeeded(sim):
             self._to_tools.setdefault(tool, (trail, sim.monitor.writes - writes))
         if known != (len(self._to_exits), len(self._to_tools)):
-            for call in (call for step in steps for call in _calls(step)):
+            for call in (call for step in steps for call in calls_of(step)):
                 self.hints.learn_call(call)
         return self._spot(player)
 
@@ -149,7 +142,3 @@ class Scout:
             spots[details], self._last_news = Spot(), self.steps
         spots[details].reached(trail, player.sim.fold.state)
         return spots[details]
-
-
-def _calls(step: Step) -> list[Call]:
-    return [arg for arg in step.args if isinstance(arg, Call)]

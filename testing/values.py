@@ -18,7 +18,7 @@ Schema = dict[str, Any]
 
 _TOKEN = re.compile(r"[\w#][\w@.+/:#-]*\w|\w")
 _NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
-_TEXTS = ("a", "b", "Some words.", "", "A longer text, as a model might write it. " * 8)
+_TEXTS = ("a", "b", "Some words.", "", " ", "A longer text, as a model might write it. " * 8)
 _NUMBERS = (1, 2, 3, 0, 5, 10, 50, 100, 1000, 100_000, -1)
 _FORMATS: dict[str, tuple[str, ...]] = {  # How one begins, and samples.
     "date": (r"\d{4}-\d\d-\d\d$", "2040-01-31", "2001-12-01"),
@@ -153,10 +153,17 @@ class Values:
         kind = str(schema.get("type"))
         if kind not in _WILD or "enum" in schema or "const" in schema:
             return list(schema.get("enum") or _EDGES.get(kind, ()))
-        met = ["", *self.known.ids] if kind == "string" else [*self.known.numbers, 0, -1, 100_000]
+        texts, numbers = ["", " ", *self.known.ids], [*self.known.numbers, 0, -1, 100_000]
+        met = texts if kind == "string" else numbers
         return [
             edge for edge in dict.fromkeys([*met, *_bounds(schema)]) if _fits(edge, kind, schema)
         ]
+
+    def fields(self, schema: Schema | bool) -> dict[str, Schema]:
+        """The properties of an object, even an optional one."""
+        schema = self._resolved(schema)
+        found = (self.fields(branch) for branch in schema.get("anyOf", ()))
+        return schema.get("properties") or next(filter(None, found), {})
 
     def _resolved(self, schema: Schema | bool) -> Schema:
         if not isinstance(schema, dict):

@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import doomed
 import pytest
 from flows import FINISH, Job, everything, flow, journal, noting, playing, single
 
-from phasegate.fsm import Controller
+from phasegate.fsm import Controller, UnknownRun
 from phasegate.fsm import journal as holding
 from phasegate.fsm.fold import Fold
 from phasegate.models import Call, ScriptedModel
@@ -213,3 +214,59 @@ async def test_a_caller_sleeps_on_a_driver_in_its_own_process(stores, driver_liv
     answer.set()
     assert (await caller).status == "completed" and tries.empty()
     assert "Is it done?" in everything(model.requests[-1])
+
+
+@pytest.mark.parametrize("lease", [8])
+async def test_a_caller_that_waits_through_a_close_starts_nothing(stores):
+    began, finish_it, effects = asyncio.Event(), asyncio.Event(), []
+
+    @tool
+    async def pay():
+        effects.append("paid")
+        began.set()
+        await finish_it.wait()
+
+    model = ScriptedModel([Call("pay"), Call("pay"), FINISH])
+    controller = Controller(single(pay), model=model, store=stores[0])
+    run = await controller.start("Please", wait=False)
+    await began.wait()
+    caller = asyncio.create_task(controller.send(run.id, "Again"))
+    await asyncio.sleep(0.1)
+    finish_it.set()
+    await controller.aclose()
+    assert ((await caller).status, effects) == ("running", ["paid"])
+
+
+async def test_a_cancel_does_not_wait_for_the_deps_to_close():
+    asked, may_close = asyncio.Event(), asyncio.Event()
+
+    @asynccontextmanager
+    async def deps(options, owner):
+        yield
+        await may_close.wait()
+
+    async def hang(request):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async with playing(flow(deps=deps), [hang]) as controller:
+        run = await controller.start("Please", wait=False)
+        await asked.wait()
+        assert (await asyncio.wait_for(controller.cancel(run.id), 20)).status == "cancelled"
+        may_close.set()
+
+
+async def test_a_run_that_is_deleted_while_its_deps_open_lets_its_caller_go():
+    opening = asyncio.Event()
+
+    @asynccontextmanager
+    async def deps(options, owner):
+        opening.set()
+        yield await asyncio.Event().wait()
+
+    async with playing(flow(deps=deps)) as controller:
+        caller = asyncio.create_task(controller.start("Please"))
+        await opening.wait()
+        await controller.delete((await controller.runs())[0].id)
+        with pytest.raises(UnknownRun):
+            await asyncio.wait_for(caller, 20)

@@ -3,6 +3,7 @@
 import asyncio
 from itertools import count
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from store_steps import listing
@@ -68,3 +69,8 @@ async def test_each_way_to_name_it_leaves_no_file(tmp_path, monkeypatch):
         store = open_store(url)
         assert isinstance(store, MemoryStore) and await store.create(listing(), ["0"])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_sqlite_refuses_the_name():
+    with pytest.raises(StoreError, match="open_store"):
+        SQLiteStore(":memory:")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -324,3 +324,43 @@ def a_verifier_fails_on_missing_work(mended):
 
     exits = [Exit("done", offer="Finish.", verify=judge)]
     return flow(Phase("quote", "Price it.", tools=[price], exits=exits)), {}
+
+
+@planted("quote >=")
+def a_signal_pays_too_little(mended):
+    enough = (lambda s: (s.quote or 0) >= 40) if mended else (lambda s: s.quote)
+    wait = Phase("wait", exits=[Exit("done", enough, signal="quote")])
+    return flow(wait), {
+        "examples": {"quote": [40]},
+        "invariants": [lambda r: r.status != "completed" or r.state.quote >= 40],
+    }
+
+
+@planted("IndexError")
+def a_guard_fails_on_a_blank_text(mended):
+    @tool(idempotent=True)
+    async def label(ctx: Context[Shop], kind: Annotated[str, Field(min_length=1)]) -> None:
+        ctx.state.kind = kind
+
+    named = (lambda s: s.kind.split()) if mended else (lambda s: s.kind.split()[0])
+    return flow(Phase("label", "Label it.", tools=[label], exits=[Exit("done", named)])), {}
+
+
+@planted("ticket ==")
+def a_batch_changes_the_order_after_its_check(mended):
+    @tool
+    async def choose(ctx: Context[Shop], sku: str) -> None:
+        if sku not in ("K-1", "K-2"):
+            raise BusinessError("No such item.")
+        ctx.state.kind = sku
+
+    @tool
+    async def reserve(ctx: Context[Shop]) -> None:
+        ctx.state.ticket = ctx.state.kind
+
+    ready = (lambda s: s.ticket and s.ticket == s.kind) if mended else (lambda s: s.ticket)
+    order = Phase("order", "Reserve it.", tools=[choose, reserve], exits=[Exit("pay", ready)])
+    return flow(order, PAY), {
+        "examples": {"choose": [{"sku": "K-1"}, {"sku": "K-2"}]},
+        "invariants": [lambda r: not r.state.paid or r.state.ticket == r.state.kind],
+    }
