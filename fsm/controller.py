@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from ..models import Model
 from ..phases import Budget, Phase, Reviewer
-from ..phases.events import Event
+from ..phases.events import Event, checked
 from ..phases.scope import require_price
 from ..store import Fenced, Listing
 from ..tools.patch import diff
@@ -256,6 +256,7 @@ class Controller(Runs):
 
     async def _create(self, run_id: str, events: list[Event]) -> Fold:
         """The new run or, if its id is taken, that one."""
+        events = [checked(event) for event in events]
         fold = folded(run_id, events)
         if fold.forked:
             migration(self.workflow, fold)

@@ -152,7 +152,7 @@ class Decision:
             to=exit.to,
             exit=route.trigger,
             cause=exit.cause,
-            reason=exit.reason or reason or exit.label,
+            reason=as_text(exit.reason or reason or exit.label),
             message=self._farewell(route),
             patch=self._set(self._defaults(exit.to)),
             output=to_jsonable_python(output(state)) if output and exit.to == "done" else None,

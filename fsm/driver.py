@@ -84,7 +84,7 @@ class Driver:
             event = self._verdict()
             if not event and self._engine.must_open:
                 event = await self._open(stack)
-            now = round(self.journal.clock(), 3)
+            now = self.journal.now()
             event = event or self._engine.decide(now)
             if isinstance(event, ev.Rested) or (isinstance(event, ev.Moved) and event.to in ENDS):
                 if await self.journal.close(event, now):

@@ -1,6 +1,7 @@
 """What happens to a run as a whole, and the journal's stored form: one JSON object an event."""
 
 from collections.abc import Callable
+from dataclasses import field
 from functools import cache
 from typing import Annotated, Any, Literal, Union
 
@@ -8,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from ..models import Message
 from ..phases import Budget
-from ..phases.events import Event, Pending
+from ..phases.events import Event, Pending, adapter
 from ..phases.exit import Cause
 from ..store import StoreError
 from ..tools.patch import Patch
@@ -24,9 +25,9 @@ class Started(Event):
     version: int = 1
     phase: str
     message: str
-    state: Json = Field(default_factory=dict)
+    state: Json = field(default_factory=dict)
     owner: str | None = None
-    options: Json = Field(default_factory=dict)
+    options: Json = field(default_factory=dict)
     budget: Budget | None = None
     after: str | None = None
     conversation: tuple[Message, ...] = ()  # Of the run that it follows.
@@ -42,7 +43,7 @@ class Moved(Event):
     cause: Cause = "turn"
     reason: str
     message: str = ""
-    patch: Patch = Field(default_factory=list)  # The new phase's resets.
+    patch: Patch = field(default_factory=list)  # The new phase's resets.
     output: Any = None
 
 
@@ -51,7 +52,7 @@ class Heard(Event):
 
     type: Literal["heard"] = "heard"
     name: str
-    patch: Patch = Field(default_factory=list)
+    patch: Patch = field(default_factory=list)
     refused: str = ""  # Why the state could not take its data, so that it fires nothing.
 
 
@@ -71,7 +72,7 @@ class Migrated(Event):
     type: Literal["migrated"] = "migrated"
     version: int
     phase: str
-    patch: Patch = Field(default_factory=list)
+    patch: Patch = field(default_factory=list)
 
 
 class Forked(Event):
@@ -79,7 +80,7 @@ class Forked(Event):
 
     type: Literal["forked"] = "forked"
     source: str
-    options: Json = Field(default_factory=dict)
+    options: Json = field(default_factory=dict)
     hidden: tuple[str, ...] = ()  # As in `Started`.
     trace: str = ""
 
@@ -109,7 +110,7 @@ class Decided(Command):
     pending: str
     verdict: Literal["approve", "reject", "happened", "retry"]
     text: str = ""  # The reason for a rejection, or the result of what happened.
-    patch: Patch = Field(default_factory=list)
+    patch: Patch = field(default_factory=list)
 
 
 class Resumed(Command):
@@ -139,7 +140,7 @@ class Text(Event):
 
 
 def encode(event: Event) -> str:
-    fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True).decode()[1:]
+    fields = adapter(type(event)).serializer.to_json(event, exclude_defaults=True).decode()[1:]
     return f'{{"type":"{event.type}"{"" if fields == "}" else ","}{fields}'
 
 
@@ -159,5 +160,5 @@ def _reader() -> Callable[[str], Event]:
     kinds = [Event]
     for kind in kinds:
         kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("phasegate.")]
-    union: Any = Union[*(k for k in kinds if not k.model_fields["type"].is_required())]
+    union: Any = Union[*(k for k in kinds if hasattr(k, "type"))]
     return TypeAdapter(Annotated[union, Field(discriminator="type")]).validator.validate_json

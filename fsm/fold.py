@@ -1,7 +1,9 @@
 """A run is the fold of its events. No guard or tool runs here, so new code cannot alter it."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from ..models import Message
@@ -14,6 +16,8 @@ from .machine import ENDS
 from .masking import Mask
 
 FINAL = ("completed", "gave_up", "failed", "cancelled")
+# The test kit sets one that remembers, since its runs read the same lines thousands of times.
+reader = ContextVar[Callable[[str], Event]]("reader", default=ev.decode)
 
 
 class Fold(Progress):
@@ -30,7 +34,7 @@ class Fold(Progress):
         self.told: list[str] = []  # To the user, since they last wrote.
         self.output: Any = None
         self.path: list[str] = []
-        self.visits: Counter[str] = Counter()
+        self.visits: dict[str, int] = defaultdict(int)
         self.signals: list[ev.Signalled] = []
         self.commands: dict[str, str] = {}  # By id: why it was dropped, or "".
         self.keys: set[tuple[str, str]] = set()
@@ -40,7 +44,7 @@ class Fold(Progress):
         self.trace = ""
 
     def extend(self, lines: Iterable[str]) -> list[Event]:
-        events = [ev.decode(line) for line in lines]
+        events = list(map(reader.get(), lines))
         for event in events:
             self.apply(event)
         return events
@@ -172,7 +176,7 @@ class Fold(Progress):
         self.rejections[visit.verdict.key] = 0
         self.watch.forgive()
         if accepted:
-            visit.verdict = visit.verdict.model_copy(update={"reasons": ()})
+            visit.verdict = replace(visit.verdict, reasons=())
         else:
             visit.reviewed = True
             visit.transcript.note(f"The work was reviewed, and {why}")

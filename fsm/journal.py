@@ -37,6 +37,9 @@ class Journal:
             self.skip_time()
         return claim
 
+    def now(self) -> float:
+        return round(self.clock() * 1000) / 1000  # As round(x, 3), in a fraction of the time.
+
     def skip_time(self) -> None:
         self._marked = self._time()
 
@@ -47,7 +50,7 @@ class Journal:
     def _stamp(self, event: Event, now: float | None) -> None:
         if KEYS and isinstance(event, Result | ev.Rested):
             _redact(event)
-        event.at = round(self.clock(), 3) if now is None else now
+        event.at = self.now() if now is None else now
         # Less than a millisecond is left to add up, and goes to a later event.
         seconds = self.unrecorded_seconds
         event.worked = round(seconds, 3) if seconds > 0.001 else 0

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..models import Model, Reply, Request, Usage
@@ -156,10 +156,10 @@ class _Replayer:
         for (what, old), (_, new) in zip(self._words(recorded), self._words(today), strict=True):
             self._compare(recorded, what, old, new)
         # What today's code will look for later must be its own, since an export's is masked.
-        if isinstance(today, pe.Called):
-            return recorded.model_copy(update={"like": today.like})
-        if isinstance(today, pe.Replied):
-            return recorded.model_copy(update={"calls": today.calls})
+        if isinstance(today, pe.Called) and isinstance(recorded, pe.Called):
+            return replace(recorded, like=today.like)
+        if isinstance(today, pe.Replied) and isinstance(recorded, pe.Replied):
+            return replace(recorded, calls=today.calls)
         return recorded
 
     def _renamed(self, event: Event) -> Event:
@@ -167,10 +167,10 @@ class _Replayer:
         if not isinstance(event, ev.Moved) or self.fold.version == self.workflow.version:
             return event
         there = Fold(self.fold.id)
-        there.apply(self.fold.started.model_copy(update={"phase": event.to}))
+        there.apply(replace(self.fold.started, phase=event.to))
         there.version, there.state = self.fold.version, apply(self.fold.state, event.patch)
         migrated = migration(self.workflow, there)
-        return event.model_copy(update={"to": migrated.phase if migrated else event.to})
+        return replace(event, to=migrated.phase if migrated else event.to)
 
     def _deed(self, event: Event | None) -> str:
         """What a decision does, in words that are equal for equal deeds."""
@@ -244,9 +244,8 @@ class _Replayer:
 
 
 def _is_decision(event: Event) -> bool:
-    if isinstance(
-        event, ev.Rested
-    ):  # A cancel, a missing set-up or crashes are not the workflow's.
+    if isinstance(event, ev.Rested):
+        # A cancel, a missing set-up or crashes are not the workflow's.
         return event.status != "cancelled" and event.cause not in ("setup", "crash")
     return event.by_code if isinstance(event, pe.Replied) else isinstance(event, _DECISIONS)
 

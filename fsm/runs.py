@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from ..phases.events import Event
+from ..phases.events import Event, checked
 from ..store import Fenced, Store, open_store
 from . import events as ev
 from .commands import admit
@@ -160,6 +160,7 @@ class Runs:
         return {"id": secrets.token_hex(8), "sent": self._clock(), "by": by or owner}
 
     async def _command(self, fold: Fold, command: ev.Command, wait: bool) -> Run:
+        command = checked(command)
         verdict = admit(fold, command)
         if isinstance(verdict, ev.Dropped):
             if verdict.reason:

@@ -52,7 +52,7 @@ def _unanswered(model: Model, intent: Intent, error: ModelError, retries: list[s
 
 def _guess(reply: Reply, estimate: Usage) -> Usage:
     written = len(reply.text) + sum(len(call.name) + len(call.arguments) for call in reply.calls)
-    return replace(estimate, output_tokens=written // 4 + 1, cost=0.0)
+    return Usage(0, estimate.input_tokens, written // 4 + 1, estimated=True)
 
 
 def priced(model: Model, usage: Usage) -> Usage:

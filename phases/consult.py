@@ -50,7 +50,9 @@ def verifying(scope: Scope, route: Route) -> ev.Verifying | Halt:
         Message("user", f"The user asked:\n{said}\n\nThe work:\n{work}"),
     )
     guess = estimate(model, sum(len(message.content) for message in messages))
-    intent = ev.Verifying(key=route.trigger, model=model.name, estimate=guess, messages=messages)
+    intent = ev.Verifying(
+        key=route.trigger, model=str(model.name), estimate=guess, messages=messages
+    )
     return scope.overrun() or intent
 
 
@@ -96,7 +98,7 @@ def summarising(scope: Scope, slot: Slot, returned: ev.Returned) -> ev.Summarisi
         return None
     model = scope.model(scope.phase.summariser)
     guess = estimate(model, len(returned.text))
-    return ev.Summarising(key=slot.key, model=model.name, estimate=guess)
+    return ev.Summarising(key=slot.key, model=str(model.name), estimate=guess)
 
 
 def summary_request(scope: Scope, slot: Slot) -> list[Message]:

@@ -3,9 +3,12 @@
 Fields at their default are not stored, so a default is part of the format and never changes.
 """
 
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ..models import Call, Message, ToolSpec, Usage
 from ..tools.execute import Kind
@@ -25,17 +28,27 @@ class Pending(BaseModel):
     call: Call | None = None
 
 
-class Event(BaseModel):
-    """One entry of a journal. `type` says which."""
-
-    model_config = ConfigDict(defer_build=True)
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+@dataclass(kw_only=True)
+class Event:
+    """One entry of a journal, as a dataclass. `type` says which."""
 
     type: str
     at: float = 0  # Unix time.
     worked: float = 0  # Working seconds since the event before.
-    position: int = Field(default=0, exclude=True)  # Its index in the journal.
+    position: Annotated[int, Field(exclude=True)] = 0  # Its index in the journal.
 
-    __setattr__ = object.__setattr__  # Every event is stamped, and pydantic's is ten times slower.
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True)(cls)
+
+
+E = TypeVar("E", bound=Event)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def checked(event: E) -> E:
+    """For one that holds what a caller or a model gave, which must not spoil the journal."""
+    return cast(E, adapter(type(event)).validate_python(vars(event)))
 
 
 class Intent(Event):
@@ -60,7 +73,7 @@ class Asked(Intent):
     prompt: str | None = None
     tools: tuple[ToolSpec, ...] | None = None
     examples: tuple[Message, ...] | None = None
-    view: Patch = Field(default_factory=list)
+    view: Patch = field(default_factory=list)
     note: str = ""  # From the controller to the model.
     drop: tuple[int, ...] = ()  # Entries of the transcript that are left out from now on.
     clip: int | None = None  # The length to which this request's messages are cut.
@@ -99,7 +112,7 @@ class Returned(Result):
     text: str
     short: str | None = None  # What the model sees, if not `text`.
     long: bool = False  # The model sees a summary or a cut, and may read on.
-    patch: Patch = Field(default_factory=list)  # Takes effect when it is `Merged`.
+    patch: Patch = field(default_factory=list)  # Takes effect when it is `Merged`.
     traceback: str | None = None
 
 

@@ -92,7 +92,7 @@ def _start(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> S
         if run.unread and not run.turn.reply.by_code:
             return _refuse(slot, "void", "Not run: the user wrote before it was approved.")
         return _approval(scope, slot, tool, arguments)
-    called = ev.Called(key=slot.key, tool=tool.name, idempotent=tool.idempotent, like=like)
+    called = ev.Called(key=slot.key, tool=tool.name, idempotent=bool(tool.idempotent), like=like)
     return scope.overrun() or called
 
 

@@ -45,15 +45,16 @@ async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | 
     if isinstance(answer, ev.Unanswered):
         return answer
     reply, usage = answer
-    return ev.Replied(
+    replied = ev.Replied(
         text=as_text(reply.text),
         calls=tuple(Call(*map(as_text, (c.name, c.arguments, c.id))) for c in reply.calls),
-        cut_off=reply.cut_off,
+        cut_off=bool(reply.cut_off),
         echo=reply.echo,
         secrets=scope.new_secrets,
         usage=replace(usage, steps=1, seconds=0.0),
         retries=tuple(retries),
     )
+    return replied if reply.echo is None else ev.checked(replied)
 
 
 async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:

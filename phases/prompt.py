@@ -32,7 +32,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     kept = transcript.size - sum(transcript.entries[number].size for number in drop)
     view = _view(scope)
     return Asked(
-        model=model.name,
+        model=str(model.name),
         prompt=None if prompt == transcript.prompt else prompt,
         tools=None if tools == transcript.tools else tools,
         examples=(_examples(scope) or None) if transcript.prompt is None else None,

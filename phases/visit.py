@@ -1,7 +1,9 @@
 """The fold of what happens inside phases. It runs none of the workflow's code."""
 
-from collections import Counter
+import sys
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 
 from ..models import Message, Usage
 from ..tools.patch import Patch, apply
@@ -13,6 +15,11 @@ from .turn import PAGE, Slot, Turn
 from .watch import Watch
 
 SUCCESS = ("ok", "empty")
+
+
+@cache
+def _handler(kind: str) -> str:
+    return sys.intern(f"on_{kind}")  # Python caches its look-ups of interned names only.
 
 
 @dataclass
@@ -56,7 +63,7 @@ class Progress:
         self.busy: dict[str, ev.Intent] = {}
         self.calls: list[Slot] = []
         self.unknown: dict[str, tuple[Slot, ev.Pending]] = {}
-        self.rejections: Counter[str] = Counter()
+        self.rejections: dict[str, int] = defaultdict(int)
         self.watch = Watch()
         self.halt: Halt | None = None
         self.fatal: str | None = None
@@ -82,7 +89,7 @@ class Progress:
         elif isinstance(event, ev.Result):
             self.busy.pop(event.key, None)
             self.charge(event.usage)
-        getattr(self, f"on_{event.type}")(event)
+        getattr(self, _handler(event.type))(event)
 
     def charge(self, usage: Usage) -> None:
         if usage is not ev.FREE:

@@ -48,7 +48,9 @@ class Backend(Store):
     async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         claim = await self._acquire(run_id, token, position)
         try:
-            return claim and replace(claim, events=await self._unpack(run_id, claim.events))
+            if claim and claim.events:
+                return replace(claim, events=await self._unpack(run_id, claim.events))
+            return claim
         except StoreError:
             await self.release(run_id, token)  # Another process may be able to read it.
             raise

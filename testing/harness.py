@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..fsm import CommandError, Controller, Run
-from ..fsm.fold import FINAL, Fold
+from ..fsm.fold import FINAL, Fold, reader
 from ..fsm.run import snapshot
 from ..models import Reply, Request
 from ..store.base import LEASE_SECONDS
@@ -123,6 +123,7 @@ class Harness:
     def _do(self, command: Callable[[Controller], Coroutine[Any, Any, Run]]) -> bool:
         context, process = contextvars.copy_context(), self._process
         context.run(current_stage.set, self.stage)
+        context.run(reader.set, self.subject.reader)
         context.run(current_process.set, process)
         process.tasks.append(self._loop.create_task(command(process.controller), context=context))
         return True

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..fsm import Run, Workflow
 from ..fsm import events as ev
-from ..fsm.fold import FINAL, Fold
+from ..fsm.fold import FINAL, Fold, reader
 from ..fsm.machine import ENDS
 from ..fsm.run import snapshot
 from ..models import Call, Request
@@ -36,7 +36,7 @@ class Problem:
     traceback: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Start:
     """How things stood when a call's start was journaled."""
 
@@ -111,7 +111,7 @@ class Monitor:
     def _follow(self, line: str) -> None:
         fold, before = self.fold, self.fold.state
         try:
-            event = ev.decode(line)
+            event = reader.get()(line)
             self.log.append(event)
             if fold.status in FINAL:
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")

@@ -72,7 +72,7 @@ def details_of(sim: Simulation, words: frozenset[Any]) -> Hashable:
     phase = workflow._phases.get(fold.visit.phase)
     cap = (workflow._budget | (phase.budget if phase else None)).visits
     visits = min(fold.visits[fold.visit.phase], cap or 2)
-    counts = visits, fold.rejections.total()
+    counts = visits, sum(fold.rejections.values())
     awaited = tuple(pending.call.name for pending in fold.pending if pending.call)
     return _outline(fold.state, words, 3), *succeeded(sim), queued, counts, awaited
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
 from ..fsm.engine import source_of
+from ..fsm.events import decode
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain
@@ -66,6 +68,7 @@ class Subject:
         if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
             self.workflow = self._with_tools_listed()
         self.coverage, self.ids = Coverage(), Ids()
+        self.reader = lru_cache(4096)(decode)
         self.epoch = math.ceil(time.time())
         self.rigged = rig(self.workflow, self.stand_ins)
         self.routes = [route for row in self.workflow._routes.values() for route in row]

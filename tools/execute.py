@@ -21,7 +21,7 @@ from .text import as_json, as_text, cut, explain
 Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     kind: Kind
     text: str

@@ -22,6 +22,9 @@ class _NoTitles(MarkSecrets):
         return False
 
 
+_PLAIN = {str, int, bool, type(None)}  # As JSON gives them, they can always be stored.
+
+
 def read_signature(
     fn: Callable[..., Any], name: str, parameters: list[inspect.Parameter]
 ) -> tuple[str, dict[str, Any], Callable[[str], dict[str, Any]]]:
@@ -67,7 +70,8 @@ def _model(name: str, parameters: list[inspect.Parameter], scope: dict[str, Any]
 def _parse(model: type[BaseModel], schema: dict[str, Any], text: str) -> dict[str, Any]:
     try:
         parsed = model.model_validate_json(text.strip() or "{}")
-        storable(parsed.model_dump(), "an argument")  # NaN would slip past any `amount > limit`.
+        if not _PLAIN.issuperset(map(type, vars(parsed).values())):
+            storable(parsed.model_dump(), "an argument")  # NaN slips past any `amount > limit`.
     except StateError as error:
         raise ArgumentError(str(error)) from None
     except ValidationError as error:

@@ -14,6 +14,7 @@ from ...fsm.fold import FINAL
 from ...fsm.run import Status
 from ...phases import Budget
 from ...store import StoreError
+from ...tools.text import as_json
 from .access import Anyone, Served, as_operator
 from .views import RunView
 
@@ -152,7 +153,7 @@ async def events(
 
 def _frame(news: RunView | Text) -> dict[str, str]:
     if isinstance(news, Text):
-        return {"event": "text", "data": news.model_dump_json(include={"text", "restart"})}
+        return {"event": "text", "data": as_json({"text": news.text, "restart": news.restart})}
     return {"event": "run", "id": str(news.position), "data": news.model_dump_json()}
 
 

@@ -5,14 +5,14 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from flows import assert_well_formed, playing
+from flows import assert_well_formed, playing, single
 from pydantic import BaseModel
 
 from phasegate.fsm import Event, Workflow
 from phasegate.fsm import events as ev
 from phasegate.fsm.fold import Fold
 from phasegate.fsm.runs import Runs
-from phasegate.models import Request
+from phasegate.models import Reply, Request
 from phasegate.phases import Exit, Phase
 from phasegate.store import Listing, StoreError, open_store
 from phasegate.tools import Context, tool
@@ -52,9 +52,7 @@ def test_they_hold_every_type_of_event_and_no_field_is_lost():
     kinds = [Event]
     for kind in kinds:
         kinds += kind.__subclasses__()
-    types = {
-        k.model_fields["type"].default for k in kinds if not k.model_fields["type"].is_required()
-    }
+    types = {kind.type for kind in kinds if hasattr(kind, "type")}
     assert {json.loads(line)["type"] for line in lines} == types - {"text"}
 
 
@@ -92,3 +90,18 @@ def test_its_requests_can_be_rebuilt(path):
 async def test_a_newer_journal_is_refused(line, told):
     with pytest.raises(StoreError, match=told):
         await Runs(await stored([line])).get("old")
+
+
+async def test_a_value_of_the_wrong_type_never_reaches_the_journal():
+    replies = ["Which?", Reply("Hmm.", cut_off=None, echo=["no", "object"])]
+    async with playing(single(asks_user=True), replies) as controller:
+        with pytest.raises(ValueError, match="owner"):
+            await controller.start("Please", owner=17)
+        run = await controller.start("Please")
+        with pytest.raises(ValueError, match="key"):
+            await controller.send(run.id, "This one", key=17)
+        with pytest.raises(ValueError, match="reason"):
+            await controller.cancel(run.id, ["no", "text"])
+        run = await controller.send(run.id, "This one")
+        assert run.status == "failed" and "echo" in run.reason
+        assert await controller.runs() == [run]

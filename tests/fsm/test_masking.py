@@ -146,8 +146,8 @@ async def test_a_signal_a_follow_up_and_a_fork(tmp_path):
 
 
 async def test_short_and_different_secrets_leave_the_journal_fit_to_replay(tmp_path):
-    words = ["1", "work", "ok", "aaaa", "bbbb", "cccc", "dddd", "aaaa"]
+    words = ["1", "work", "ok", "pppp", "qqqq", "rrrr", "ssss", "pppp"]  # None fits in a hex id.
     replies = [*(Call("use", {"word": word}) for word in words), Call("go_to_done")]
     async with playing(vault(use), replies) as controller:
         run = await controller.start("Go")
-        assert run.status == "completed" and "bbbb" not in await shown(controller, run, tmp_path)
+        assert run.status == "completed" and "qqqq" not in await shown(controller, run, tmp_path)

@@ -74,7 +74,7 @@ def a_rejection_counts_as_approval(patch):
 
     def on_decided(fold, event):
         approval = event.pending.startswith("approval")
-        real(fold, event.model_copy(update={"verdict": "approve"}) if approval else event)
+        real(fold, replace(event, verdict="approve") if approval else event)
 
     patch(Fold, "on_decided", on_decided)
 
@@ -109,7 +109,7 @@ def guards_are_ignored(patch):
 @fault("which no exit declares")
 def a_move_goes_astray(patch):
     real = Decision._move
-    patch(Decision, "_move", lambda *args: real(*args).model_copy(update={"to": "done"}))
+    patch(Decision, "_move", lambda *args: replace(real(*args), to="done"))
 
 
 @fault("not idempotent, ran twice")
@@ -144,7 +144,7 @@ def the_journal_loses_changes_of_state(patch):
     real = events.encode
 
     def encode(event):
-        return real(event.model_copy(update={"patch": []}) if event.type == "returned" else event)
+        return real(replace(event, patch=[]) if event.type == "returned" else event)
 
     patch(events, "encode", encode)
 
