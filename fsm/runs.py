@@ -201,7 +201,7 @@ class Runs:
         cancelling, closes = isinstance(command, ev.Cancelled), self._closes
         while fold.status == "running" or (command and command.id not in fold.commands):
             try:
-                drove = await self._drive(fold, cancelling)
+                drove = not self._held_here(fold.id) and await self._drive(fold, cancelling)
             except Fenced:
                 fold, drove = await self._load(fold.id), False
             if self._draining:
@@ -214,11 +214,14 @@ class Runs:
             raise CommandError(fold.commands[command.id])
         return fold
 
+    def _held_here(self, run_id: str) -> asyncio.Event | None:
+        """If a driver of ours has the run, what it sets when it lets go."""
+        ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
+        return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
+
     async def _follow(self, fold: Fold) -> None:
-        """Catch up with the run's driver. One in this process says when it lets go."""
-        drivers = (driver for driver in self._drivers if driver.fold.id == fold.id)
-        ours = next((d.let_go for d in drivers if d.let_go and not d.let_go.is_set()), None)
-        if ours:
+        """Catch up with the run's driver."""
+        if ours := self._held_here(fold.id):
             await ours.wait()
         fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
 

@@ -258,6 +258,8 @@ class Monitor:
 
     def _is(self, state: Any, data: Json) -> bool:
         codec = self.workflow._codec
+        if data is self._loaded[0] and vars(state) == vars(self._loaded[1]):
+            return True
         return codec.dump(state) == data or state == codec.load(data)
 
     def requested(self, request: Request) -> None:

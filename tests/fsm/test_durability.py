@@ -207,7 +207,8 @@ async def test_a_caller_sleeps_on_a_driver_in_its_own_process(stores, driver_liv
     await asked.wait()
     [run] = await controller.runs()
     caller = asyncio.create_task(controller.send(run.id, "Is it done?"))
-    assert [await tries.get(), await tries.get()] == [True, False]
+    assert await tries.get()
+    await asyncio.wait([caller], timeout=0.2)
     if not driver_lives:
         driver.cancel()
         assert await tries.get()
