@@ -71,6 +71,8 @@ def long(arena, players, quick):
     found = {}
     for steps, rounds in [(80, 1)] if quick else [(80, 3), (400, 1)]:
         samples = interleaved(players, rounds, steps=steps, seconds=steps / 100)
+        if steps == 400:  # One short run's growth says more about the machine's drift.
+            samples |= interleaved({"phasegate": players["phasegate"]}, 9, steps=steps, seconds=0)
         found[str(steps)] = {name: a_run(own) | step_costs(own) for name, own in samples.items()}
     return found
 
