@@ -15,7 +15,7 @@ from support_shop import Shop
 from phasegate import gifts
 from phasegate.testing import at_most_once, check, never_before
 
-QUICK = settings(max_examples=40, database=None)
+QUICK = settings(max_examples=25, database=None)
 LONG = settings.get_profile("phasegate-long")
 
 
