@@ -29,7 +29,7 @@ def write(request: Request, dialect: Dialect) -> Json:
     body: Json = {"messages": [_message(message, dialect) for message in request.messages]}
     if request.tools:
         body["tools"] = [_tool(tool) for tool in request.tools]
-    if request.on_text and "no stream options" not in dialect.quirks:
+    if dialect.streams(request) and "no stream options" not in dialect.quirks:
         body["stream_options"] = {"include_usage": True}
     return body
 

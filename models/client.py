@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
-from . import chat, failures, responses, wire
+from . import chat, failures, quirks, responses, wire
 from .base import KEYS, Model, ModelUnavailable
 from .messages import Reply, Request, Usage
 from .prices import Price, listed
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .connection import Connection
 
 OPENAI = "https://api.openai.com/v1"
+FORMATS = {"chat": chat, "responses": responses}
 RESERVED = {"model", "messages", "input", "tools", "stream"}
 
 
@@ -26,8 +27,9 @@ class OpenAIModel(Model):
     """A model at OpenAI, or at the compatible server whose `base_url` is given.
 
     `api` is "responses" for OpenAI itself and "chat" elsewhere, unless given. `price` is (input,
-    output) or (input, output, cached input) in dollars for a million tokens. `timeout` is the
-    longest silence from the server, in seconds. `settings` are further fields of each request.
+    output) in dollars for a million tokens, and may go on with cached input and cache writes.
+    `timeout` is the longest silence from the server, in seconds. `settings` are further fields of
+    each request.
     """
 
     def __init__(
@@ -51,12 +53,11 @@ class OpenAIModel(Model):
         self._key = _key(api_key, required=hosted)
         self._timeout = timeout
         self._settings = _settings(settings or {})
-        self._format = chat if self.api == "chat" else responses
         path = url.path.rstrip("/")
-        self._endpoint = url._replace(path=path + self._format.PATH).geturl()
+        self._urls = {a: url._replace(path=path + f.PATH).geturl() for a, f in FORMATS.items()}
         self._place = f"{url.scheme}://{url.netloc}{path}"  # Without the query: it may be secret.
         self._price = listed(name, self._place) if price is None else Price.given(price)
-        self._dialect = wire.Dialect(f"{self.api} {url.hostname} {name}")
+        self._dialect = wire.Dialect(self.api, f"{url.hostname} {name}")
         self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
 
     def __repr__(self) -> str:
@@ -71,25 +72,42 @@ class OpenAIModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         who = f"The server at {self._place}"
+        try:
+            return await self._negotiate(request)
+        except wire.Failure as failure:
+            error = failures.explain(failure, who, self._key)
+        except _Unreadable as fault:
+            text = failures.one_line(str(fault), self._key)
+            error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")
+        except ConnectionError as fault:
+            text = failures.one_line(str(fault), self._key)
+            error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
+        raise error  # Out here, so that it has no context that holds the key.
+
+    async def _negotiate(self, request: Request) -> Reply:
+        """Ask, mending the request for each quirk that a refusal names. Remember what worked."""
+        dialect, refusal = self._dialect, None
         while True:
-            dialect = self._dialect
             try:
-                return await self._ask(request, dialect)
+                reply = await self._ask(request, dialect)
             except wire.Failure as failure:
-                if new := failures.quirks_in(failure) - dialect.quirks:
-                    self._dialect = replace(dialect, quirks=self._dialect.quirks | new)
-                    continue
-                error = failures.explain(failure, who, self._key)
-            except _Unreadable as fault:
-                text = failures.one_line(str(fault), self._key)
-                error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")
-            except ConnectionError as fault:
-                text = failures.one_line(str(fault), self._key)
-                error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
-            raise error  # Out here, so that it has no context that holds the key.
+                if refusal and failure.status == 404 and dialect.api != self._dialect.api:
+                    raise refusal from None  # It advised an API that it does not serve.
+                mended = replace(dialect, quirks=dialect.quirks | failures.quirks_in(failure))
+                if self._body(request, mended) == self._body(request, dialect):
+                    raise
+                dialect, refusal = mended, failure
+                if request.on_text and not failure.status:
+                    request.on_text("")  # Takes back any text that came before the error.
+            else:
+                if refusal:
+                    learnt = self._dialect.quirks | (dialect.quirks - {quirks.STALE})
+                    self._dialect = replace(dialect, quirks=learnt)
+                return quirks.marked(reply, dialect)
 
     async def _ask(self, request: Request, dialect: wire.Dialect) -> Reply:
-        stream, done = self._format.Stream(), False
+        api = FORMATS[dialect.api]
+        stream, done = api.Stream(), False
 
         def on_event(data: str) -> None:
             nonlocal done
@@ -100,27 +118,32 @@ class OpenAIModel(Model):
                 if piece and request.on_text:
                     request.on_text(wire.whole(piece))
 
-        content, connection = self._body(request, dialect), await self._connection()
-        text = await connection.post(content, request.on_text is not None, on_event)
+        sent, connection = self._body(request, dialect), await self._connection()
+        url = self._urls[dialect.api]
+        text = await connection.post(url, wire.encode(sent), dialect.streams(request), on_event)
         with _reading("a malformed stream" if text is None else text):
             body = stream.body(done) if text is None else wire.parse(text)
             if text is None and body is None:
                 raise ConnectionError("the stream stopped before the end of the reply")
-            reply: Reply = self._format.read(body, dialect)
+            reply: Reply = api.read(body, dialect)
         if text and reply.text and request.on_text:  # The server would not stream.
             request.on_text(reply.text)
         # llama.cpp calls a response "completed" even when this limit stopped it.
-        spent = reply.usage and reply.usage.output_tokens == self._settings.get("max_output_tokens")
+        spent = reply.usage and reply.usage.output_tokens == sent.get("max_output_tokens")
         return replace(reply, cut_off=True) if spent else reply
 
-    def _body(self, request: Request, dialect: wire.Dialect) -> bytes:
-        body = {"model": self.name, **self._format.write(request, dialect), **self._settings}
-        if request.on_text:
+    def _body(self, request: Request, dialect: wire.Dialect) -> wire.Json:
+        request = replace(request, messages=quirks.history(request.messages, dialect))
+        settings = self._settings
+        if dialect.api != dialect.first_api:
+            settings = responses.settings_from_chat(settings)
+        body = {"model": self.name, **FORMATS[dialect.api].write(request, dialect), **settings}
+        if dialect.streams(request):
             body["stream"] = True
         if not request.tools:  # Servers refuse these then.
             body.pop("parallel_tool_calls", None)
             body.pop("tool_choice", None)
-        return wire.encode(body)
+        return body
 
     async def _connection(self) -> "Connection":
         loop = asyncio.get_running_loop()
@@ -132,7 +155,7 @@ class OpenAIModel(Model):
             for other in list(self._connections):
                 if other.is_closed():
                     self._connections.pop(other, None)
-            self._connections[loop] = Connection(self._endpoint, self._key, self._timeout)
+            self._connections[loop] = Connection(self._place, self._key, self._timeout)
         return self._connections[loop]
 
 

@@ -29,7 +29,6 @@ class Connection:
     """The sockets of one event loop to one server."""
 
     def __init__(self, url: str, key: str, timeout: float) -> None:
-        self._url = url
         self._client = openai.AsyncOpenAI(
             base_url=url,
             api_key=key or "none",
@@ -45,15 +44,17 @@ class Connection:
         # Outlive this object by a moment: collected along with it, aiohttp warns of open sockets.
         weakref.finalize(self, id, self._life)
 
-    async def post(self, body: bytes, stream: bool, on_event: Callable[[str], None]) -> str | None:
+    async def post(
+        self, url: str, body: bytes, stream: bool, on_event: Callable[[str], None]
+    ) -> str | None:
         """The reply's body, or None if it was a stream, whose events went to `on_event`."""
         headers = self._headers
-        if stream and self._url.startswith("http:"):
+        if stream and url.startswith("http:"):
             # llama.cpp hangs up after a stream without saying so, which fails the next request.
             # Without TLS, a new connection costs little.
             headers = headers | {"Connection": "close"}
         try:
-            async with self._response(body, {"headers": headers}) as response:
+            async with self._response(url, body, {"headers": headers}) as response:
                 if "text/event-stream" not in response.headers.get("content-type", ""):
                     return (await response.aread()).decode("utf-8-sig", "replace")
                 async for event in httpx2.EventSource(response, max_event_size=None):
@@ -75,13 +76,13 @@ class Connection:
 
     @asynccontextmanager
     async def _response(
-        self, body: bytes, options: openai.RequestOptions
+        self, url: str, body: bytes, options: openai.RequestOptions
     ) -> AsyncIterator[httpx2.Response]:
         self._users += 1
         try:
             await anext(self._life)
             response = await self._client.post(
-                self._url, cast_to=httpx2.Response, content=body, options=options, stream=True
+                url, cast_to=httpx2.Response, content=body, options=options, stream=True
             )
             try:
                 yield response

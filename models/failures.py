@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from .base import ContextOverflow, ModelError, ModelUnavailable
-from .wire import QUIRKS, Failure
+from .quirks import QUIRKS
+from .wire import Failure
 
 OVERFLOW = (
     r"context[ _](length|size|window)[ _](has been )?exceed|exceed_context_size"
@@ -45,7 +46,8 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
 
 
 def quirks_in(failure: Failure) -> set[str]:
-    said = _everything(failure) if failure.status in (400, 422) else ""
+    # A chat template's complaint comes as a 500, and a gateway's may come inside a 200.
+    said = _everything(failure) if failure.status in (0, 400, 404, 422, 500) else ""
     return {quirk for quirk, complaint in QUIRKS.items() if re.search(complaint, said)}
 
 

@@ -1,10 +1,19 @@
 """The Responses format, used without state: the journal remembers, so the server need not."""
 
+from typing import Any
+
 from . import wire
 from .messages import Message, Reply, Request, ToolSpec
 from .wire import Dialect, Failure, Json
 
 PATH = "/responses"
+
+# Settings of Chat Completions that this API keeps inside another field.
+GROUPED = {
+    "reasoning_effort": ("reasoning", "effort"),
+    "verbosity": ("text", "verbosity"),
+    "response_format": ("text", "format"),
+}
 
 
 def write(request: Request, dialect: Dialect) -> Json:
@@ -15,6 +24,28 @@ def write(request: Request, dialect: Dialect) -> Json:
     if "no include" not in dialect.quirks:
         body["include"] = ["reasoning.encrypted_content"]
     return body
+
+
+def settings_from_chat(settings: Json) -> Json:
+    """Settings that were written for Chat Completions, under this API's names."""
+    moved = dict(settings)
+    for old in ("max_tokens", "max_completion_tokens"):
+        if old in moved:
+            moved["max_output_tokens"] = moved.pop(old)
+    for old, (group, name) in GROUPED.items():
+        if old in moved:
+            moved[group] = {**moved.get(group, {}), name: _flat(moved.pop(old))}
+    if "tool_choice" in moved:
+        moved["tool_choice"] = _flat(moved["tool_choice"])
+    return moved
+
+
+def _flat(value: Any) -> Any:
+    """Chat nests the details of a typed value under the type's name, and this API does not."""
+    match value:
+        case {"type": str(kind)} if isinstance(value.get(kind), dict):
+            return {"type": kind, **value[kind]}
+    return value
 
 
 def _tool(tool: ToolSpec) -> Json:

@@ -8,22 +8,12 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from .messages import Call, Message, Usage
+from .messages import Call, Message, Request, Usage
 
 Json = dict[str, Any]
 
 # Some servers refuse an empty message, and others two in a row from the user.
 SILENCE = "(no reply)"
-
-# Demands that one server makes and another would refuse, each with the complaint that reveals it.
-# Model names do not: gateways rename models.
-QUIRKS = {
-    "signatures": r"missing a .?thought_signature",
-    "reasoning": r"reasoning_content.{0,40}(passed back|is missing)|missing .?reasoning_content",
-    "short ids": r"tool call id was|[._]id'?: string too long",
-    "no stream options": r"stream_options",
-    "no include": r"encrypted content is not supported",
-}
 
 _decode = json.JSONDecoder(parse_constant=lambda _: None, strict=False).decode
 _unsafe = re.compile(r"[^\w-]", re.ASCII)
@@ -40,8 +30,22 @@ class Failure(Exception):
 class Dialect:
     """Who is being spoken to."""
 
-    speaker: str  # Marks an echo, which only the model that wrote it can read.
+    first_api: str
+    model: str  # Its host and name.
     quirks: frozenset[str] = frozenset()
+
+    @property
+    def api(self) -> str:
+        return "responses" if "only responses" in self.quirks else self.first_api
+
+    @property
+    def speaker(self) -> str:
+        """Marks an echo, which only the model that wrote it can read."""
+        return f"{self.api} {self.model}"
+
+    def streams(self, request: Request) -> bool:
+        wanted = request.on_text is not None or "only streams" in self.quirks
+        return wanted and "no streams" not in self.quirks
 
     def echo(self, message: Message) -> Json:
         return message.echo if message.echo and message.echo.get("by") == self.speaker else {}
