@@ -35,6 +35,12 @@ def first_state(
     return codec.store(codec.build({**kept, **(given or {})}))
 
 
+def format_of(workflow: Workflow) -> int:
+    """The oldest journal format that suits the workflow, so that older workers can share it."""
+    answers = any(route.exit.replied for row in workflow._routes.values() for route in row)
+    return 2 if answers or any(p.question or p.sees_earlier for p in workflow.phases) else 1
+
+
 def secret_fields(workflow: Workflow) -> tuple[str, ...]:
     tools = [tool for phase in workflow.phases for tool in phase._fixed.values()]
     arguments = {name for tool in tools for name in tool._secrets}

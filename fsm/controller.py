@@ -17,7 +17,7 @@ from ..store import Fenced, Listing
 from ..tools.patch import diff
 from ..tools.state import faithful, storable
 from . import events as ev
-from .begin import first_state, fork_point, new_id, secret_fields
+from .begin import first_state, fork_point, format_of, new_id, secret_fields
 from .commands import check_message
 from .engine import Engine
 from .errors import CommandError
@@ -83,7 +83,7 @@ class Controller(Runs):
             owner, options = before.owner, {**before.options, **(options or {})}
         started = ev.Started(
             at=round(self._clock(), 3),
-            format=ev.FORMAT,
+            format=format_of(workflow),
             workflow=workflow.name,
             version=workflow.version,
             phase=workflow.phases[0].name,

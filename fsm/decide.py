@@ -93,10 +93,12 @@ class Decision:
         chosen = turn.chosen if turn and overridden else visit.chosen
         plain = not overridden and not self.mid_turn
         worked = visit.succeeded or idle  # An exit with no guard asks for that, at the least.
+        answer = turn and turn.spoke and not (turn.told or turn.closing or self.fold.unread)
         route = self._first(
             route
             for route in self.scope.routes
             if (plain and route.exit.cause == "turn" and (worked or (chosen and route.exit.when)))
+            or (route.exit.replied and answer)
             or route.trigger in chosen
             or (route.exit.signal in visit.heard and not overridden)
         )
@@ -161,10 +163,17 @@ class Decision:
     def _farewell(self, route: Route) -> str:
         message, turn = route.exit.message, self.visit.turn
         text = as_text((message(self.scope.state) if callable(message) else message) or "")
-        parting = route.exit.to in ENDS or route.exit.offer
-        if turn and not turn.told and (turn.closing or (parting and not text)):
-            return "\n\n".join(filter(None, [text, turn.reply.text.strip()]))
-        return text
+        if turn is None:
+            parts = [text]
+        elif turn.closing:
+            parts = [text, turn.speech]
+        elif route.exit.replied:
+            parts = [turn.reply.text.strip(), text]
+        elif route.exit.offer and not text:  # Models often answer first, and leave a turn later.
+            parts = [*self.visit.unsaid, turn.speech]
+        else:
+            parts = [text or (turn.speech if route.exit.to in ENDS else "")]
+        return "\n\n".join(dict.fromkeys(filter(None, parts)))
 
     def _defaults(self, phase: str) -> dict[str, Any]:
         fields, known = self.scope.codec.fields, vars(self.scope.state)

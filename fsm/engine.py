@@ -57,6 +57,7 @@ class Engine:
                     budget=workflow._budget,
                     model=self.model,
                     deps=self.deps,
+                    form=workflow._forms.get(name),
                 )
             except Exception as error:
                 raise SetupError(f"The deps gave no tools for {name}: {explain(error)}") from error

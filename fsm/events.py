@@ -15,7 +15,7 @@ from ..store import StoreError
 from ..tools.patch import Patch
 from ..tools.state import Json
 
-FORMAT = 1
+FORMAT = 2  # The newest that can be read. See `begin.format_of` for the one that is written.
 
 
 class Started(Event):

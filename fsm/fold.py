@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..models import Message
-from ..phases.events import Event, Interrupted, Pending, Result
+from ..phases.events import Event, Interrupted, Pending, Questioned, Result
 from ..phases.transcript import Transcript
 from ..phases.visit import Progress, Visit
 from ..tools.state import Json
@@ -82,6 +82,7 @@ class Fold(Progress):
     def _enter(self, phase: str) -> None:
         self.watch.entered(phase, self.state, after_turn=self.visit.turn is not None)
         self.visit, self.rest = Visit(phase, Transcript(self.conversation)), None
+        self.visit.earlier = len(self.calls)
         self.path.append(phase)
         self.visits[phase] += 1
 
@@ -104,9 +105,17 @@ class Fold(Progress):
 
     def _share_reply(self) -> None:
         turn = self.visit.turn
-        if turn and turn.spoke and not turn.told:
-            turn.told = True
+        if turn and turn.spoke and turn.speech:
+            turn.told, self.visit.unsaid = True, []
             self._tell(turn.reply.text)
+
+    def on_questioned(self, event: Questioned) -> None:
+        visit = self.visit
+        if not self.turn.slots:  # The question takes the place of text that nobody saw.
+            visit.transcript.remove(visit.entry)
+        self.turn.told, visit.question, visit.unsaid = True, event.text, []
+        self._tell(event.text)
+        visit.transcript.add("conversation", self.conversation[-1])
 
     def on_heard(self, event: ev.Heard) -> None:
         self.signals.remove(next(s for s in self.signals if s.name == event.name))
@@ -138,6 +147,7 @@ class Fold(Progress):
     def on_said(self, event: ev.Said) -> None:
         self._share_reply()
         self.told, self.unread, self.halt = [], True, None
+        self.visit.question, self.visit.unsaid = "", []
         self.revision += 1
         self.watch.forgive()
         self.conversation.append(Message("user", event.text))

@@ -15,9 +15,8 @@ from typing import Any
 from transitions import Machine
 
 from ..phases import Exit, Phase
+from ..phases.exit import ENDS as ENDS
 from ..phases.exit import Route
-
-ENDS = {"done": "completed", "gave_up": "gave_up"}  # With the status that each gives a run.
 
 
 def routes(phase: Phase, shared: Sequence[Exit]) -> tuple[Route, ...]:

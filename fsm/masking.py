@@ -125,13 +125,19 @@ def _carried(event: Event) -> Iterator[Any]:
     elif isinstance(event, Replied):
         for call in event.calls:
             yield _lenient(call.arguments)
+        if event.raw:
+            yield _pairs(event.raw)
 
 
 def _lenient(arguments: str) -> Any:
     """What can be read of arguments, even if they were cut off or are nearly JSON."""
     with suppress(ValueError):
         return from_json(arguments)
-    pairs = re.findall(r"""(\w+)["']?\s*[:=]\s*(?:"([^"]*)|'([^']*)|([\w.-]+))""", arguments)
+    return _pairs(arguments)
+
+
+def _pairs(text: str) -> list[dict[str, str]]:
+    pairs = re.findall(r"""(\w+)["']?\s*[:=]\s*(?:"([^"]*)|'([^']*)|([\w.-]+))""", text)
     return [{name: "".join(value)} for name, *value in pairs]
 
 

@@ -27,7 +27,8 @@ from .fold import Fold, folded
 from .migrate import current_state, migration
 from .workflow import Workflow
 
-_DECISIONS = (pe.Intent, pe.Merged, pe.Refused, pe.Chose, pe.Read, ev.Moved, ev.Heard)
+_AT_THE_GATE = (pe.Merged, pe.Refused, pe.Chose, pe.Read, pe.ReadState)
+_DECISIONS = (pe.Intent, *_AT_THE_GATE, pe.Questioned, pe.Recalled, ev.Moved, ev.Heard)
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,11 @@ class _Replayer:
                 return f"refuses {self._tool(event.key)} ({event.why})"
             case pe.Verifying():
                 return f"verifies the exit {event.key}"
-            case pe.Summarising() | pe.Merged() | pe.Read() | pe.Chose():
+            case pe.Questioned():
+                return "has code ask the user"
+            case pe.Recalled():
+                return f"shows the model {event.count} earlier results"
+            case pe.Summarising() | pe.Merged() | pe.Read() | pe.ReadState() | pe.Chose():
                 verbs = {"summarising": "summarises", "merged": "keeps the change of"}
                 return f"{verbs.get(event.type, 'accepts')} {self._tool(event.key)}"
             case ev.Heard():
@@ -216,6 +221,8 @@ class _Replayer:
                     ("examples", shown.examples if event.examples is None else event.examples),
                     ("view", apply(shown.view, event.view)),
                 ]
+            case pe.Questioned():
+                return [("question", event.text)]
             case pe.Verifying():
                 return [("review", event.messages)]
             case ev.Moved():

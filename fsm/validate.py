@@ -73,6 +73,7 @@ def _fields(workflow: "Workflow") -> Iterator[str]:
     named = [("keeps=", name) for name in workflow.keeps]
     for phase in workflow.phases:
         named += [(f"resets= of {phase.name!r}", name) for name in phase.resets]
+        named += [(f"fills= of {phase.name!r}", name) for name in phase.fills]
         if phase.view and not callable(phase.view):
             named += [(f"view= of {phase.name!r}", name) for name in phase.view]
     for where, name in named:
@@ -80,6 +81,7 @@ def _fields(workflow: "Workflow") -> Iterator[str]:
             yield f"{where} names {name!r}, which the state lacks. {_suggest(name, fields)}"
         if where.startswith("resets") and fields[name].is_required():
             yield f"{where} names {name!r}, which has no default. Give it one."
+    _ = workflow._forms  # A field that no model could fill is refused now, not in a run.
 
 
 def _paths(workflow: "Workflow") -> Iterator[str]:

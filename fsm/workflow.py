@@ -11,6 +11,8 @@ from transitions import Machine
 from ..models import Model
 from ..phases import Budget, Exit, Phase
 from ..phases.exit import Route
+from ..phases.form import form
+from ..tools import Tool
 from ..tools.state import Codec, Json
 from .machine import build, routes
 from .validate import validate
@@ -85,6 +87,11 @@ class Workflow:
     @cached_property
     def _codec(self) -> Codec:
         return Codec(self.state, self.invariants)
+
+    @cached_property
+    def _forms(self) -> dict[str, Tool]:
+        """The `fill_in` of each phase that has one."""
+        return {phase.name: form(self._codec, phase.fills) for phase in self.phases if phase.fills}
 
     @cached_property
     def _budget(self) -> Budget:

@@ -53,6 +53,7 @@ class Usage:
     cost: float = 0.0  # In US dollars, for the requests whose price is known.
     seconds: float = 0.0
     estimated: bool = False  # Some of the tokens were guessed, not reported.
+    cache_write_tokens: int = 0  # The part of the input that the provider put into its cache.
 
     @property
     def tokens(self) -> int:
@@ -67,6 +68,7 @@ class Usage:
             self.cost + other.cost,
             self.seconds + other.seconds,
             self.estimated or other.estimated,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
@@ -78,6 +80,7 @@ class Request:
     purpose: Literal["turn", "verify", "summarise"] = "turn"
     # Set while somebody watches the run: called with each piece of the reply's text.
     on_text: Callable[[str], None] | None = field(default=None, compare=False)
+    must_call: bool = False  # Text is of no use here, so a model that can force a call should.
 
 
 @dataclass(frozen=True, slots=True)

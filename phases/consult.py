@@ -44,6 +44,8 @@ def verifying(scope: Scope, route: Route) -> ev.Verifying | Halt:
         return late or ev.Verifying(key=route.trigger)
     model = scope.model(reviewer.model)
     work = as_text(reviewer.view(scope.state) if reviewer.view else scope.state)
+    if route.exit.replied:
+        work += f"\n\nThe answer for the user:\n{scope.progress.turn.reply.text}"
     said = "\n".join(m.content for m in scope.progress.conversation if m.role == "user")
     messages = (
         Message("system", f"{reviewer.prompt}\n\n{JUDGE}"),

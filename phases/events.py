@@ -78,6 +78,8 @@ class Asked(Intent):
     drop: tuple[int, ...] = ()  # Entries of the transcript that are left out from now on.
     clip: int | None = None  # The length to which this request's messages are cut.
     closing: bool = False  # The run is about to end, and the user's last words are unread.
+    must_call: bool = False
+    private: bool = False  # The reply's text reaches the user only by a `replied` exit.
 
 
 class Replied(Result):
@@ -89,6 +91,23 @@ class Replied(Result):
     echo: dict[str, Any] | None = None
     by_code: bool = False
     secrets: tuple[str, ...] = ()  # Secret names that the run had not met, such as from the deps.
+    repairs: tuple[str, ...] = ()  # What was mended in the reply, in words.
+    raw: str = ""  # The text as the model wrote it, if a repair changed it.
+    stray: bool = False  # It held something like a call, too unclear to run or to show.
+
+
+class Questioned(Event):
+    """The phase's code put a question to the user."""
+
+    type: Literal["questioned"] = "questioned"
+    text: str
+
+
+class Recalled(Event):
+    """The visit's transcript takes in the last `count` results of earlier visits."""
+
+    type: Literal["recalled"] = "recalled"
+    count: int
 
 
 class Unanswered(Result):
@@ -143,6 +162,14 @@ class Read(Event):
     key: str
     handle: str
     start: int = 0
+
+
+class ReadState(Event):
+    """The model asked for a part of a state that its view had shortened."""
+
+    type: Literal["read_state"] = "read_state"
+    key: str
+    text: str
 
 
 class Summarising(Intent):

@@ -11,7 +11,8 @@ from ..models import Model
 from ..tools import WorkflowError
 from ..tools.text import wording
 
-Cause = Literal["turn", "offer", "signal", "expiry", "exhaustion"]
+Cause = Literal["turn", "offer", "reply", "signal", "expiry", "exhaustion"]
+ENDS = {"done": "completed", "gave_up": "gave_up"}  # With the status that each gives a run.
 ModelSource = Model | Callable[[Any], Model | None] | None
 
 
@@ -30,11 +31,12 @@ class Exit:
     """A move to a phase, or to `done` or `gave_up`. It fires only while `when` holds.
 
     A plain exit is tried after a turn in which a tool succeeded. At most one of `offer`,
-    `signal`, `after` and `exhausted` gives it another occasion.
+    `replied`, `signal`, `after` and `exhausted` gives it another occasion.
 
     Args:
         when: The guard, a function of the state.
         offer: Shown to the model, which may choose this exit.
+        replied: Tried when the model replies in text, with no call. The user gets that text.
         signal: Tried when this signal comes. Its data goes to the state's field of that name.
         after: Tried when a wait in the phase has lasted this long, in seconds.
         exhausted: Tried when the phase has spent its budget, loops, or is stuck.
@@ -49,6 +51,7 @@ class Exit:
     when: Callable[[Any], object] | None = None
     _: KW_ONLY
     offer: str | None = None
+    replied: bool = False
     signal: str | None = None
     after: float | timedelta | None = None
     exhausted: bool = False
@@ -60,7 +63,7 @@ class Exit:
     def __post_init__(self) -> None:
         for wrong, mend in [
             (not isinstance(self.to, str), "name its destination with a string"),
-            (len(self._causes) > 1, "give only one of offer, signal, after and exhausted"),
+            (len(self._causes) > 1, "give only one of offer, replied, signal, after and exhausted"),
             (self.when is not None and not callable(self.when), "make when= a function"),
             (inspect.iscoroutinefunction(self.when), "make when= a plain function, not async"),
             (self.verify and (self.exhausted or self.after is not None), "remove verify="),
@@ -74,6 +77,7 @@ class Exit:
     def _causes(self) -> list[Cause]:
         given: dict[Cause, object] = {
             "offer": self.offer,
+            "reply": self.replied,
             "signal": self.signal,
             "expiry": self.after is not None,
             "exhaustion": self.exhausted,
@@ -94,6 +98,7 @@ class Exit:
         occasion = {
             "turn": "",
             "offer": f"chosen: {(self.offer or '').rstrip('.')}",
+            "reply": "replied",
             "signal": f"signal {self.signal}",
             "expiry": f"after {_span(self.seconds)}",
             "exhaustion": "exhausted",

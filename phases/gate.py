@@ -19,7 +19,8 @@ from .budget import Halt
 from .consult import summarising
 from .phase import READ_RESULT
 from .scope import Scope
-from .turn import Slot
+from .turn import Slot, page
+from .view import readable
 from .watch import REPEATS, likeness
 
 Step = ev.Event | ev.Pending | Halt | None
@@ -61,7 +62,7 @@ def _admit(scope: Scope, slot: Slot, first: bool) -> Step:
         return _refuse(slot, "skipped", f"Not run, because {turn.abandoned}.")
     if turn.reply.cut_off and slot.key == next(reversed(turn.slots)):
         return _refuse(slot, "cut_off", "Not run: your reply was cut off. Send a shorter call.")
-    if name == READ_RESULT and run.visit.long:
+    if name == READ_RESULT and (run.visit.long or readable(scope)):
         return _read(scope, slot)
     if name not in scope.tools or turn.closing:
         allowed = ", ".join([*(() if turn.closing else scope.tools), *scope.offers]) or "none"
@@ -165,14 +166,17 @@ class _Reading(BaseModel, defer_build=True, coerce_numbers_to_str=True):
 
 
 def _read(scope: Scope, slot: Slot) -> Step:
-    long = scope.progress.visit.long
+    long, fields = scope.progress.visit.long, readable(scope)
     try:
         asked = _Reading.model_validate_json(slot.call.arguments)
         if asked.start < len(long.get(asked.handle, "")):
             return ev.Read(key=slot.key, handle=asked.handle, start=asked.start)
+        if asked.start < len(fields.get(asked.handle, "")):
+            return ev.ReadState(key=slot.key, text=page(fields[asked.handle], asked.start))
     except ValidationError:
         pass
-    text = f"Invalid arguments. Give a handle from {[*long][-20:]} and a start within its result."
+    handles = [*fields, *long][-20:]
+    text = f"Invalid arguments. Give a handle from {handles} and a start within its result."
     return _refuse(slot, "argument", text)
 
 

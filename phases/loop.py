@@ -4,8 +4,9 @@ from ..models import Call, Usage
 from ..tools import WorkflowError
 from . import events as ev
 from .budget import Halt
-from .prompt import next_request
+from .prompt import next_request, recall
 from .scope import Scope
+from .speech import question
 from .visit import SUCCESS
 from .watch import STOP
 
@@ -14,6 +15,8 @@ Waits = tuple[ev.Pending, ...]
 
 def next_turn(scope: Scope, calls: tuple[Call, ...]) -> ev.Event | Halt | Waits:
     """`calls` are those that code has yet to make."""
+    if not calls and (asking := _asking(scope)):
+        return asking
     if not calls and (waits := _waits(scope)) is not None:
         return waits
     if halt := why_no_turn(scope):
@@ -22,7 +25,7 @@ def next_turn(scope: Scope, calls: tuple[Call, ...]) -> ev.Event | Halt | Waits:
         step = Usage(steps=1)
         return ev.Replied(calls=calls, by_code=True, usage=step, secrets=scope.new_secrets)
     if scope.phase.uses_model:
-        return next_request(scope)
+        return recall(scope) or next_request(scope)
     made = scope.progress.visit.written.values()
     failed = sorted({f"{s.call.name} ({s.outcome})" for s in made if s.outcome not in SUCCESS})
     reason = f"Phase {scope.phase.name} has no call left to make, and no exit holds."
@@ -48,19 +51,28 @@ def unwritten(scope: Scope) -> tuple[Call, ...]:
     return tuple(call for call in dict.fromkeys(calls) if (call.name, call.arguments) not in done)
 
 
+def _asking(scope: Scope) -> ev.Questioned | None:
+    """Code's question, once the model has had its turn at the user's last message."""
+    run = scope.progress
+    due = run.visit.answered and not run.unread and not run.visit.question
+    return ev.Questioned(text=text) if due and (text := question(scope)) else None
+
+
 def _waits(scope: Scope) -> Waits | None:
     """What the phase waits for, or None if it has work to do. A plain timer has no `Pending`."""
     phase, run, turn = scope.phase, scope.progress, scope.progress.visit.turn
-    if phase.uses_model and (run.unread or turn is None or turn.slots):
+    asked = run.visit.question
+    goes_on = run.unread or turn is None or turn.slots or turn.private or turn.reply.stray
+    if phase.uses_model and goes_on and not asked:
         return None
     waits = tuple(
         ev.Pending(id=f"signal-{name}", kind="signal", description=f"the signal {name}")
         for name in dict.fromkeys(e.signal for e in phase.exits if e.signal)
     )
-    if phase.asks_user and turn and turn.spoke:
-        asked = ev.Pending(
-            id=f"question-{run.usage.steps}", kind="question", description=turn.reply.text
-        )
-        return (asked, *waits)
+    if not asked and phase.asks_user and turn and turn.spoke:
+        asked = turn.reply.text
+    if asked:
+        name = f"question-{run.usage.steps}"
+        return (ev.Pending(id=name, kind="question", description=asked), *waits)
     timer = not phase.uses_model and any(e.cause == "expiry" for e in phase.exits)
     return waits if waits or timer else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..models import Call, Request
+from ..models import Reply, Request
 from ..tools import TransientError
 from ..tools.execute import execute, trace
 from ..tools.state import Json
@@ -13,6 +13,7 @@ from . import events as ev
 from .ask import ask
 from .consult import VERDICT, objections, read_verdict, summary_request
 from .exit import Reviewer
+from .repair import Hushed, mend, without_reasoning
 from .scope import Scope
 from .turn import PAGE, PREVIEW
 
@@ -40,14 +41,18 @@ async def perform(
 
 async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | None) -> ev.Result:
     transcript, retries = scope.progress.visit.transcript, list[str]()
-    request = Request(transcript.messages(), transcript.tools, scope.phase.name, on_text=on_text)
+    shown = Hushed(on_text, transcript.tools) if on_text and not asked.private else None
+    messages, phase = transcript.messages(), scope.phase.name
+    request = Request(messages, transcript.tools, phase, "turn", shown, asked.must_call)
     answer = await ask(scope.model(), request, asked, scope.seconds_left(), retries)
     if isinstance(answer, ev.Unanswered):
         return answer
     reply, usage = answer
+    mended = mend(reply, request)
+    if shown:
+        shown.finish(mended.text)
     replied = ev.Replied(
-        text=as_text(reply.text),
-        calls=tuple(Call(*map(as_text, (c.name, c.arguments, c.id))) for c in reply.calls),
+        **vars(mended),
         cut_off=bool(reply.cut_off),
         echo=reply.echo,
         secrets=scope.new_secrets,
@@ -76,11 +81,13 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
         return ev.Verified(
             key=intent.key, reasons=await objections(scope, verifier, key, intent.at)
         )
-    request, retries = Request(intent.messages, [VERDICT], scope.phase.name, "verify"), list[str]()
+    request = Request(intent.messages, [VERDICT], scope.phase.name, "verify", must_call=True)
+    retries = list[str]()
     answer = await ask(scope.model(verifier.model), request, intent, scope.seconds_left(), retries)
     if isinstance(answer, ev.Unanswered):
         return answer
-    reasons = read_verdict(answer[0])
+    mended = mend(answer[0], request)
+    reasons = read_verdict(Reply(mended.text or mended.raw * mended.stray, mended.calls))
     return ev.Verified(key=intent.key, reasons=reasons, usage=answer[1], retries=tuple(retries))
 
 
@@ -91,5 +98,5 @@ async def _summarise(scope: Scope, intent: ev.Intent) -> ev.Result:
     answer = await ask(model, request, intent, scope.seconds_left(), retries)
     if isinstance(answer, ev.Unanswered):  # The cut serves in its place.
         return ev.Summarised(key=intent.key, retries=(*retries, answer.error))
-    text = cut(answer[0].text.strip(), PAGE)
+    text = cut(without_reasoning(as_text(answer[0].text)).strip(), PAGE)
     return ev.Summarised(key=intent.key, text=text, usage=answer[1], retries=tuple(retries))

@@ -12,7 +12,7 @@ from .budget import Budget
 from .exit import Exit, ModelSource
 
 Tools = Sequence[Tool | Callable[..., Any]]
-READ_RESULT = "read_result"
+READ_RESULT, FILL_IN = "read_result", "fill_in"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Phase:
         summariser: A cheap model that shortens long results, which are otherwise cut.
         concurrency: The most calls that run at once.
         context: The characters of history above which old turns are dropped.
+        fills: Fields of the state that the model sets, with the tool `fill_in`.
+        question: From the state to the next question, or None when nothing is missing. Code
+            asks it once the model has had one turn, if no exit fires.
+        sees_earlier: The model also sees the calls and results of the run's earlier visits.
     """
 
     name: str
@@ -52,10 +56,13 @@ class Phase:
     summariser: ModelSource = None
     concurrency: int = 8
     context: int = 32_000
+    fills: Sequence[str] = ()
+    question: Callable[[Any], str | None] | None = None
+    sees_earlier: bool = False
 
     def __post_init__(self) -> None:
         exits = isinstance(self.exits, Sequence) and all(isinstance(e, Exit) for e in self.exits)
-        rules = self.prompt, self.tools, self.view, self.calls, self.model
+        rules = self.prompt, self.tools, self.view, self.calls, self.model, self.question
         for wrong, mend in [
             (not isinstance(self.name, str) or not self.name.strip(), "give it a name"),
             (not (isinstance(self.prompt, str) or callable(self.prompt)), "make its prompt text"),
@@ -63,6 +70,8 @@ class Phase:
             (not exits, "give its exits as a list: exits=[Exit(...)]"),
             (isinstance(self.resets, str), "put its field in a list: resets=[...]"),
             (isinstance(self.view, str), "put its field in a list: view=[...]"),
+            (isinstance(self.fills, str), "put its field in a list: fills=[...]"),
+            (not (self.question is None or callable(self.question)), "make question= a function"),
             (self.calls is not None and not callable(self.calls), "make calls= a function"),
             (isinstance(self.model, str), "give model= a Model, such as OpenAIModel(name)"),
             (any(map(iscoroutinefunction, rules)), "use plain functions in it, not async"),
@@ -75,7 +84,7 @@ class Phase:
             self.toolbox(None)
 
     def toolbox(self, deps: Any) -> dict[str, Tool]:
-        """The phase's tools by name."""
+        """The phase's tools by name, apart from `fill_in`, which the workflow makes."""
         return self._index(self.tools(deps)) if callable(self.tools) else self._fixed
 
     @cached_property
@@ -84,8 +93,9 @@ class Phase:
 
     def _index(self, functions: Tools) -> dict[str, Tool]:
         box: dict[str, Tool] = {}
+        reserved = (READ_RESULT, FILL_IN) if self.fills else (READ_RESULT,)
         for each in (f if isinstance(f, Tool) else tool(f) for f in functions):
-            if each.name in box or each.name == READ_RESULT:
+            if each.name in box or each.name in reserved:
                 raise WorkflowError(
                     f"In phase {self.name!r} the tool name {each.name!r} is a duplicate or "
                     "reserved. Rename the tool with @tool(name=...)."
@@ -95,8 +105,9 @@ class Phase:
 
     @cached_property
     def uses_model(self) -> bool:
-        for_model = (self.tools and not self.calls) or any(e.offer for e in self.exits)
-        return bool(self.prompt or self.asks_user or for_model)
+        for_model = (self.tools and not self.calls) or self.fills or self.question
+        by_model = any(e.offer or e.replied for e in self.exits)
+        return bool(self.prompt or self.asks_user or for_model or by_model)
 
 
 def _is_example(example: object) -> bool:

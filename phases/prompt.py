@@ -1,23 +1,39 @@
 """The next request for a turn: what the model is told, and what no longer fits."""
 
 from dataclasses import replace
-from typing import Any
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_json
 
 from ..models import Message
 from ..tools.patch import diff
 from ..tools.text import as_text
 from .ask import estimate
-from .events import Asked
+from .events import Asked, Recalled
 from .gate import READER
 from .scope import Scope
-from .transcript import Transcript, abridge
+from .speech import is_private, must_call
+from .transcript import Transcript, size
+from .view import view_of
 from .watch import TELL
 
-WHOLE_STATE = 8000  # Characters up to which the default view shows all of the state.
 CLOSING = "This phase's work is finished, but the user has written since. Answer them."
 GO_ON = "This phase is not finished. Go on, by calling one of your tools."
+ANSWER = "Go on: call one of your tools, or give your answer."
+STRAY = "Your reply held a call written as text, which was not run. Make the call, and no more."
+
+
+def recall(scope: Scope) -> Recalled | None:
+    """Before a visit's first request: as many of the latest earlier results as fit."""
+    visit = scope.progress.visit
+    if not scope.phase.sees_earlier or visit.recalled or visit.asked or not visit.earlier:
+        return None
+    room, count = scope.phase.context, 0
+    for slot in reversed(scope.progress.recallable()):
+        room -= sum(map(size, slot.exchange()))
+        if room < 0:
+            break
+        count += 1
+    return Recalled(count=count) if count else None
 
 
 def next_request(scope: Scope, *, closing: bool = False) -> Asked:
@@ -26,11 +42,12 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     tools = scope.offer_specs if closing else scope.specs + scope.offer_specs
     if closing and scope.progress.committed:
         tools = ()
-    if visit.long:
+    view, shortened = view_of(scope)
+    forced = not closing and must_call(scope)
+    if visit.long or shortened:
         tools += (READER,)
     drop = _drop(transcript, scope.phase.context, visit.room)
     kept = transcript.size - sum(transcript.entries[number].size for number in drop)
-    view = _view(scope)
     return Asked(
         model=str(model.name),
         prompt=None if prompt == transcript.prompt else prompt,
@@ -41,6 +58,8 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
         drop=tuple(drop),
         clip=_clip(transcript, drop, visit.room) if visit.room else None,
         closing=closing,
+        must_call=forced and bool(scope.tools or scope.offers),
+        private=not closing and is_private(scope, forced),
         estimate=estimate(model, kept + len(prompt) + len(to_json([view, tools]))),
     )
 
@@ -63,14 +82,6 @@ def _examples(scope: Scope) -> tuple[Message, ...]:
     return tuple(messages)
 
 
-def _view(scope: Scope) -> Any:
-    view = scope.phase.view
-    if callable(view):
-        return to_jsonable_python(view(scope.state), fallback=str)
-    shown = scope.state.model_dump(mode="json", include=None if view is None else set(view))
-    return abridge(shown) if view is None and len(to_json(shown)) > WHOLE_STATE else shown
-
-
 def _note(scope: Scope) -> str:
     run = scope.progress
     last = next(reversed(run.visit.transcript.entries.values()))
@@ -78,12 +89,18 @@ def _note(scope: Scope) -> str:
         return ""
     notes = []
     if last.messages[-1].role == "assistant":
-        cut_off = run.visit.turn and run.visit.turn.reply.cut_off
-        notes += ["Your reply was cut off. Be briefer."] if cut_off else []
-        notes += [GO_ON if scope.tools or scope.offers else "Go on."]
+        reply = run.visit.turn and run.visit.turn.reply
+        notes += ["Your reply was cut off. Be briefer."] if reply and reply.cut_off else []
+        notes += [STRAY if reply and reply.stray else _urging(scope)]
     if finding := run.watch.finding(TELL):
         notes += [f"This is a loop: {finding}. Do something different, or the run will stop."]
     return " ".join(notes)
+
+
+def _urging(scope: Scope) -> str:
+    if not (scope.tools or scope.offers):
+        return "Go on."
+    return ANSWER if any(r.exit.replied and scope.holds(r) for r in scope.routes) else GO_ON
 
 
 def _drop(transcript: Transcript, context: int, room: int | None) -> list[int]:
@@ -93,17 +110,17 @@ def _drop(transcript: Transcript, context: int, room: int | None) -> list[int]:
     goes only once the server has refused a request, and never its first or last message.
     """
     entries, limit = transcript.entries, min(context, room or context)
-    size = sum([e.size for e in entries.values() if room or e.kind != "conversation"])
-    if size <= limit:
+    total = sum([e.size for e in entries.values() if room or e.kind != "conversation"])
+    if total <= limit:
         return []
     last = max((n for n, entry in entries.items() if entry.kind == "turn"), default=0)
     old = [n for n, entry in entries.items() if entry.kind != "conversation" and n < last]
     talk = [n for n, entry in entries.items() if entry.kind == "conversation" and room]
     drop = []
     for number in old + talk[1:-1]:
-        if size > limit // 2:
+        if total > limit // 2:
             drop.append(number)
-            size -= entries[number].size
+            total -= entries[number].size
     return drop
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..models import Model, ToolSpec, Usage
-from ..tools import Context, WorkflowError
+from ..tools import Context, Tool, WorkflowError
 from ..tools.state import Codec, Json
 from .budget import Budget, Halt
 from .exit import ModelSource, Route
@@ -30,10 +30,11 @@ class Scope:
         budget: Budget,
         model: Model | None,
         deps: Any,
+        form: Tool | None = None,
     ) -> None:
         self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
         self.deps, self._fires, self._budget, self._model = deps, fires, budget, model
-        self.tools = phase.toolbox(deps)
+        self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
         self._secrets = set(codec.secrets).union(*[tool._secrets for tool in self.tools.values()])
         self._loaded: tuple[Json | None, Any] = None, None

@@ -49,6 +49,20 @@ class Transcript:
         self.count += 1
         return entry
 
+    def recall(self, exchanges: list[tuple[int, tuple[Message, Message]]]) -> None:
+        """Put earlier calls and results in, each before the message whose number it comes with.
+
+        Their own numbers are negative, so they count as the oldest and are dropped first.
+        """
+        order = {number: (number, 1) for number in self.entries}
+        for number, (place, pair) in enumerate(exchanges, -len(exchanges)):
+            self.entries[number] = Entry("turn", [*pair], sum(map(size, pair)))
+            order[number] = place, 0
+        self.entries = dict(sorted(self.entries.items(), key=lambda item: order[item[0]]))
+
+    def remove(self, entry: Entry) -> None:
+        self.entries = {n: other for n, other in self.entries.items() if other is not entry}
+
     def note(self, text: str) -> None:
         self.add("note", Message("user", f"{NOTE} {text}"))
 
@@ -72,9 +86,11 @@ class Transcript:
             return True
         if not self.unsent or any(verb == "splice" or not path for verb, path, _ in changes):
             return False
+        if any(abridge(value) != value for _, _, value in changes):
+            return False
         signs = {"set": "=", "add": "+=", "del": "removed,"}
         told = "; ".join(
-            f"{'.'.join(map(str, path))} {signs[verb]} {as_json(abridge(value))}"
+            f"{'.'.join(map(str, path))} {signs[verb]} {as_json(value)}"
             for verb, path, value in changes
         )
         last = self.unsent.messages.pop()

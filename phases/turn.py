@@ -34,12 +34,20 @@ class Slot:
     summary: str | None = None
     outcome: str = ""  # A tool's kind of outcome, or "refused", "rejected", "chosen" or "read".
     text: str = ""  # The result, as the model sees it.
+    whole: str = ""  # The result, if the model sees only a part.
+    place: int = 0  # How many messages of the conversation came before it.
 
     def shown(self, returned: Returned) -> str:
         if not returned.long:
             return returned.text
         short = returned.short or self.summary or cut(returned.text, PREVIEW)
         return f'{short}\n[Shortened. {READ_RESULT}(handle="{self.key}") gives the whole.]'
+
+    def exchange(self) -> tuple[Message, Message]:
+        """The call and its result, for a later visit. Its id is new, as visits may share ids."""
+        turn, position = map(int, self.key.split("."))
+        call = _well_formed(Call(self.call.name, self.call.arguments, f"e{turn:04}p{position:03}"))
+        return Message("assistant", calls=(call,)), Message("tool", self.text, call_id=call.id)
 
 
 @dataclass(slots=True)
@@ -48,6 +56,7 @@ class Turn:
     slots: dict[str, Slot]
     open: dict[str, Slot]
     closing: bool
+    private: bool = False  # See `Asked`.
     merged: list[Patch] = field(default_factory=list)
     chosen: set[str] = field(default_factory=set)
     # Its calls so far, by likeness.
@@ -77,6 +86,17 @@ class Turn:
     def spoke(self) -> bool:
         """Whether the model said something whole to the user, and did nothing else."""
         return not self.slots and not self.reply.cut_off and bool(self.reply.text.strip())
+
+    @property
+    def speech(self) -> str:
+        """Its text, if the user may see it and has not yet."""
+        return "" if self.told or self.private else self.reply.text.strip()
+
+
+def page(whole: str, start: int) -> str:
+    stop = start + PAGE
+    rest = f"\n[{len(whole) - stop} characters follow: start={stop}]" * (stop < len(whole))
+    return whole[start:stop] + rest
 
 
 def _well_formed(call: Call) -> Call:

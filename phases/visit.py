@@ -11,7 +11,7 @@ from ..tools.state import Json
 from . import events as ev
 from .budget import Budget, Halt
 from .transcript import Entry, Transcript
-from .turn import PAGE, Slot, Turn
+from .turn import Slot, Turn, page
 from .watch import Watch
 
 SUCCESS = ("ok", "empty")
@@ -36,7 +36,12 @@ class Visit:
     confirmed: set[str] = field(default_factory=set)  # Lost calls that did happen, by likeness.
     long: dict[str, str] = field(default_factory=dict)  # Whole results, by handle.
     room: int | None = None  # Characters that fit, once the server has said that more do not.
-    closing: bool = False
+    earlier: int = 0  # How many of the run's calls came before this visit.
+    recalled: bool = False
+    asked: ev.Asked | None = None  # The last request.
+    answered: bool = False  # The model has had a turn.
+    question: str = ""  # Put by code, and not yet answered.
+    unsaid: list[str] = field(default_factory=list)  # Text replies since the last tool ran.
     succeeded: bool = False  # A tool did, in the last turn.
     chosen: set[str] = field(default_factory=set)
     heard: set[str] = field(default_factory=set)  # The signals whose exits are to be tried.
@@ -106,20 +111,35 @@ class Progress:
         self.visit.transcript.ask(event)
         for message in event.examples or ():
             self.visit.ids.add(message.call_id)
-        self.visit.closing = event.closing
+        self.visit.asked = event
+
+    def on_recalled(self, event: ev.Recalled) -> None:
+        slots = self.recallable()
+        slots = slots[len(slots) - event.count :]
+        self.visit.transcript.recall([(slot.place, slot.exchange()) for slot in slots])
+        self.visit.long |= {slot.key: slot.whole for slot in slots if slot.whole}
+        self.visit.recalled = True
+
+    def recallable(self) -> list[Slot]:
+        """The calls of earlier visits that have a result."""
+        return [slot for slot in self.calls[: self.visit.earlier] if slot.status == "settled"]
 
     def on_replied(self, event: ev.Replied) -> None:
         visit = self.visit
-        closing = visit.closing and not event.by_code
+        asked = None if event.by_code else visit.asked
+        closing = bool(asked and asked.closing)
         if not closing:
             visit.succeeded, visit.chosen = False, set()
             visit.verdict, visit.reviewed = None, False
         turn = visit.turn = Turn.of(event, self.usage.steps, visit.phase, visit.ids, closing)
+        turn.private = bool(asked and asked.private)
         visit.entry = visit.transcript.add("turn", turn.message())
+        if turn.spoke and turn.speech:
+            visit.unsaid.append(turn.speech)
         if event.by_code:
             visit.written |= {(s.call.name, s.call.arguments): s for s in turn.slots.values()}
         else:
-            self.unread = False
+            self.unread, visit.answered = False, True
         self._close_if_settled()
 
     def on_unanswered(self, event: ev.Unanswered) -> None:
@@ -136,6 +156,7 @@ class Progress:
             self.watch.repeats[event.like] += 1
             self.turn.repeats[event.like] += 1
             self.calls.append(slot)
+            slot.place, self.visit.unsaid = len(self.conversation), []
         slot.status, slot.attempts, slot.base = "running", slot.attempts + 1, len(self.turn.merged)
         slot.idempotent, slot.like, slot.summary = event.idempotent, event.like, None
 
@@ -166,7 +187,7 @@ class Progress:
 
     def _accept(self, slot: Slot, returned: ev.Returned) -> None:
         if returned.long:
-            self.visit.long[slot.key] = returned.text
+            self.visit.long[slot.key] = slot.whole = returned.text
         if returned.kind == "ok":
             # What is not safe to repeat is no poll, however its receipt number changes.
             news = returned.text if slot.idempotent else ""
@@ -185,10 +206,13 @@ class Progress:
         self.settle(self.turn.slots[event.key], "chosen", "Chosen.")
 
     def on_read(self, event: ev.Read) -> None:
-        whole, stop = self.visit.long[event.handle], event.start + PAGE
-        rest = f"\n[{len(whole) - stop} characters follow: start={stop}]" * (stop < len(whole))
+        text = page(self.visit.long[event.handle], event.start)
         self.turn.progress |= self.watch.returned(event.handle, str(event.start), [])
-        self.settle(self.turn.slots[event.key], "read", whole[event.start : stop] + rest)
+        self.settle(self.turn.slots[event.key], "read", text)
+
+    def on_read_state(self, event: ev.ReadState) -> None:
+        self.turn.progress |= self.watch.returned("state", event.text, [])
+        self.settle(self.turn.slots[event.key], "read", event.text)
 
     def on_verifying(self, event: ev.Verifying) -> None:
         pass
@@ -197,6 +221,7 @@ class Progress:
         self.visit.verdict = event
         self.rejections[event.key] = self.rejections[event.key] + 1 if event.reasons else 0
         if event.reasons:
+            self.visit.unsaid = []
             reasons = "".join(f"\n- {reason}" for reason in event.reasons)
             self.visit.transcript.note(f"The work was checked and rejected. Mend this:{reasons}")
 
@@ -245,7 +270,6 @@ class Progress:
         worked, failed = set(), set()
         for slot in turn.slots.values():
             visit.entry.add(Message("tool", slot.text, call_id=slot.call.id))
-            slot.text = ""  # The transcript has it now, and lets go of it in time.
             visit.succeeded |= slot.outcome in SUCCESS
             if slot.outcome == "ok":
                 worked.add(slot.call.name)

@@ -155,7 +155,7 @@ class Service:
     ) -> AsyncGenerator[RunView | Text, None]:
         """The run at each visible change after position `seen`, and questions as they stream."""
         fold, shown, fresh = Fold(run_id), None, True
-        asking = {phase.name for phase in self.workflow.phases if phase.asks_user}
+        asking = {phase.name for phase in self.workflow.phases if phase.asks_user or phase.question}
         events = self.controller.events(run_id, follow=True, owner=caller.scope)
         async with aclosing(cast(AsyncGenerator[Event, None], events)):
             async for event in events:
