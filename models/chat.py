@@ -1,11 +1,11 @@
 """The Chat Completions format, as OpenAI's imitators speak it."""
 
-from contextlib import suppress
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 from . import wire
-from .messages import Message, Reply, Request, ToolSpec
+from .messages import Call, Message, Reply, Request, ToolSpec
+from .schemas import portable
 from .wire import Dialect, Failure, Json
 
 PATH = "/chat/completions"
@@ -35,8 +35,8 @@ def write(request: Request, dialect: Dialect) -> Json:
 
 
 def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+    function = {"name": tool.name, "description": tool.description}
+    return {"type": "function", "function": function | {"parameters": portable(tool.parameters)}}
 
 
 def _message(message: Message, dialect: Dialect) -> Json:
@@ -69,18 +69,22 @@ def _assistant(message: Message, dialect: Dialect) -> Json:
 def read(body: Json, dialect: Dialect) -> Reply:
     choice = _choice(body)
     message, finish = choice["message"], choice.get("finish_reason")
-    calls = message.get("tool_calls") or []
+    calls = wire.without_repeats(message.get("tool_calls") or [], _call)
     text = wire.text_of(message.get("content") or message.get("refusal"))
     if finish == "content_filter" and not (text or calls):
         raise Failure({"code": "content_filter"})
     echo = {"message": _echoed(message), "calls": [_echoed(call) for call in calls]}
     return Reply(
         wire.whole(text),
-        tuple(wire.call_of(call.get("function") or call, call.get("id")) for call in calls),
+        tuple(map(_call, calls)),
         cut_off=finish in ("length", "model_length", "max_tokens", "content_filter"),
         usage=wire.usage_of(body.get("usage"), "prompt_tokens", "completion_tokens"),
         echo=dialect.sign(echo) if echo["message"] or any(echo["calls"]) else None,
     )
+
+
+def _call(call: Json) -> Call:
+    return wire.call_of(call.get("function") or call, call.get("id"))
 
 
 def _choice(body: Json) -> Json:
@@ -122,35 +126,46 @@ class Stream:
 
     def body(self, done: bool) -> Json | None:
         """The whole reply, or None if the stream stopped short of its end."""
-        choice = {"message": self._message, "finish_reason": self._finish}
+        calls = [c | {"arguments": _arguments(c["pieces"])} for c in self._message["tool_calls"]]
+        choice = {"message": self._message | {"tool_calls": calls}, "finish_reason": self._finish}
         ended = self._finish or (done and any(self._message.values()))
         return {"choices": [choice], "usage": self._usage} if ended else None
 
     def _add_to_call(self, part: Json) -> None:
         function, index = part.get("function") or {}, part.get("index")
         call = self._slots.get(index)
-        if index is None and part.get("id") and not function.get("name"):
+        if (index is None or call is None) and part.get("id") and not function.get("name"):
             call = next((c for c in self._message["tool_calls"] if c["id"] == part["id"]), call)
-        if call is None or _starts_another(call, part.get("id"), function):
-            call = {"id": "", "name": "", "arguments": ""}
+        if call is None or _starts_another(call, part, function):
+            call = {"id": "", "name": "", "pieces": []}
             self._message["tool_calls"].append(call)
         self._slots[index] = self._slots[None] = call
         call["id"] = call["id"] or part.get("id")
         call["name"] = call["name"] or function.get("name")
-        call["arguments"] += wire.arguments_of(function.get("arguments"))
+        call["pieces"] += filter(None, [wire.arguments_of(function.get("arguments"))])
         call.update(_echoed(part))
 
 
-def _starts_another(call: Json, id: Any, function: Json) -> bool:
+def _starts_another(call: Json, part: Json, function: Json) -> bool:
     """Some servers give all calls one index, or none; others repeat the name in every part."""
+    id, more = part.get("id"), wire.arguments_of(function.get("arguments"))
     if not (function.get("name") and call["name"]):
         return False
     if function["name"] != call["name"] or (id and call["id"] and id != call["id"]):
         return True
-    with suppress(ValueError):
-        wire.parse(call["arguments"])
-        return bool(function.get("arguments"))
-    return False
+    so_far = wire.canonical(_arguments(call["pieces"]))
+    if not (so_far and more):
+        return False
+    if so_far == wire.canonical(more):  # A repeat, unless nothing says that it is the same call.
+        return not call["id"] and part.get("index") is None
+    return not (id and id == call["id"] and "{}" in (so_far, more))
+
+
+def _arguments(pieces: list[str]) -> str:
+    """Most servers send what is new in each piece. Some send everything so far."""
+    joined = "".join(pieces)
+    resent = len(pieces) > 1 and all(b.startswith(a) for a, b in pairwise(pieces))
+    return pieces[-1] if resent and not wire.canonical(joined) else joined
 
 
 def _extend(message: Json, delta: Json) -> None:

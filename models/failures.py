@@ -14,7 +14,20 @@ OVERFLOW = (
     r"|maximum (context|prompt|model) length|context length is only"
     r"|(prompt|input) (is )?too long|request[ _]too[ _]large|reduce the length of the messages"
     r"|token count .{0,30}exceeds|exceeded model token limit"
+    r"|context length of only|context (the )?overflow|cannot truncate prompt|n_keep.{0,20}>= ?n_ctx"
+    r"|context window (exceeds|limit exceeded)|configured context size is|reached context length"
+    r"|maximum allowed input length|range of input length|input is too large to process"
+    r"|prompt exceeds max|max_new_tokens.? must be <="
 )
+# The server could not parse what its model wrote. The request is sound, whatever the status.
+BAD_GENERATION = (
+    r"tool_use_failed|output_parse_failed|json_validate_failed|failed_generation"
+    r"|malformed_function_call|invalid.tool.generation|error parsing tool call"
+    r"|tool call validation failed|model produced invalid (content|sequence)"
+)
+# As in "retryDelay": "12s", "try again in 1m26.4s" and "retry after 20 seconds".
+WAIT = r"(?:retry_?delay\W+|(?:retry|try again) (?:in|after) )((?:\d{1,9}(?:\.\d+)? ?[a-z]+ ?)+)"
+UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 # Not "exceeded your current quota": Gemini says that of a limit that lifts within a minute.
 NO_CREDIT = r"insufficient_quota|billing_hard_limit|budget_exceeded|credit balance is too low"
 # An error inside a stream has no status to say that it will last.
@@ -35,19 +48,24 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
     status = failure.status or (int(str(code)) if re.fullmatch(r"[45]\d\d", str(code)) else 0)
     words = one_line(_words(error), key)
     details = f"HTTP {status} {words}".strip() if status else words
+    if re.search(BAD_GENERATION, said):  # First, as it may quote any words of the model's.
+        return ModelUnavailable(f"{who} could not parse what its model wrote: {details}")
     if status == 402 or re.search(NO_CREDIT, said):
         return ModelError(f"{who} {CAUSES[402]}: {details}")
     if status == 413 or re.search(OVERFLOW, said):
         return ContextOverflow(f"{who} found the request too long for its context: {details}")
     if _passes(status, said):
         cause = CAUSES.get(status, "is unavailable")
-        return ModelUnavailable(f"{who} {cause}: {details}", failure.retry_after)
+        wait = _wait_in(said) if failure.retry_after is None else failure.retry_after
+        return ModelUnavailable(f"{who} {cause}: {details}", wait)
     return ModelError(f"{who} {CAUSES.get(status, 'refused the request')}: {details}")
 
 
 def quirks_in(failure: Failure) -> set[str]:
     # A chat template's complaint comes as a 500, and a gateway's may come inside a 200.
     said = _everything(failure) if failure.status in (0, 400, 404, 422, 500) else ""
+    if re.search(BAD_GENERATION, said):
+        return set()
     return {quirk for quirk, complaint in QUIRKS.items() if re.search(complaint, said)}
 
 
@@ -64,6 +82,17 @@ def _passes(status: int, said: str) -> bool:
     if not status:
         return not re.search(LASTING, said)
     return status in (408, 409, 425, 429) or (status >= 500 and status != 501)
+
+
+def _wait_in(said: str) -> float | None:
+    """The longest wait that the error names, in seconds. Gemini names two, one rounded down."""
+    waits = [
+        sum(
+            float(n) * UNITS.get(unit[:3], 0) for n, unit in re.findall(r"([\d.]+) ?([a-z]+)", wait)
+        )
+        for wait in re.findall(WAIT, said)
+    ]
+    return max(waits, default=0) or None
 
 
 def _everything(failure: Failure) -> str:

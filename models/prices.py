@@ -1,5 +1,6 @@
 """What tokens cost."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -14,23 +15,25 @@ class Price:
     input: float
     output: float
     cached: float
+    cache_write: float
 
     @classmethod
     def given(cls, price: Sequence[float]) -> "Price":
         if not (
             isinstance(price, tuple | list)
-            and len(price) in (2, 3)
+            and len(price) in (2, 3, 4)
             and all(isinstance(part, int | float) and 0 <= part < inf for part in price)
         ):
             raise ValueError(
-                "price must be (input, output) or (input, output, cached input), "
-                f"in dollars for a million tokens, not {price!r}"
+                "price must be (input, output), which cached input and then cache writes may "
+                f"follow, in dollars for a million tokens, not {price!r}"
             )
-        return cls(price[0], price[1], price[2] if len(price) == 3 else price[0])
+        return cls(*[*price, price[0], price[0]][:4])  # What is not given costs as much as input.
 
     def __call__(self, usage: Usage) -> float:
-        fresh = usage.input_tokens - usage.cached_tokens
+        fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
         read = fresh * self.input + usage.cached_tokens * self.cached
+        read += usage.cache_write_tokens * self.cache_write
         return (read + usage.output_tokens * self.output) / 1e6
 
 
@@ -40,6 +43,8 @@ def listed(name: str, base_url: str) -> Callable[[Usage], float | None]:
     The address decides, for a local model or a private gateway may bear a hosted model's name.
     """
     known = base_url.startswith("https:")  # Spares local servers the import.
+    # The table does not know OpenAI's regional addresses.
+    base_url = re.sub(r"^https://[\w.-]+\.(?=api\.openai\.com([:/]|$))", "https://", base_url)
 
     def cost(usage: Usage) -> float | None:
         nonlocal known
@@ -59,5 +64,6 @@ def _look_up(name: str, base_url: str, usage: Usage) -> float:
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
     )
     return float(genai_prices.calc_price(tokens, name, provider_api_url=base_url).total_price)

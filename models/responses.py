@@ -3,7 +3,8 @@
 from typing import Any
 
 from . import wire
-from .messages import Message, Reply, Request, ToolSpec
+from .messages import Call, Message, Reply, Request, ToolSpec
+from .schemas import portable
 from .wire import Dialect, Failure, Json
 
 PATH = "/responses"
@@ -50,8 +51,13 @@ def _flat(value: Any) -> Any:
 
 def _tool(tool: ToolSpec) -> Json:
     # Strict schemas make every argument required, and the gate checks arguments anyway.
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", **function, "strict": False}
+    function = {"name": tool.name, "description": tool.description}
+    return {
+        "type": "function",
+        **function,
+        "parameters": portable(tool.parameters),
+        "strict": False,
+    }
 
 
 def _items(message: Message, dialect: Dialect) -> list[Json]:
@@ -80,18 +86,22 @@ def _assistant(message: Message, dialect: Dialect) -> list[Json]:
 def read(body: Json, dialect: Dialect) -> Reply:
     if body.get("error") or body.get("status") in ("failed", "cancelled"):
         raise Failure(body if body.get("error") else f"the response {body['status']}")
-    items = body["output"]
-    text, calls = _text(items), _of("function_call", items)
+    items = wire.without_repeats(body["output"], _call)
+    text, calls = _text(items), tuple(filter(None, map(_call, items)))
     reason = (body.get("incomplete_details") or {}).get("reason")
     if reason == "content_filter" and not (text or calls):
         raise Failure({"code": "content_filter"})
     return Reply(
         text,
-        tuple(wire.call_of(call, call.get("call_id")) for call in calls),
+        calls,
         cut_off=body.get("status") == "incomplete",
         usage=wire.usage_of(body.get("usage"), "input_tokens", "output_tokens"),
         echo=_echo(items, dialect),
     )
+
+
+def _call(item: Json) -> Call | None:
+    return wire.call_of(item, item.get("call_id")) if item["type"] == "function_call" else None
 
 
 def _of(kind: str, items: list[Json]) -> list[Json]:

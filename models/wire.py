@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +17,11 @@ Json = dict[str, Any]
 # Some servers refuse an empty message, and others two in a row from the user.
 SILENCE = "(no reply)"
 
-_decode = json.JSONDecoder(parse_constant=lambda _: None, strict=False).decode
+# What servers call these parts of the input.
+CACHE_READS = ("cached_tokens", "cache_read_input_tokens", "prompt_cache_hit_tokens")
+CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
+
+_decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 _unsafe = re.compile(r"[^\w-]", re.ASCII)
 
 
@@ -60,7 +66,7 @@ class Dialect:
 
 def parse(text: str) -> Any:
     """JSON, also with the NaN and raw line breaks that servers let through."""
-    return _decode(text)
+    return _decoder.decode(text)
 
 
 def encode(body: Json) -> bytes:
@@ -95,9 +101,45 @@ def arguments_of(given: Any) -> str:
 
 
 def call_of(function: Json, id: Any) -> Call:
-    arguments = whole(arguments_of(function.get("arguments")))
+    arguments = _once(whole(arguments_of(function.get("arguments"))))
     name = whole(str(function.get("name") or ""))
     return Call(name, arguments if arguments.strip() else "{}", whole(str(id or "")))
+
+
+def _once(arguments: str) -> str:
+    """Arguments that came several times over, or beside an empty `{}`, as one object."""
+    if not re.search(r"}\s*{", arguments):
+        return arguments
+    copies, rest = [], arguments.strip()
+    with suppress(ValueError, RecursionError):
+        while rest:
+            value, end = _decoder.raw_decode(rest)
+            copies += [rest[:end]] if value != {} else []
+            rest = rest[end:].lstrip()
+    if rest or len(set(map(canonical, copies))) > 1:
+        return arguments  # Which was meant is unknown. The gate refuses it, and the model retries.
+    return copies[0] if copies else "{}"
+
+
+def canonical(arguments: str) -> str | None:
+    """The same text for the same JSON object, however it is spaced. None for anything else."""
+    try:
+        value = parse(arguments)
+        return json.dumps(value, sort_keys=True) if isinstance(value, dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def without_repeats(items: list[Json], read: Callable[[Json], Call | None]) -> list[Json]:
+    """The items, less each call that has the id, name and arguments of an earlier one."""
+    kept: dict[object, Json] = {}
+    for position, item in enumerate(items):
+        call = read(item) if len(items) > 1 else None
+        if call and call.id:
+            kept.setdefault((call.id, call.name, canonical(call.arguments) or call.arguments), item)
+        else:
+            kept[position] = item
+    return list(kept.values())
 
 
 def function_of(call: Call) -> Json:
@@ -112,8 +154,10 @@ def usage_of(usage: Any, input: str, output: str) -> Usage | None:
         return None
     # Gemini counts its thinking in the total alone, and bills it as output.
     written = max(_count(usage, output), _count(usage, "total_tokens") - read)
-    cached = _count(usage.get(f"{input}_details"), "cached_tokens")
-    return Usage(input_tokens=read, output_tokens=written, cached_tokens=min(cached, read))
+    places = usage.get(f"{input}_details"), usage
+    cached = min(read, max(_count(place, name) for place in places for name in CACHE_READS))
+    stored = max(_count(place, name) for place in places for name in CACHE_WRITES)
+    return Usage(0, read, written, cached, cache_write_tokens=min(stored, read - cached))
 
 
 def _count(counts: Any, name: str) -> int:

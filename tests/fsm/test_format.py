@@ -43,7 +43,9 @@ async def stored(lines):
 async def test_a_stored_run_opens_as_it_was(path):
     run = await Runs(await stored(path.read_text().splitlines())).get("old")
     then = json.loads(path.with_suffix(".json").read_text())
-    assert run.model_dump(mode="json", include=set(then)) == then
+    now = run.model_dump(mode="json", include=set(then))
+    now["usage"] = {name: now["usage"][name] for name in then["usage"]}  # It may gain fields.
+    assert now == then
 
 
 def test_they_hold_every_type_of_event_and_no_field_is_lost():

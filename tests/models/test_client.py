@@ -87,6 +87,21 @@ def test_a_listed_price_needs_the_providers_own_address():
     assert OpenAIModel("unheard-of", api_key="k").cost(USAGE) is None
 
 
+def test_cache_writes_have_their_own_price():
+    usage = USAGE + Usage(cache_write_tokens=2_000)
+    assert OpenAIModel("m", LOCAL, price=(1, 10, 0.5)).cost(usage) == pytest.approx(0.018)
+    assert OpenAIModel("m", LOCAL, price=(1, 10, 0.5, 2)).cost(usage) == pytest.approx(0.02)
+    dearer, same = OpenAIModel("gpt-6-sol", api_key="k"), OpenAIModel("gpt-4o", api_key="k")
+    assert dearer.cost(usage) > dearer.cost(USAGE)
+    assert same.cost(usage) == pytest.approx(same.cost(USAGE))
+
+
+def test_a_regional_address_has_the_listed_price():
+    regional = OpenAIModel("gpt-4o", "https://eu.api.openai.com/v1", "k").cost(USAGE)
+    assert regional == OpenAIModel("gpt-4o", api_key="k").cost(USAGE)
+    assert OpenAIModel("gpt-4o", "https://eu.api.openai.com.example.com/v1").cost(USAGE) is None
+
+
 def test_no_price_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     assert OpenAIModel("gpt-4o", api_key="k").cost(USAGE) is None

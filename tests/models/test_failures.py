@@ -54,6 +54,11 @@ async def failure(reply, api="chat", streamed=False, **options):
             400, {"error": {"message": "Provider error", "metadata": {"raw": "Input is too long"}}}
         ),
         error(429, "Request too large for m on tokens per min (TPM)"),
+        Raw(400, {"error": "The model is loaded with context length of only 4096 tokens"}),
+        Raw(400, {"error": "Cannot truncate prompt with n_keep (7000) >= n_ctx (4096)"}),
+        Raw(200, [{"error": {"message": "Cannot truncate prompt with n_keep (9) >= n_ctx (4)"}}]),
+        error(400, "Range of input length should be [1, 30720]"),
+        error(500, "input is too large to process. increase the physical batch size"),
         Raw(413, "<html>nginx</html>"),
         Raw(200, {"error": {"code": 400, "message": "maximum context length is 8 tokens"}}),
         Raw(200, [{"error": {"message": "Context size has been exceeded."}}]),
@@ -69,6 +74,13 @@ async def test_a_full_context(reply):
         (error(429, "You exceeded your current quota. Retry in 5s"), "limiting the rate"),
         (error(500, "context deadline exceeded"), "HTTP 500"),
         (Raw(502, b"<h1>\x1b[2JBad\n\xff gateway" + b"!" * 9000), "Bad"),
+        (error(400, "Failed to call a function.", "tool_use_failed"), "what its model wrote"),
+        (error(400, "Parsing failed.", "output_parse_failed"), "what its model wrote"),
+        (Raw(400, {"error": {"failed_generation": "prompt too long"}}), "what its model wrote"),
+        (
+            Raw(200, [{"error": {"type": "invalid_request_error", "code": "tool_use_failed"}}]),
+            "what its model wrote",
+        ),
         (Raw(408), "HTTP 408"),
         (Raw(0), "broke off"),
         (Raw(200, '{"choi', drop=True), "broke off"),
@@ -140,6 +152,23 @@ async def test_a_response_that_fails(code, kind):
 )
 async def test_retry_after(headers, seconds):
     assert (await failure(Raw(429, "", headers))).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        ({"details": [{"retryDelay": "12s"}]}, 12),
+        ({"message": "Please retry in 11.5s.", "details": [{"retryDelay": "11s"}]}, 11.5),
+        ({"message": "Provider error", "metadata": {"raw": '{"retryDelay": "3s"}'}}, 3),
+        ({"message": "Please try again in 1m26.5s. Need more?"}, 86.5),
+        ({"message": "Please try again in 250ms."}, 0.25),
+        ({"message": "Please retry after 20 seconds."}, 20),
+        ({"message": "Try again in 2 ways, or in a while."}, None),
+    ],
+)
+async def test_a_wait_that_only_the_body_names(body, seconds):
+    assert (await failure(Raw(429, {"error": body}))).retry_after == seconds
+    assert (await failure(Raw(429, {"error": body}, {"retry-after": 7}))).retry_after == 7
 
 
 async def test_retry_after_a_date():

@@ -14,7 +14,7 @@ WIRE = Path(__file__).parent / "wire"
 
 
 async def test_a_conversation_there_and_back(api, streamed):
-    usage = Usage(input_tokens=30, output_tokens=7, cached_tokens=20)
+    usage = Usage(input_tokens=30, output_tokens=7, cached_tokens=20, cache_write_tokens=6)
     calls = (Call("find", {"q": "thé 🍵"}, "a"), Call("find", {"q": "two"}, "b"))
     replies = [Reply("Looking, café…", calls, usage=usage), Reply("Hal", cut_off=True, usage=usage)]
     with ModelServer(replies) as server:
@@ -128,6 +128,20 @@ async def test_a_response_that_used_every_token_was_cut_off():
 )
 async def test_odd_usage(usage, expected):
     assert (await reading(chat(content="a", usage=usage))).usage == expected
+
+
+@pytest.mark.parametrize(
+    ("counts", "read", "written"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 2, "cache_creation_tokens": 3}}, 2, 3),
+        ({"cache_read_input_tokens": 2, "cache_creation_input_tokens": 3}, 2, 3),
+        ({"prompt_cache_hit_tokens": 4}, 4, 0),
+        ({"prompt_tokens_details": {"cached_tokens": 8, "cache_write_tokens": 8}}, 8, 2),
+    ],
+)
+async def test_cache_counts_under_other_names(counts, read, written):
+    usage = (await reading(chat(content="a", usage={"prompt_tokens": 10, **counts}))).usage
+    assert (usage.cached_tokens, usage.cache_write_tokens) == (read, written)
 
 
 async def test_lone_surrogates_from_the_server():

@@ -194,6 +194,17 @@ async def test_passing_failures_are_retried(play):
     assert time.monotonic() - started >= 0.2
 
 
+async def test_a_call_that_the_server_could_not_parse_is_asked_for_again(play):
+    run, _ = await play(error(400, "Failed to call a function.", "tool_use_failed"), SEARCH, PAY)
+    assert done(run, "tea")
+
+
+async def test_a_repeated_call_runs_once(play):
+    call = {"name": "search", "arguments": SEARCH.arguments, "id": "a"}
+    run, _ = await play(raw_calls(call, call), PAY)
+    assert done(run, "tea")
+
+
 async def test_an_outage_pauses_the_run_until_it_is_resumed(serving):
     working = []
     async with serving(lambda _: working.pop() if working else Raw(503, "", AT_ONCE)) as (c, _):

@@ -202,6 +202,10 @@ def read_tool(tool):
     return ToolSpec(tool["name"], tool.get("description", ""), tool["parameters"])
 
 
+def input_details(usage):
+    return {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens}
+
+
 def pieces(text):
     return re.findall(r"(?s).{1,7}", text)
 
@@ -256,7 +260,7 @@ def write_chat(reply, body, reasoning):
         "prompt_tokens": reply.usage.input_tokens,
         "completion_tokens": reply.usage.output_tokens,
         "total_tokens": reply.usage.tokens,
-        "prompt_tokens_details": {"cached_tokens": reply.usage.cached_tokens},
+        "prompt_tokens_details": input_details(reply.usage),
     }
     head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": body["model"]}
     if not body.get("stream"):
@@ -327,7 +331,7 @@ def write_responses(reply, body, reasoning):
         "usage": {
             "input_tokens": reply.usage.input_tokens,
             "output_tokens": reply.usage.output_tokens,
-            "input_tokens_details": {"cached_tokens": reply.usage.cached_tokens},
+            "input_tokens_details": input_details(reply.usage),
         },
     }
     if not body.get("stream"):
