@@ -93,6 +93,11 @@ class Workflow:
         """The `fill_in` of each phase that has one."""
         return {phase.name: form(self._codec, phase.fills) for phase in self.phases if phase.fills}
 
+    def _tools(self, phase: Phase) -> dict[str, Tool]:
+        """Those of the phase's tools that are known without the deps."""
+        own = self._forms.get(phase.name)
+        return phase._fixed | ({own.name: own} if own else {})
+
     @cached_property
     def _budget(self) -> Budget:
         return DEFAULT_BUDGET | self.budget

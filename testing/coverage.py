@@ -18,6 +18,9 @@ class Coverage:
     phases: Counter[str] = field(default_factory=Counter)  # Entries.
     exits: Counter[str] = field(default_factory=Counter)  # By trigger.
     tools: Counter[str] = field(default_factory=Counter)  # Successes.
+    questions: Counter[str] = field(default_factory=Counter)  # Put by code, by phase.
+    recalls: Counter[str] = field(default_factory=Counter)  # Of earlier visits, by phase.
+    repairs: int = 0  # Replies that were mended or sent back.
     toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
     shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.

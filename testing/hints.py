@@ -75,7 +75,8 @@ class Hints:
         subject = self.subject
         guards = [route.exit.when for route in subject.routes]
         approvals = [tool.approval for tool in subject.tools.values()]
-        every = [*guards, *approvals, *subject.workflow.invariants]
+        questions = [phase.question for phase in subject.workflow.phases]
+        every = [*guards, *approvals, *questions, *subject.workflow.invariants]
         return [rule for rule in dict.fromkeys(every) if callable(rule)]
 
 

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..models import Call, Reply, ToolSpec
+from ..phases.phase import FILL_IN
 from ..tools import Tool
 from .values import Dice, Pool, Values
 
 Spec = Tool | ToolSpec
 _TALK = ("What would you like?", "Done. Everything is finished.")
+REASONING = "The user must never read this reasoning."
+WRITTEN = '<tool_call>{"name"'  # How a call in the text most often begins.
+_THOUGHTS = (f"<think>{REASONING}</think>", f"{REASONING}</think>", f"<think>{REASONING}")
 _NONSENSE = ("", "null", "[]", '{"', "{'a': 1}", '{"no_such_argument": 1}')
 _MISFITS: tuple[Any, ...] = (None, "x", -1.5, [], {}, [[None]], True)
 
@@ -29,6 +33,11 @@ class Hostile:
         schema, examples = tool.parameters, self.examples.get(tool.name)
         if not schema.get("properties"):
             return {}
+        if tool.name == FILL_IN:  # Each phase's form takes its own part of an example.
+            parts = (
+                {n: v for n, v in e.items() if n in schema["properties"]} for e in examples or ()
+            )
+            examples = [part for part in parts if part]
         example: dict[str, Any] = self.dice.pick(examples) if examples else {}
         use = self.dice.below(4) if examples else 3
         if use < 2:
@@ -44,6 +53,14 @@ class Hostile:
             return self.stray()
         tool = tool or self.dice.pick(self.tools)
         return Call(tool.name, self.arguments(tool))
+
+    def complete(self, form: Spec) -> Call:
+        """A call that gives every field, which is how most forms are left."""
+        values = Values(self.dice, self.known, self.seen, form.parameters)
+        fields = form.parameters["properties"]
+        made = {name: values.make(schema, name, 1, null=False) for name, schema in fields.items()}
+        given = {name: v for name, v in self.arguments(form).items() if v is not None}
+        return Call(form.name, made | given)
 
     def invalid(self) -> Call:
         call = self.valid()
@@ -73,6 +90,28 @@ class Hostile:
         calls = self.dice.pick([(), (half,), (call,), (call, half)])
         return Reply("Let me", calls, cut_off=True)
 
+    def written(self) -> Reply:
+        """A call as text: clear, amid other words, broken off, or beside the same real call."""
+        call = self.dice.pick((self.valid, self.valid, self.stray))()
+        bare = json.dumps({"name": call.name, "arguments": json.loads(call.arguments)})
+        marked = f"<tool_call>{bare}</tool_call>"
+        texts = (marked, bare, f"```json\n{bare}\n```", f"I could send {bare}.", marked[:-14])
+        return Reply(self.dice.pick(texts), (call,) * self.dice.one_in(4))
+
+    def reasoned(self) -> Reply:
+        reply = self.dice.pick((self.talk, self.written, lambda: Reply(calls=(self.valid(),))))()
+        return Reply(self.dice.pick(_THOUGHTS) + reply.text, reply.calls)
+
+    def encoded(self) -> Reply:
+        """A call whose arguments, or each of them, are JSON inside a JSON string."""
+        call = self.valid()
+        each = {
+            name: json.dumps(value) if isinstance(value, list | dict) else value
+            for name, value in json.loads(call.arguments).items()
+        }
+        ways: list[Any] = [json.dumps(call.arguments), each]
+        return Reply(calls=(Call(call.name, self.dice.pick(ways)),))
+
     def reply(self) -> Reply:
         kinds = (
             lambda: Reply(calls=(self.valid(),)),
@@ -84,5 +123,6 @@ class Hostile:
             self.talk,
             self.cut_off,
             Reply,
+            lambda: self.dice.pick((self.written, self.reasoned, self.encoded))(),
         )
         return self.dice.pick(kinds)()

@@ -26,6 +26,7 @@ from ..tools import Tool
 from ..tools.state import Json, StateError
 from ..tools.text import explain
 from .coverage import Coverage
+from .talk import Talk
 from .wellformed import malformations
 
 
@@ -63,6 +64,7 @@ class Monitor:
         self.begun: Counter[str] = Counter()
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
+        self._talk = Talk(self.flag)
         self._loaded: tuple[Json | None, Any] = None, None
 
     def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
@@ -116,7 +118,10 @@ class Monitor:
             if fold.status in FINAL:
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")
             self._judge(event)
+            self._talk.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
+            told = len(fold.conversation)
             fold.apply(event)
+            self._talk.shown(event, fold.conversation[told:])
         except Exception as error:
             self.flag("replay", f"The journal does not replay: {explain(error)}")
             return
@@ -144,6 +149,10 @@ class Monitor:
                 self._within_budget("A request to a reviewer or summariser")
             case turn.Returned():
                 self._returned(event)
+            case turn.Questioned():
+                self.coverage.questions[self.fold.visit.phase] += 1
+            case turn.Recalled():
+                self.coverage.recalls[self.fold.visit.phase] += 1
             case turn.Verified():
                 (self._grounds.discard if event.reasons else self._grounds.add)(event.key)
             case ev.Heard():
@@ -163,7 +172,11 @@ class Monitor:
             self._within_budget("A turn by code", new_turn=True)
         self._steps, self._visit_steps = self._steps + 1, self._visit_steps + 1
         self._grounds.update(f"offer {call.name}" for call in event.calls)
+        routes = self.workflow._routes[self.fold.visit.phase]
+        # A verdict on one answer says nothing of the next.
+        self._grounds -= {route.trigger for route in routes if route.exit.replied}
         self.coverage.turns += 1
+        self.coverage.repairs += bool(event.repairs)
 
     def _returned(self, event: turn.Returned) -> None:
         name = self.fold.turn.slots[event.key].call.name
@@ -220,6 +233,10 @@ class Monitor:
             return "neither its verifier nor a person had accepted the work"
         if exit.offer and f"offer {route.tool}" not in self._grounds:
             return "nobody had chosen it"
+        if exit.replied and not self._talk.answer:
+            return "the model had not replied in text"
+        if exit.replied and not event.message.startswith(self._talk.answer):
+            return "its message does not begin with the model's answer"
         if exit.signal and f"signal {exit.signal}" not in self._grounds:
             return "its signal had not come"
         if exit.cause == "expiry" and event.at - (since or event.at) < exit.seconds - 0.01:
@@ -273,7 +290,8 @@ class Monitor:
         offers = {route.tool for route in self.workflow._routes[phase.name]}
         shown = [tool for tool in request.tools if tool.name not in (*offers, READ_RESULT)]
         self.coverage.shown(phase.name, shown)
-        if not callable(phase.tools) and (strays := {t.name for t in shown} - phase._fixed.keys()):
+        strays = {tool.name for tool in shown} - self.workflow._tools(phase).keys()
+        if strays and not callable(phase.tools):
             self.flag("phase", f"In {phase.name} the model was shown {min(strays)}.")
 
 

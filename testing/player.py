@@ -76,11 +76,15 @@ class Player:
         moves: dict[str, Move] = {}
         if guide := self.subject.guides.get(phase.name):
             moves["guide"] = lambda _: _said(self.sim.consult(guide) or Reply())
+        if "reply" in causes:
+            moves["answer"] = lambda dice: _said(self._hostile(dice).talk())
+        if form := self.subject.workflow._forms.get(phase.name):
+            moves["fill"] = lambda dice: [Step("reply", self._hostile(dice).complete(form))]
         for tool in request.tools:
             moves[f"call {tool.name}"] = partial(self._call, tool)
         if request.tools:
             moves["batch"] = lambda dice: _said(self._hostile(dice).batch())
-        if phase.asks_user or not request.tools or "signal" in causes:
+        if phase.asks_user or phase.question or not request.tools or "signal" in causes:
             moves["talk"] = lambda dice: _said(self._hostile(dice).talk())
         if "exhaustion" in causes:
             moves["stall"] = _always("stall")
@@ -205,7 +209,7 @@ class Player:
                 case ev.Started():
                     pool.read(event.message)
                     pool.add(event.state)
-                case ev.Said():
+                case ev.Said() | turn.Questioned():
                     pool.read(event.text)
                 case turn.Asked(prompt=str(prompt)):
                     pool.read(prompt)

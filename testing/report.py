@@ -33,6 +33,9 @@ class Report:
         phases: How often each phase and end was entered.
         exits: How often each exit fired, by its name, such as "pay>done".
         tools: How often each tool succeeded.
+        questions: How often code asked, in each phase that has a `question`.
+        recalls: How often earlier results were shown, in each phase that `sees_earlier`.
+        repairs: How many replies were mended or sent back.
         warnings: What deserves a look.
         unchecked: What stand-ins left out.
     """
@@ -43,8 +46,11 @@ class Report:
         self.runs, self.turns = seen.runs, seen.turns
         self.phases = dict.fromkeys(workflow._phases, 0) | seen.phases
         self.exits = {route.trigger: seen.exits[route.trigger] for route in subject.routes}
+        phases, self.repairs = workflow.phases, seen.repairs
+        self.questions = {p.name: seen.questions[p.name] for p in phases if p.question}
+        self.recalls = {p.name: seen.recalls[p.name] for p in phases if p.sees_earlier}
         self._boxes = {
-            p.name: {*p._fixed, *seen.toolboxes.get(p.name, ())} for p in workflow.phases
+            p.name: {*workflow._tools(p), *seen.toolboxes.get(p.name, ())} for p in phases
         }
         names = [*subject.tools, *(n for box in seen.toolboxes.values() for n in box), *seen.tools]
         self.tools = {name: seen.tools[name] for name in names}
@@ -70,9 +76,12 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{self._subject.workflow.name}: {self.overlay.title.partition(' ')[2]}"]
-        for title, counts in ("Phases", self.phases), ("Exits", self.exits), ("Tools", self.tools):
+        rows = {"Phases": self.phases, "Exits": self.exits, "Tools": self.tools}
+        optional = {"Questions": self.questions, "Recalls": self.recalls}
+        for title, counts in (rows | {t: row for t, row in optional.items() if row}).items():
             each = ", ".join(f"{name} {count or 'never'}" for name, count in counts.items())
             lines.append(f"{title}, {sum(map(bool, counts.values()))} of {len(counts)}: {each}")
+        lines += [f"Replies repaired: {self.repairs}"] * bool(self.repairs)
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return legible("\n".join([*lines, *(f"Not checked: {what}" for what in self.unchecked)]))
 
@@ -96,7 +105,7 @@ class Report:
         state, routes = self._subject.workflow.state, self._subject.workflow._routes[route.source]
         simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
         tried = self.phases[route.source] and route.source not in self._seen.doubts
-        return bool(simple and tried and route.exit.cause in ("turn", "offer"))
+        return bool(simple and tried and route.exit.cause in ("turn", "offer", "reply"))
 
     def _warnings(self) -> Iterator[str]:
         for name, box in self._boxes.items():

@@ -59,9 +59,15 @@ class Scout:
         for name, (trail, _) in self._to_tools.items():
             if schema := self.subject.coverage.schemas.get(name):
                 found[name] = other_arguments(self.hints, trail, name, schema)
-        for route in self.subject.routes:
-            if (signal := route.exit.signal) and route.trigger in self._to_exits:
-                found[route.trigger] = other_data(self.hints, self._to_exits[route.trigger], signal)
+        for route in (route for route in self.subject.routes if route.trigger in self._to_exits):
+            trail = self._to_exits[route.trigger]
+            if signal := route.exit.signal:
+                found[route.trigger] = other_data(self.hints, trail, signal)
+            elif form := self.subject.workflow._forms.get(route.source):
+                # Forms share a name, and the values that count are those that leave the phase.
+                found[route.trigger] = other_arguments(
+                    self.hints, trail, form.name, form.parameters
+                )
         for name in [name for name in found if name not in self._varied]:
             self._varied.add(name)
             for trail, script in list(found[name]):

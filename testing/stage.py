@@ -48,7 +48,10 @@ class Stage:
     truth: dict[str, dict[str, Any] | None] = field(default_factory=dict)
 
     def take_fault(self, tool: Tool) -> Fault | None:
-        fault = next((f for f in self.faults if f.tool in (None, tool.name)), None)
+        """A form calls nothing that could fail, so it takes only a fault that names it."""
+        is_form = any(tool is form for form in self.monitor.workflow._forms.values())
+        names = [tool.name] if is_form else [tool.name, None]
+        fault = next((f for f in self.faults if f.tool in names), None)
         if fault:
             self.faults.remove(fault)
         return fault
@@ -103,7 +106,10 @@ def rig(workflow: Workflow, stand_ins: bool) -> Workflow:
         for phase in workflow.phases
     ]
     exits = [exit(each) for each in workflow.exits]
-    return replace(workflow, phases=phases, exits=exits, model=PUPPET, deps=None)
+    rigged = replace(workflow, phases=phases, exits=exits, model=PUPPET, deps=None)
+    for name, form in workflow._forms.items():  # It needs no deps, and so no stand-in.
+        rigged._forms[name] = _watched(form, name, stand_in=False)
+    return rigged
 
 
 def _verifier(verify: Any, stand_ins: bool) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ..fsm import events as ev
-from ..fsm.graph import legible
+from ..fsm.graph import counted, legible
 from ..phases import events as turn
 from ..tools.text import as_json, cut
 
@@ -42,6 +42,10 @@ def _in_phase(event: turn.Event, tools: dict[str, str]) -> str | None:
             return f"{tools[event.key]} returns {_quote(event.text)}{_changes(event.patch)}."
         case turn.Returned():
             return f"{tools[event.key]} fails ({event.kind}): {_quote(event.text)}"
+        case turn.Questioned():
+            return f"Code asks {_quote(event.text)}"
+        case turn.Recalled():
+            return f"The model is shown {counted(event.count, 'earlier result')}."
         case turn.Refused():
             return f"The gate answers {_quote(event.text)}"
         case turn.Unanswered():
@@ -54,10 +58,10 @@ def _in_phase(event: turn.Event, tools: dict[str, str]) -> str | None:
 def _turn(event: turn.Replied) -> str:
     who = "Code" if event.by_code else "The model"
     calls = ", ".join(f"{c.name}({_brief(c.arguments).replace('{}', '', 1)})" for c in event.calls)
-    deed = (
-        f"calls {calls}" if calls else f"says {_quote(event.text)}" if event.text else "is silent"
-    )
-    return f"{who} {deed}{', and is cut off' * event.cut_off}."
+    text = event.text or event.raw
+    deed = f"calls {calls}" if calls else f"says {_quote(text)}" if text else "is silent"
+    repairs = f" Repaired: {'; '.join(event.repairs)}." * bool(event.repairs)
+    return f"{who} {deed}{', and is cut off' * event.cut_off}.{repairs}"
 
 
 def _of_run(event: turn.Event) -> str | None:

@@ -26,5 +26,8 @@ def calls(draw: st.DrawFn, tools: Sequence[Spec]) -> Call:
 
 @st.composite
 def replies(draw: st.DrawFn, tools: Sequence[Spec], strays: Sequence[Spec] = ()) -> Reply:
-    """Any reply: valid, invalid or stray calls, repeats, batches, talk, silence, a cut-off."""
+    """Any reply: valid, invalid or stray calls, repeats, batches, talk, silence, a cut-off.
+
+    Some need a repair: a call as text, reasoning tags, or arguments that are encoded twice.
+    """
     return Hostile(Dice.of(draw), tools, strays).reply()

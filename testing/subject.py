@@ -72,7 +72,8 @@ class Subject:
         self.epoch = math.ceil(time.time())
         self.rigged = rig(self.workflow, self.stand_ins)
         self.routes = [route for row in self.workflow._routes.values() for route in row]
-        self.tools = {n: tool for p in self.workflow.phases for n, tool in p._fixed.items()}
+        boxes = map(self.workflow._tools, self.workflow.phases)
+        self.tools = {name: tool for box in boxes for name, tool in box.items()}
         self.signals = sorted({route.exit.signal for route in self.routes if route.exit.signal})
         self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
         self._check_names()

@@ -364,3 +364,55 @@ def a_batch_changes_the_order_after_its_check(mended):
         "examples": {"choose": [{"sku": "K-1"}, {"sku": "K-2"}]},
         "invariants": [lambda r: not r.state.paid or r.state.ticket == r.state.kind],
     }
+
+
+class Trip(BaseModel):
+    city: str = ""
+    nights: int | None = Field(default=None, ge=0, le=30)
+    cabin: Literal["economy", "business"] | None = None
+    booked: bool = False
+
+
+@tool(idempotent=True)
+async def book(ctx: Context[Trip]) -> str:
+    ctx.state.booked = True
+    return f"{600 // ctx.state.nights} a night"
+
+
+def _missing(trip):
+    return "Where to?" if not trip.city else "For how long?" if trip.nights is None else None
+
+
+BOOK = Phase("book", calls=lambda s: [Call("book")], tools=[book], exits=[Exit("done")])
+
+
+@planted("book raised ZeroDivisionError")
+def a_form_lets_zero_through(mended):
+    least = 1 if mended else 0
+    ready = Exit("book", lambda s: s.city and s.nights is not None and s.nights >= least)
+    where = Phase("where", fills=["city"], exits=[Exit("stay", lambda s: s.city)])
+    stay = Phase("stay", fills=["nights", "cabin"], question=_missing, exits=[ready])
+    return Workflow("trip", Trip, [where, stay, BOOK]), {}
+
+
+@planted("its code raised KeyError")
+def a_question_forgets_a_case(mended):
+    stays = {None: "days", "economy": "nights"} | ({"business": "nights"} if mended else {})
+
+    def question(trip):
+        return None if trip.nights else f"How many {stays[trip.cabin]}?"
+
+    ready = Exit("book", lambda s: s.nights)
+    ask = Phase("ask", fills=["nights", "cabin"], question=question, exits=[ready])
+    return Workflow("trip", Trip, [ask, BOOK]), {}
+
+
+@planted("booked when completed")
+def an_answer_ends_the_run_too_soon(mended):
+    def booked_when_completed(run):
+        return run.status != "completed" or run.state.booked
+
+    ask = Phase("ask", fills=["nights"], exits=[Exit("advise", lambda s: s.nights)])
+    answered = Exit("done", (lambda s: s.booked) if mended else None, replied=True)
+    advise = Phase("advise", "Book it.", tools=[book], sees_earlier=True, exits=[answered])
+    return Workflow("trip", Trip, [ask, advise]), {"invariants": [booked_when_completed]}
