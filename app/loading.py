@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from ..fsm import Run, Workflow, WorkflowError
@@ -54,13 +54,14 @@ def _import(where: str) -> object:
 
 
 def load_model(
-    name: str | None, base_url: str | None = None, api: str | None = None
+    name: str | None, base_url: str | None = None, api: str | None = None, constrain: str = "auto"
 ) -> Model | None:
     """None leaves the choice to the workflow."""
     name = name or os.environ.get("PHASEGATE_MODEL")
     if not name or name == OFFLINE:
         return None
-    return OpenAIModel(name, base_url=base_url, api=cast(Literal["chat", "responses"], api))
+    constrain = os.environ.get("PHASEGATE_CONSTRAIN") or constrain
+    return OpenAIModel(name, base_url, api=cast(Any, api), constrain=cast(Any, constrain))
 
 
 def remember(model: Model | None) -> dict[str, Any]:
@@ -70,7 +71,8 @@ def remember(model: Model | None) -> dict[str, Any]:
     url = urlsplit(model.base_url)
     place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
     elsewhere = {} if model.provider == "openai" else {"base_url": place}
-    return {"name": model.name, "api": model.api, **elsewhere}
+    chosen = {} if model.constrain == "auto" else {"constrain": model.constrain}
+    return {"name": model.name, "api": model.api, **elsewhere, **chosen}
 
 
 def recall(
@@ -85,7 +87,9 @@ def recall(
     if remote and not base_url and os.environ.get("OPENAI_API_KEY"):
         # A key goes only where its owner says, never where a store says.
         raise ValueError(f"The run's model is at {place}. Confirm that with --base-url.")
-    return load_model(kept.get("name"), place, api or kept.get("api"))
+    return load_model(
+        kept.get("name"), place, api or kept.get("api"), kept.get("constrain", "auto")
+    )
 
 
 @asynccontextmanager

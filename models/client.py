@@ -12,6 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from . import chat, failures, quirks, responses, wire
 from .base import KEYS, Model, ModelUnavailable
+from .constraint import LOCAL, Constraint, Way
 from .messages import Reply, Request, Usage
 from .prices import Price, listed
 
@@ -29,7 +30,8 @@ class OpenAIModel(Model):
     `api` is "responses" for OpenAI itself and "chat" elsewhere, unless given. `price` is (input,
     output) in dollars for a million tokens, and may go on with cached input and cache writes.
     `timeout` is the longest silence from the server, in seconds. `settings` are further fields of
-    each request.
+    each request. `constrain` is how the model is held to a phase's legal turns: "tool_choice",
+    "schema", "none", or "auto" to find out what works.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class OpenAIModel(Model):
         price: Sequence[float] | None = None,
         timeout: float = 300,
         settings: Mapping[str, Any] | None = None,
+        constrain: Way = "auto",
     ) -> None:
         self.name = name
         self.base_url = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI).strip()
@@ -58,6 +61,7 @@ class OpenAIModel(Model):
         self._place = f"{url.scheme}://{url.netloc}{path}"  # Without the query: it may be secret.
         self._price = listed(name, self._place) if price is None else Price.given(price)
         self._dialect = wire.Dialect(self.api, f"{url.hostname} {name}")
+        self.constrain, self._constraint = constrain, Constraint(constrain)
         self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
 
     def __repr__(self) -> str:
@@ -73,7 +77,7 @@ class OpenAIModel(Model):
     async def complete(self, request: Request) -> Reply:
         who = f"The server at {self._place}"
         try:
-            return await self._negotiate(request)
+            return await self._constraint.complete(request, self._negotiate)
         except wire.Failure as failure:
             error = failures.explain(failure, who, self._key)
         except _Unreadable as fault:
@@ -84,17 +88,17 @@ class OpenAIModel(Model):
             error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
         raise error  # Out here, so that it has no context that holds the key.
 
-    async def _negotiate(self, request: Request) -> Reply:
+    async def _negotiate(self, request: Request, fields: wire.Json) -> Reply:
         """Ask, mending the request for each quirk that a refusal names. Remember what worked."""
         dialect, refusal = self._dialect, None
         while True:
             try:
-                reply = await self._ask(request, dialect)
+                reply = await self._ask(request, dialect, fields)
             except wire.Failure as failure:
                 if refusal and failure.status == 404 and dialect.api != self._dialect.api:
                     raise refusal from None  # It advised an API that it does not serve.
                 mended = replace(dialect, quirks=dialect.quirks | failures.quirks_in(failure))
-                if self._body(request, mended) == self._body(request, dialect):
+                if self._body(request, mended, fields) == self._body(request, dialect, fields):
                     raise
                 dialect, refusal = mended, failure
                 if request.on_text and not failure.status:
@@ -105,7 +109,7 @@ class OpenAIModel(Model):
                     self._dialect = replace(dialect, quirks=learnt)
                 return quirks.marked(reply, dialect)
 
-    async def _ask(self, request: Request, dialect: wire.Dialect) -> Reply:
+    async def _ask(self, request: Request, dialect: wire.Dialect, fields: wire.Json) -> Reply:
         api = FORMATS[dialect.api]
         stream, done = api.Stream(), False
 
@@ -113,14 +117,16 @@ class OpenAIModel(Model):
             nonlocal done
             done = done or data.startswith("[DONE]")
             if data and not done:
+                self._constraint.local |= bool(LOCAL.search(data))
                 with _reading(data):
                     piece = stream.add(wire.parse(data))
                 if piece and request.on_text:
                     request.on_text(wire.whole(piece))
 
-        sent, connection = self._body(request, dialect), await self._connection()
+        sent, connection = self._body(request, dialect, fields), await self._connection()
         url = self._urls[dialect.api]
         text = await connection.post(url, wire.encode(sent), dialect.streams(request), on_event)
+        self._constraint.local |= bool(text and LOCAL.search(text))
         with _reading("a malformed stream" if text is None else text):
             body = stream.body(done) if text is None else wire.parse(text)
             if text is None and body is None:
@@ -132,12 +138,15 @@ class OpenAIModel(Model):
         spent = reply.usage and reply.usage.output_tokens == sent.get("max_output_tokens")
         return replace(reply, cut_off=True) if spent else reply
 
-    def _body(self, request: Request, dialect: wire.Dialect) -> wire.Json:
+    def _body(self, request: Request, dialect: wire.Dialect, fields: wire.Json) -> wire.Json:
         request = replace(request, messages=quirks.history(request.messages, dialect))
         settings = self._settings
         if dialect.api != dialect.first_api:
             settings = responses.settings_from_chat(settings)
-        body = {"model": self.name, **FORMATS[dialect.api].write(request, dialect), **settings}
+        if dialect.api == "responses":
+            fields = responses.settings_from_chat(fields)
+        body = {"model": self.name, **FORMATS[dialect.api].write(request, dialect)}
+        body |= fields | settings
         if dialect.streams(request):
             body["stream"] = True
         if not request.tools:  # Servers refuse these then.

@@ -61,6 +61,14 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
     return ModelError(f"{who} {CAUSES.get(status, 'refused the request')}: {details}")
 
 
+def is_about_form(failure: Failure) -> bool:
+    """Whether the same request might pass with fewer demands on the server."""
+    said = _everything(failure)
+    if re.search(f"{OVERFLOW}|{NO_CREDIT}|{BAD_GENERATION}", said):
+        return False
+    return failure.status in (400, 422) or bool(re.search(r"tool.choice|schema|grammar", said))
+
+
 def quirks_in(failure: Failure) -> set[str]:
     # A chat template's complaint comes as a 500, and a gateway's may come inside a 200.
     said = _everything(failure) if failure.status in (0, 400, 404, 422, 500) else ""

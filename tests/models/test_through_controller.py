@@ -96,12 +96,11 @@ async def test_a_tool_outside_the_phase_never_runs(play, name):
     assert refusal.role == "tool" and "search" in refusal.content and "browse" in refusal.content
 
 
-@pytest.mark.parametrize("text", ["All done!", ""])
-async def test_words_end_no_phase_and_tool_choice_is_never_needed(serving, text):
-    async with serving([text, SEARCH, PAY]) as (controller, server):
+async def test_words_end_no_phase_where_tool_choice_is_ignored(serving):
+    async with serving(["All done!", SEARCH, PAY]) as (controller, server):
         assert done(await controller.start("Buy tea"), "tea")
     assert server.model.requests[1].tools == server.model.requests[0].tools
-    assert not any("tool_choice" in body for body in server.requests)
+    assert server.requests[0]["tool_choice"] == "required"
 
 
 async def test_both_calls_settle_before_the_one_move(play):
