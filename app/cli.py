@@ -23,6 +23,7 @@ COMMANDS = {
     "fork": "resume",
     "diagram": "diagram",
     "check": "check",
+    "eval": "eval",
     "catalog": "catalog",
     "serve": "serve",
     "worker": "worker",

@@ -1,26 +1,43 @@
-"""Property-test any workflow with one line: `check(workflow, deps=fakes)`."""
+"""Test a workflow: `check` tries to break it, and `evaluate` scores it on a real model."""
 
-from hypothesis import settings
+from typing import TYPE_CHECKING
 
-from . import strategies
-from .failure import CheckFailed
-from .machine import WorkflowMachine, state_machine
-from .order import at_most_once, never_before
-from .report import Report
-from .runner import check
-from .simulation import Simulation
+from .evaluation.report import Evaluation
+from .evaluation.runner import evaluate
 
-settings.register_profile(
-    "phasegate-long", settings.get_profile("default"), max_examples=2000, stateful_step_count=40
-)
+try:
+    from hypothesis import settings
+except ModuleNotFoundError:
+    # Only `evaluate` works without Hypothesis. The other names raise when they are asked for.
+    if not TYPE_CHECKING:
+
+        def __getattr__(name: str) -> object:
+            if name in __all__:
+                mend = "Install the 'testing' extra."
+                raise ModuleNotFoundError(f"{name} needs Hypothesis. {mend}", name="hypothesis")
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+else:
+    from . import strategies
+    from .failure import CheckFailed
+    from .machine import WorkflowMachine, state_machine
+    from .order import at_most_once, never_before
+    from .report import Report
+    from .runner import check
+    from .simulation import Simulation
+
+    settings.register_profile(
+        "phasegate-long", settings.get_profile("default"), max_examples=2000, stateful_step_count=40
+    )
 
 __all__ = [
     "CheckFailed",
+    "Evaluation",
     "Report",
     "Simulation",
     "WorkflowMachine",
     "at_most_once",
     "check",
+    "evaluate",
     "never_before",
     "state_machine",
     "strategies",

@@ -1,0 +1,1 @@
+"""Evaluations: run a file of cases on a real model, and report how many pass."""
