@@ -111,8 +111,8 @@ class Fold(Progress):
 
     def on_questioned(self, event: Questioned) -> None:
         visit = self.visit
-        if not self.turn.slots:  # The question takes the place of text that nobody saw.
-            visit.transcript.remove(visit.entry)
+        if not self.turn.slots and not self.turn.told:  # It takes the place of unseen text.
+            visit.transcript.take_back(visit.entry)
         self.turn.told, visit.question, visit.unsaid = True, event.text, []
         self._tell(event.text)
         visit.transcript.add("conversation", self.conversation[-1])
@@ -146,6 +146,9 @@ class Fold(Progress):
 
     def on_said(self, event: ev.Said) -> None:
         self._share_reply()
+        turn = self.visit.turn
+        if turn and turn.private and not turn.slots:  # Or the model would think that it was read.
+            self.visit.transcript.take_back(self.visit.entry)
         self.told, self.unread, self.halt = [], True, None
         self.visit.question, self.visit.unsaid = "", []
         self.revision += 1

@@ -16,12 +16,15 @@ from pydantic_core import from_json
 
 from ..models import Message
 from ..phases.events import Event, Replied
+from ..phases.repair import without_reasoning
 from ..tools.state import Json
 from . import events as ev
 
 STARS = "*" * 10  # As pydantic shows a secret.
 SHORT = 6  # A shorter secret is masked only where it stands apart, or no text would be left.
 PIECE = 16  # Pieces of this length are masked too, since long text gets cut.
+_PAIR = r"""\b(\w++)["']?\s*+[:=]\s*+(?:"([^"]*)|'([^']*)|<\|"\|>([^<]*)|([\w.-]+))"""
+_TAGGED = r'(?:<parameter=|name="|<arg_key>)(\w++)(?:</arg_key>\s*+<arg_value|[^<>]{0,40})>([^<]*)'
 
 
 class Mask:
@@ -126,19 +129,22 @@ def _carried(event: Event) -> Iterator[Any]:
         for call in event.calls:
             yield _lenient(call.arguments)
         if event.raw:
-            yield _pairs(event.raw)
+            yield _pairs(without_reasoning(event.raw))  # Prose would give false pairs.
 
 
 def _lenient(arguments: str) -> Any:
     """What can be read of arguments, even if they were cut off or are nearly JSON."""
     with suppress(ValueError):
-        return from_json(arguments)
+        if not isinstance(value := from_json(arguments), str):
+            return value
     return _pairs(arguments)
 
 
 def _pairs(text: str) -> list[dict[str, str]]:
-    pairs = re.findall(r"""(\w+)["']?\s*[:=]\s*(?:"([^"]*)|'([^']*)|([\w.-]+))""", text)
-    return [{name: "".join(value)} for name, *value in pairs]
+    """Names with their values, in what is nearly JSON, Python or a chat template's tags."""
+    text = re.sub(r"""(?<!\\)\\++(?=["'])""", "", text)  # It may be encoded twice.
+    pairs = [*re.findall(_PAIR, text), *re.findall(_TAGGED, text)]
+    return [{name: "".join(value).strip()} for name, *value in pairs]
 
 
 def _forms(value: str) -> set[str]:

@@ -92,7 +92,7 @@ class Replied(Result):
     by_code: bool = False
     secrets: tuple[str, ...] = ()  # Secret names that the run had not met, such as from the deps.
     repairs: tuple[str, ...] = ()  # What was mended in the reply, in words.
-    raw: str = ""  # The text as the model wrote it, if a repair changed it.
+    raw: str = ""  # The text and the arguments that a repair changed, as the model wrote them.
     stray: bool = False  # It held something like a call, too unclear to run or to show.
 
 

@@ -49,7 +49,7 @@ def advance(scope: Scope) -> Step:
             return _admit(scope, slot, first)
         if slot.status == "returned" and (step := _absorb(scope, slot, first)):
             return step
-        if slot.call.name not in scope.tools or _runs_alone(scope.tools[slot.call.name]):
+        if slot.call.name not in scope.tools or _runs_alone(scope, scope.tools[slot.call.name]):
             return None
         first = False
     # A chosen exit is judged last, on the state that the turn's calls have left.
@@ -69,7 +69,7 @@ def _admit(scope: Scope, slot: Slot, first: bool) -> Step:
         text = f"Not run: {cut(name, 80)!r} is not a tool of this phase. Allowed tools: {allowed}."
         return _refuse(slot, "phase", text)
     tool = scope.tools[name]
-    if (_runs_alone(tool) and not first) or len(run.busy) >= scope.phase.concurrency:
+    if (_runs_alone(scope, tool) and not first) or len(run.busy) >= scope.phase.concurrency:
         return None
     try:
         arguments = tool.parse(slot.call.arguments)
@@ -97,9 +97,12 @@ def _start(scope: Scope, slot: Slot, tool: Tool, arguments: dict[str, Any]) -> S
     return scope.overrun() or called
 
 
-def _runs_alone(tool: Tool) -> bool:
-    """What a person approves runs alone too, so that it runs on the state that they saw."""
-    return not tool.idempotent or bool(tool.approval)
+def _runs_alone(scope: Scope, tool: Tool) -> bool:
+    """What a person approves runs alone too, so that it runs on the state that they saw.
+
+    So does a form: later calls see its values, and its lists replace where a merge would append.
+    """
+    return not tool.idempotent or bool(tool.approval) or tool is scope.form
 
 
 def _needs_approval(scope: Scope, tool: Tool, arguments: dict[str, Any]) -> bool:

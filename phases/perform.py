@@ -86,8 +86,9 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
     answer = await ask(scope.model(verifier.model), request, intent, scope.seconds_left(), retries)
     if isinstance(answer, ev.Unanswered):
         return answer
-    mended = mend(answer[0], request)
-    reasons = read_verdict(Reply(mended.text or mended.raw * mended.stray, mended.calls))
+    # A verdict may be bare JSON, which a turn's repair would send back.
+    text = without_reasoning(as_text(answer[0].text))
+    reasons = read_verdict(Reply(text, mend(answer[0], request).calls))
     return ev.Verified(key=intent.key, reasons=reasons, usage=answer[1], retries=tuple(retries))
 
 

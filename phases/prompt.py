@@ -11,7 +11,7 @@ from .ask import estimate
 from .events import Asked, Recalled
 from .gate import READER
 from .scope import Scope
-from .speech import is_private, must_call
+from .speech import is_private, may_answer, must_call
 from .transcript import Transcript, size
 from .view import view_of
 from .watch import TELL
@@ -19,7 +19,7 @@ from .watch import TELL
 CLOSING = "This phase's work is finished, but the user has written since. Answer them."
 GO_ON = "This phase is not finished. Go on, by calling one of your tools."
 ANSWER = "Go on: call one of your tools, or give your answer."
-STRAY = "Your reply held a call written as text, which was not run. Make the call, and no more."
+STRAY = "Your reply held a call written as text, which was neither run nor shown."
 
 
 def recall(scope: Scope) -> Recalled | None:
@@ -91,7 +91,8 @@ def _note(scope: Scope) -> str:
     if last.messages[-1].role == "assistant":
         reply = run.visit.turn and run.visit.turn.reply
         notes += ["Your reply was cut off. Be briefer."] if reply and reply.cut_off else []
-        notes += [STRAY if reply and reply.stray else _urging(scope)]
+        notes += [STRAY] if reply and reply.stray else []
+        notes += [_urging(scope)]
     if finding := run.watch.finding(TELL):
         notes += [f"This is a loop: {finding}. Do something different, or the run will stop."]
     return " ".join(notes)
@@ -100,7 +101,7 @@ def _note(scope: Scope) -> str:
 def _urging(scope: Scope) -> str:
     if not (scope.tools or scope.offers):
         return "Go on."
-    return ANSWER if any(r.exit.replied and scope.holds(r) for r in scope.routes) else GO_ON
+    return ANSWER if may_answer(scope) else GO_ON
 
 
 def _drop(transcript: Transcript, context: int, room: int | None) -> list[int]:

@@ -34,6 +34,7 @@ class Scope:
     ) -> None:
         self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
         self.deps, self._fires, self._budget, self._model = deps, fires, budget, model
+        self.form = form
         self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
         self._secrets = set(codec.secrets).union(*[tool._secrets for tool in self.tools.values()])

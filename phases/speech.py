@@ -14,9 +14,14 @@ def question(scope: Scope) -> str:
     return as_text(ask(scope.state) or "").strip() if ask else ""
 
 
+def may_answer(scope: Scope) -> bool:
+    """Whether a reply in text would make an exit due."""
+    return any(route.exit.replied and scope.holds(route) for route in scope.routes)
+
+
 def must_call(scope: Scope) -> bool:
     """Whether a reply with no call would be of no use."""
-    if any(route.exit.replied and scope.holds(route) for route in scope.routes):
+    if may_answer(scope):
         return False
     if question(scope):
         return True
@@ -28,7 +33,10 @@ def must_call(scope: Scope) -> bool:
 
 
 def is_private(scope: Scope, forced: bool) -> bool:
-    """Whether the text is kept from the user: code asks instead, or a verifier reads it first."""
+    """Whether the text is kept from the user.
+
+    It is if code asks instead, if no answer is allowed yet, or if a verifier reads it first.
+    """
     if forced:
-        return scope.phase.question is not None
+        return scope.phase.question is not None or any(r.exit.replied for r in scope.routes)
     return any(r.exit.replied and r.exit.verify and scope.holds(r) for r in scope.routes)

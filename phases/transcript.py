@@ -60,8 +60,10 @@ class Transcript:
             order[number] = place, 0
         self.entries = dict(sorted(self.entries.items(), key=lambda item: order[item[0]]))
 
-    def remove(self, entry: Entry) -> None:
-        self.entries = {n: other for n, other in self.entries.items() if other is not entry}
+    def take_back(self, entry: Entry) -> None:
+        """Remove an entry, unless a later one, such as a verifier's objection, refers to it."""
+        if self.entries.get(self.count - 1) is entry:
+            del self.entries[self.count - 1]
 
     def note(self, text: str) -> None:
         self.add("note", Message("user", f"{NOTE} {text}"))

@@ -116,7 +116,9 @@ class Progress:
     def on_recalled(self, event: ev.Recalled) -> None:
         slots = self.recallable()
         slots = slots[len(slots) - event.count :]
-        self.visit.transcript.recall([(slot.place, slot.exchange()) for slot in slots])
+        exchanges = [(slot.place, slot.exchange()) for slot in slots]
+        self.visit.transcript.recall(exchanges)
+        self.visit.ids |= {result.call_id for _, (_, result) in exchanges}  # A model may copy one.
         self.visit.long |= {slot.key: slot.whole for slot in slots if slot.whole}
         self.visit.recalled = True
 

@@ -29,24 +29,29 @@ class Mended:
 
 def mend(reply: Reply, request: Request) -> Mended:
     raw = as_text(reply.text)
-    calls = tuple(Call(*map(as_text, (c.name, c.arguments, c.id))) for c in reply.calls)
-    mended = Mended(without_reasoning(raw), calls)
+    mended = Mended(without_reasoning(raw), tuple(map(_storable, reply.calls)))
     if mended.text != raw:
         mended.repairs += ("took the reasoning out of the text",)
     _take_calls(mended, request, bool(reply.cut_off))
     schemas = {tool.name: tool.parameters for tool in request.tools}
     calls = tuple(mend_arguments(call, schemas.get(call.name)) for call in mended.calls)
-    changed = (new.name for old, new in zip(mended.calls, calls, strict=True) if new != old)
-    mended.repairs += tuple(f"decoded the arguments of {name}" for name in changed)
-    mended.calls, mended.raw = calls, "" if mended.text == raw else raw
+    changed = [old for old, new in zip(mended.calls, calls, strict=True) if new != old]
+    mended.repairs += tuple(f"mended the arguments of {call.name}" for call in changed)
+    written = [raw] * (mended.text != raw)
+    written += [f"{call.name} {call.arguments}" for call in changed if reply.calls]
+    mended.calls, mended.raw = calls, "\n".join(written)
     return mended
+
+
+def _storable(call: Call) -> Call:
+    return Call(*map(as_text, (call.name, call.arguments, call.id)))
 
 
 def _take_calls(mended: Mended, request: Request, cut_off: bool) -> None:
     found = calls_in(mended.text, request.tools)
     if found is None:
         return
-    text, calls = found
+    text, calls = found[0], tuple(map(_storable, found[1]))
     if mended.calls:  # Some servers leave a call in the text as well. It must not run twice.
         mended.text = text
         mended.repairs += ("left out a call in the text, beside the real ones",)

@@ -17,7 +17,8 @@ def mend_arguments(call: Call, schema: Schema | None) -> Call:
     """The same call if it needs no repair, or if none is certain."""
     if schema is None:
         return call
-    with suppress(ValueError, RecursionError):
+    # A schema from an MCP server may have any shape.
+    with suppress(ValueError, RecursionError, TypeError, AttributeError):
         given = from_json(call.arguments, allow_inf_nan=False)
         whole = given
         while isinstance(whole, str):

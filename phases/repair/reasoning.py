@@ -2,24 +2,21 @@
 
 import re
 
-_NAMES = "think|thinking|thought|reasoning|seed:think"
-_OPEN = rf"<(?:{_NAMES})>|\[THINK\]|◁think▷|<\|channel\|>analysis|<\|START_THINKING\|>"
-_CLOSE = rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<\|END_THINKING\|>"
-# A tag just after a backtick is one that the answer is about.
-_TAG = re.compile(rf"(?<!`)(?:(?P<open>{_OPEN})|{_CLOSE})", re.IGNORECASE)
-# Granite puts the answer that follows its reasoning in a tag too.
-_ANSWER = re.compile(r"\A<response>|</response>\Z")
+from .marks import ANSWER, ANY_THOUGHT_END, THOUGHT, THOUGHT_END, first
+
+_EITHER = f"{THOUGHT}|{THOUGHT_END}"
 
 
 def without_reasoning(text: str) -> str:
     """Reasoning that is never closed runs to the end. One never opened began in the prompt."""
-    kept, start, inside = list[str](), 0, False
-    for tag in _TAG.finditer(text):
-        if not tag["open"]:
-            kept, start = kept if inside else [], tag.end()
-        elif not inside:
-            kept.append(text[start : tag.start()])
-        inside = bool(tag["open"])
-    if not start and not inside:
+    kept, start = list[str](), 0
+    while mark := first(_EITHER, text, start):
+        if re.fullmatch(THOUGHT_END, mark[0]):
+            kept, start = [], mark.end()
+            continue
+        kept.append(text[start : mark.start()])
+        end = re.compile(ANY_THOUGHT_END).search(text, mark.end())
+        start = end.end() if end else len(text)
+    if not start:
         return text
-    return _ANSWER.sub("", "".join([*kept, "" if inside else text[start:]]).strip()).strip()
+    return re.sub(ANSWER, "", "".join([*kept, text[start:]]).strip()).strip()

@@ -3,32 +3,23 @@
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from pydantic_core import from_json
 
 from ...models import Call, Message, ToolSpec
+from ..phase import READ_RESULT
+from .marks import CALL, CALL_END, CODE, first
 
-# The marks that chat templates put before a call.
-MARK = re.compile(
-    r"(?<!`)(?:<\|?(?:tool_calls?|function_calls?|python_tag|tool_call_start)\|?>|\[TOOL_CALLS\]"
-    r"|\[TOOL_REQUEST\]|functools(?=\[)"
-    r"|(?=<function=|<invoke name=|<.tool.calls?.(?:section.)?begin))"
-)
-_END = re.compile(
-    r"</(?:tool_calls?|function_calls?)>|<\|(?:/tool_call|tool_call_end|eom_id)\|>"
-    r"|\[END_TOOL_REQUEST\]"
-)
-_FENCE = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
-# Llama's <function=NAME>{…}</function>, and Mistral's NAME[ARGS]{…}.
-_NAMED = re.compile(r"(?:<function=([\w-]+)>|([\w-]+)\[ARGS\])(.*?)(?:</function>)?", re.DOTALL)
-_NAME = re.compile(r"""["'](?:name|tool|function)\\*["']\s*:\s*\\*["']([\w.-]+)""")
-_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args|input)\\*["']\s*:""")
-_NAME_KEYS, _ARGUMENT_KEYS = (
-    ("name", "tool", "function"),
-    ("arguments", "parameters", "args", "input"),
-)
+_NAME_KEYS = ("name", "tool", "tool_name", "function")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_OTHER_KEYS = ("type", "id", "tool_call_id")
+# Llama's <function=NAME>{…}</function>, and Mistral's NAME[CALL_ID]ID[ARGS]{…}.
+_NAMED = re.compile(r"<function=([\w-]++)>|([\w-]++)(?:\[CALL_ID\]\w*+)?\[ARGS\]")
+_NAME = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})\\*+["']\s*+:\s*+\\*+["']([\w.-]++)""")
+_ANY_CALL = re.compile(rf"""{_NAME.pattern}["']\s*+,\s*+["']arguments["']\s*+:\s*+\{{""")
+_GAP = re.compile(r"[\s,;]*")
 _FAULTS = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 Calls = tuple[Call, ...]
@@ -41,70 +32,83 @@ def calls_in(text: str, tools: Sequence[ToolSpec]) -> tuple[str, Calls] | None:
     """
     if not text:
         return None
-    names = {tool.name for tool in tools}
-    words, *marked = MARK.split(text)
-    pieces = [piece for part in marked or [words] for piece in _END.split(part) if piece.strip()]
+    names, mark = {tool.name for tool in tools}, first(CALL, text)
+    words = text[: mark.start()] if mark else ""
+    pieces = re.split(f"{CALL}|{CALL_END}", text[mark.start() :]) if mark else [text]
     try:
-        calls = tuple(call for piece in pieces for call in _read(piece.strip(), names))
+        calls = tuple(call for piece in pieces for call in _read(_unfenced(piece), names))
     except _FAULTS:
         calls = ()
-    if marked or calls:
+    if mark or calls:
         # The same call twice may be a stutter, or may be meant.
         clear = len(set(calls)) == len(calls)
-        return "" if not marked or _mentions(words, names) else words.strip(), calls * clear
+        return "" if _mentions(words, names) else words.strip(), calls * clear
     return ("", ()) if _mentions(text, names) or _bare_arguments(text, tools) else None
 
 
 def is_quoted(calls: Calls, messages: Sequence[Message]) -> bool:
     """Whether the model may only be repeating a call that it found in a user's or a tool's text."""
-    names = {call.name for call in calls}
-    for message in messages:
-        # The author's prompt may show how to call. The state after it holds other people's text.
-        text = (
-            message.content.partition("\nState:\n")[2]
-            if message.role == "system"
-            else message.content
-        )
-        if message.role != "assistant" and _writes_call(text, names):
+    names = {call.name for call in calls} - {READ_RESULT}  # A shortened result spells that one out.
+    for message in (message for message in messages if message.role != "assistant"):
+        text = message.content
+        if message.role == "system":  # The prompt may show how to call. The state is not ours.
+            text = text.partition("\nState:\n")[2]
+        if _names_one(text, names) or re.search(_python_call(names), text):
             return True
     return False
 
 
-def _writes_call(text: str, names: set[str]) -> bool:
-    either = "|".join(map(re.escape, names))
-    other = rf"""<function=(?:{either})>|\b(?:{either})(?:\[ARGS\]|\(\s*(?:\w+\s*=|\)))"""
-    return bool(names) and bool(names & {*_NAME.findall(text)} or re.search(other, text))
-
-
 def _mentions(text: str, names: set[str]) -> bool:
-    """Whether something in the text has the shape of a call."""
-    if not (names and _NAME.search(text)):
-        return _writes_call(text, names)
-    return bool(_ARGUMENTS.search(text)) or _writes_call(text, names)
+    """Whether something in the text has the shape of a call. Other JSON and code are an answer."""
+    lone_call = re.compile(rf"`++(?:\w++\n)?\s*+\[?{_python_call(names)}(?<==)")
+    prose = re.sub(CODE, lambda code: code[0] if lone_call.match(code[0]) else "", text)
+    found = _ANY_CALL.search(prose) or re.search(_python_call(names), prose)
+    return bool(found) or _names_one(text, names)
+
+
+def _names_one(text: str, names: set[str]) -> bool:
+    """Whether a tool's name stands where JSON or a template has the name of a call."""
+    either = _either(names)
+    marked = rf"""(?:(?:function|invoke)(?: name)?=["']?|>>>|\bto=){either}(?![\w-])"""
+    marked += rf"|\b{either}\[(?:ARGS|CALL_ID)\]"
+    return bool(names.intersection(_NAME.findall(text)) or re.search(marked, text))
+
+
+def _python_call(names: set[str]) -> str:
+    return rf"(?<![\w.]){_either(names)}\(\s*+(?:\w++\s*+=|\))"
+
+
+def _either(names: Collection[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted(names))) or '(?!)'})"
 
 
 def _bare_arguments(text: str, tools: Sequence[ToolSpec]) -> bool:
     try:
-        value = from_json(_FENCE.sub(r"\1", text.strip()))
+        value = from_json(_unfenced(text))
     except ValueError:
         return False
     keys = value.keys() if isinstance(value, dict) else None
     return bool(keys) and any(keys <= t.parameters.get("properties", {}).keys() for t in tools)
 
 
+def _unfenced(text: str) -> str:
+    text = text.strip()
+    opening = text.endswith("```") and re.match(r"```(?:\w++(?![(\[]))?", text)
+    return text[opening.end() : -3].strip() if opening else text
+
+
 def _read(piece: str, names: set[str]) -> list[Call]:
     """All of the piece as calls, or an error."""
-    piece = _FENCE.sub(r"\1", piece)
-    if named := _NAMED.fullmatch(piece):
-        return [Call(named[1] or named[2], from_json(named[3], allow_inf_nan=False))]
-    if re.match(r"\[?\s*\w+\(", piece):
+    if named := _NAMED.match(piece):
+        arguments = piece[named.end() :].removesuffix("</function>")
+        return [Call(named[1] or named[2], from_json(arguments, allow_inf_nan=False))]
+    if re.match(rf"\[?\s*+{_either(names)}\(", piece):
         tree = ast.parse(piece, mode="eval").body
         return [_python(node, names) for node in getattr(tree, "elts", [tree])]
-    calls = []
-    while piece:
-        value, end = json.JSONDecoder().raw_decode(piece)
+    calls, end, decoder = [], 0, json.JSONDecoder()
+    while (gap := _GAP.match(piece, end)) and gap.end() < len(piece):
+        value, end = decoder.raw_decode(piece, gap.end())
         calls += _json(value, names)
-        piece = piece[end:].lstrip(" \r\n\t,;")
     return calls
 
 
@@ -113,7 +117,7 @@ def _json(value: Any, names: set[str]) -> list[Call]:
         return [call for item in value for call in _json(item, names)]
     if not isinstance(value, dict):
         raise TypeError("not a call")
-    rest = {key: item for key, item in value.items() if key not in ("type", "id")}
+    rest = {key: item for key, item in value.items() if key not in _OTHER_KEYS}
     for wrapper in ("function", "tool_call", "tool_calls"):
         if [*rest] == [wrapper] and not isinstance(rest[wrapper], str):
             return _json(rest[wrapper], names)

@@ -5,12 +5,14 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from flows import assert_well_formed, playing, single
+import trips
+from flows import assert_well_formed, journal, playing, single
 from pydantic import BaseModel
 
 from phasegate.fsm import Event, Workflow
 from phasegate.fsm import events as ev
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.replay import replayed
 from phasegate.fsm.runs import Runs
 from phasegate.models import Reply, Request
 from phasegate.phases import Exit, Phase
@@ -34,8 +36,8 @@ def pay(ctx: Context[Order]):
 
 
 async def stored(lines):
-    store = open_store(":memory:")
-    await store.create(Listing("old", "orders", None, "running", 0, 0), lines)
+    store, name = open_store(":memory:"), json.loads(lines[0]).get("workflow", "")
+    await store.create(Listing("old", name, None, "running", 0, 0), lines)
     return store
 
 
@@ -72,6 +74,27 @@ async def test_a_stored_run_that_waits_goes_on():
     )
 
 
+async def test_a_stored_run_of_format_2_replays():
+    lines = (JOURNALS[0].parent / "2-completed.jsonl").read_text().splitlines()
+    replay = await replayed(trips.workflow, "old", [*map(ev.decode, lines)])
+    assert replay.difference is None and replay.steps == len(trips.SCRIPT)
+
+
+@pytest.mark.parametrize(
+    ("options", "format"),
+    [
+        ({"fills": ["count"]}, 1),
+        ({"question": lambda s: None}, 2),
+        ({"sees_earlier": True}, 2),
+        ({"exits": [Exit("done", replied=True)]}, 2),
+    ],
+)
+async def test_a_run_has_the_oldest_format_that_suits_it(options, format):
+    async with playing(single(**options)) as controller:
+        run = await controller.start("Please")
+        assert (await journal(controller, run.id, "started"))[0].format == format
+
+
 @pytest.mark.parametrize("path", JOURNALS, ids=lambda path: path.stem)
 def test_its_requests_can_be_rebuilt(path):
     fold, requests = Fold("old"), 0
@@ -85,7 +108,7 @@ def test_its_requests_can_be_rebuilt(path):
 @pytest.mark.parametrize(
     ("line", "told"),
     [
-        ('{"type":"started","format":2,"workflow":"w","phase":"p","message":"m"}', "format 2"),
+        ('{"type":"started","format":3,"workflow":"w","phase":"p","message":"m"}', "format 3"),
         ('{"type":"teleported"}', "newer phasegate"),
     ],
 )
