@@ -12,7 +12,7 @@ from rich.text import Text
 
 from ..fsm import Controller, Workflow
 from ..fsm import events as ev
-from ..phases.events import Replied
+from ..phases import events as pe
 from .plain import printable
 
 
@@ -28,19 +28,34 @@ async def stepper(controller: Controller, run_id: str, deps: Any) -> AsyncIterat
 
 
 async def _follow(live: Live, controller: Controller, run_id: str, deps: Any) -> None:
-    spinner, text = Spinner("dots"), ""
+    spinner, text, news = Spinner("dots"), "", ""
     async for event in controller.events(run_id, follow=True):
         if isinstance(event, ev.Started | ev.Moved):
             phase = event.phase if isinstance(event, ev.Started) else event.to
             spinner.text = Text(printable(_step(controller.workflow, phase, deps)), "bold")
         elif isinstance(event, ev.Text):
             text = event.text if event.restart else text + event.text
-        elif isinstance(event, Replied):
+        elif isinstance(event, pe.Replied | ev.Said):
             text = ""
-        else:
+        elif not _news(event):
             continue
-        shown = [Text(printable(text[-600:]), "dim")] if text else []
+        news = news if isinstance(event, ev.Text) else _news(event)
+        shown = [Text(printable(line), "dim") for line in (news, text[-600:]) if line]
         live.update(Group(spinner, *shown), refresh=not isinstance(event, ev.Text))
+
+
+def _news(event: pe.Event) -> str:
+    """The user reads this line, so it never quotes what a repair took out. `show` does."""
+    match event:
+        case pe.Questioned():
+            return event.text
+        case pe.Recalled():
+            return "Recalling earlier results…"
+        case pe.ReadState():
+            return "Reading the state…"
+        case pe.Replied() if event.repairs:
+            return "Asking the model again…" if event.stray else "Repaired the model's reply."
+    return ""
 
 
 def _step(workflow: Workflow, name: str, deps: Any) -> str:

@@ -143,6 +143,9 @@ class Timeline:
         word, tone, details = _outcome(result)
         if isinstance(result, pe.Replied):
             self._turns[row.step] = self.fold.visit.entry
+            private = self.fold.turn.private and result.text.strip()
+            details += [("private" if private else "says", result.text)]
+            figures += ["text not shown to the user"] if private or result.stray else []
         elif isinstance(result, pe.Returned):
             shown = self.fold.turn.slots[result.key].shown(result)
             figures += [f"~{counted(len(shown) // 4 + 1, 'token')}" + " (shortened)" * result.long]
@@ -155,7 +158,8 @@ class Timeline:
         )
 
     def _move(self, move: ev.Moved, usage: Usage) -> Iterator[Row]:
-        cause = {"offer": "chosen by the model", "turn": ""}.get(move.cause, f"on {move.cause}")
+        causes = {"offer": "chosen by the model", "reply": "on the model's answer", "turn": ""}
+        cause = causes.get(move.cause, f"on {move.cause}")
         details = [("why", move.reason), _changes("resets", move.patch), ("says", move.message)]
         details += [] if move.output is None else [("output", as_text(move.output))]
         tones: dict[str, Tone] = {"done": "good", "gave_up": "bad"}
@@ -170,8 +174,12 @@ class Timeline:
             case ev.Started():
                 yield Row("phase", event.phase)
                 yield Row("person", "user", details=[("says", event.message)])
-            case pe.Refused() | pe.Chose() | pe.Read():
+            case pe.Refused() | pe.Chose() | pe.Read() | pe.ReadState():
                 yield self._at_the_gate(event)
+            case pe.Questioned():
+                yield Row("check", "code asks", details=[("says", event.text)])
+            case pe.Recalled():
+                yield self._recall(event.count)
             case pe.Interrupted():
                 lost = [
                     ("lost", f"{r.head} {dict(r.details).get('input', '')}")
@@ -198,7 +206,12 @@ class Timeline:
                     "person", "command dropped", details=[("why", event.reason or "a repeat")]
                 )
 
-    def _at_the_gate(self, event: pe.Refused | pe.Chose | pe.Read) -> Row:
+    def _recall(self, count: int) -> Row:
+        names = [slot.call.name for slot in self.fold.recallable()[-count:]]
+        head, step = f"recalls {counted(count, 'earlier result')}", self.fold.usage.steps + 1
+        return Row("check", head, details=[("of", ", ".join(dict.fromkeys(names)))], step=step)
+
+    def _at_the_gate(self, event: pe.Refused | pe.Chose | pe.Read | pe.ReadState) -> Row:
         call = self.fold.turn.slots[event.key].call
         given = _input(call.arguments)
         if isinstance(event, pe.Refused):
@@ -210,17 +223,17 @@ class Timeline:
                 details,
                 "warn",
             )
+        if isinstance(event, pe.ReadState):
+            return Row("call", call.name, "read the state", [given, ("result", event.text)])
         return Row("call", call.name, "chosen" if isinstance(event, pe.Chose) else "read", [given])
 
 
 def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
     match result:
         case pe.Replied():
-            return (
-                "cut off" * result.cut_off,
-                "warn" if result.cut_off else "plain",
-                [("says", result.text)],
-            )
+            repairs = [*(("repair", each) for each in result.repairs), ("raw", result.raw)]
+            flawed = result.cut_off or result.repairs
+            return "cut off" * result.cut_off, "warn" if flawed else "plain", repairs
         case pe.Returned():
             details = [("result", result.text), _changes("sets", result.patch)]
             details += [(VALUES, "\n".join(map(_value, result.patch)))]

@@ -22,6 +22,9 @@ CAPTURING = ("true", "span_only", "span_and_event")
 # The events that a phase's span notes, with those of their fields that hold nobody's words.
 _HAPPENINGS = {
     "refused": ("key", "why"),
+    "questioned": (),
+    "recalled": ("count",),
+    "read_state": ("key",),
     "said": ("id",),
     "signalled": ("name", "by"),
     "decided": ("pending", "verdict", "by"),
@@ -48,8 +51,13 @@ def standing(fold: Fold) -> Attributes:
     return {f"phasegate.run.{name}": v for name, v in {"status": fold.status, **totals}.items()}
 
 
-def happening(event: pe.Event) -> Attributes:
-    fields = {name: getattr(event, name) for name in _HAPPENINGS.get(event.type, ())}
+def happening(event: pe.Event, mask: Mask | None) -> Attributes | None:
+    """None for an event that is not noted. With a mask, code's question is included."""
+    if event.type not in _HAPPENINGS:
+        return None
+    fields = {name: getattr(event, name) for name in _HAPPENINGS[event.type]}
+    if mask and isinstance(event, pe.Questioned):
+        fields["question"] = mask.text(event.text)
     return {f"phasegate.{name}": value for name, value in fields.items() if value}
 
 
@@ -66,6 +74,10 @@ def work(scope: Scope, intent: pe.Intent) -> tuple[str, Attributes]:
     if not intent.model:
         return f"verify {intent.key}", step
     purpose, model = _model(scope, intent)
+    if isinstance(intent, pe.Asked):
+        step |= {
+            f"phasegate.{flag}": True for flag in ("must_call", "private") if vars(intent)[flag]
+        }
     return f"chat {intent.model}", step | {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": model.provider,
@@ -89,6 +101,11 @@ def outcome(result: pe.Result) -> Attributes:
         attributes["phasegate.retries"] = len(result.retries)
     if isinstance(result, pe.Replied):
         attributes["gen_ai.response.finish_reasons"] = [_finish(result)]
+        if result.repairs:  # Their words name tools, which the model may have made up.
+            attributes |= {
+                "phasegate.repairs": len(result.repairs),
+                "phasegate.stray": result.stray,
+            }
     elif isinstance(result, pe.Returned):
         attributes["phasegate.outcome"] = result.kind
     elif isinstance(result, pe.Verified):
@@ -142,6 +159,9 @@ def content(given: Given, result: pe.Result | None, mask: Mask) -> Attributes:
     if not given:
         return {}
     attributes = {"gen_ai.input.messages": as_text([_message(m, mask) for m in given])}
+    if isinstance(result, pe.Replied) and result.repairs:
+        attributes["phasegate.repaired"] = mask.text("; ".join(result.repairs))
+        attributes["phasegate.raw"] = mask.text(result.raw)
     if not error(result):
         reply = _message(Message("assistant", said, getattr(result, "calls", ())), mask)
         reply["finish_reason"] = _finish(result) if isinstance(result, pe.Replied) else "stop"

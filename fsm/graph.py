@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..phases import Budget, Phase
 from ..phases.exit import Route
+from ..phases.phase import FILL_IN
 from ..tools import Tool
 from .machine import ENDS
 from .validate import reach
@@ -120,7 +121,8 @@ def _node(phase: Phase, routes: Sequence[Route], deps: Any) -> Node:
         *_waits(phase, routes, tools),
         *_limits(phase.budget, "a visit"),
     ]
-    return Node(phase.name, listed([f"{tool.name}()" for tool in tools]), facts)
+    form = [f"{FILL_IN}({', '.join(dict.fromkeys(phase.fills))})"] * bool(phase.fills)
+    return Node(phase.name, listed([*form, *(f"{tool.name}()" for tool in tools)]), facts)
 
 
 def listed(tools: Sequence[str]) -> Sequence[str]:
@@ -134,9 +136,13 @@ def _ways_of_working(phase: Phase) -> Iterator[str]:
         yield "no model"
     elif phase.calls:
         yield "code may call first"
+    if phase.sees_earlier:
+        yield "sees earlier visits"
 
 
 def _waits(phase: Phase, routes: Sequence[Route], tools: Sequence[Tool]) -> Iterator[str]:
+    if phase.question:
+        yield "code asks, and waits for the answer"
     if phase.asks_user:
         yield "waits for the user's answer"
     for tool in tools:

@@ -62,7 +62,8 @@ class Spans:
         moves = sum(isinstance(event, ev.Moved) for event in events)
         for event in events:
             span = self._open_phase(self.fold.path[-1 - moves] if moves else self.fold.visit.phase)
-            if attributes := genai.happening(event):
+            attributes = genai.happening(event, self.fold.mask if self._capture else None)
+            if attributes is not None:
                 span.add_event(f"phasegate.{event.type}", attributes)
             if isinstance(event, ev.Moved):
                 moves -= 1

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+import trips
 from bank import PIN, assert_masked, banked
 from flows import FINISH, flow, playing, single
 from model_server import ModelServer
@@ -223,3 +224,19 @@ async def test_a_key_that_the_server_quotes_reaches_no_journal_span_or_log(
             journal = await controller.store.read(run.id)
     text = "".join([*journal, caplog.text, *(span.to_json() for span in spans())])
     assert "Incorrect API key" in text and "wrong-0123456789" not in text
+
+
+@pytest.mark.parametrize("capture", [False, True])
+async def test_spans_note_questions_recalls_and_repairs_with_words_only_if_asked(
+    capture, spans, monkeypatch
+):
+    monkeypatch.setenv(CAPTURE, str(capture))
+    await trips.travelled()
+    noted = {event.name.removeprefix("phasegate.") for span in spans() for event in span.events}
+    assert {"questioned", "recalled", "read_state"} <= noted
+    chats = [span.attributes for span in spans() if span.name.startswith("chat")]
+    assert [chat.get("phasegate.repairs", 0) for chat in chats] == [0, 1, 1, 1, 0, 1]
+    assert chats[0]["phasegate.private"] and "phasegate.private" not in chats[-1]
+    assert chats[1].get("phasegate.raw") == (trips.WRITTEN if capture else None)
+    text = "".join(span.to_json() for span in spans())
+    assert {words in text for words in (trips.QUESTION, trips.REASONING)} == {capture}
