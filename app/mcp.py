@@ -14,24 +14,29 @@ def mcp(
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
     store: opt.StoreOption = None,
+    steps: opt.StepsOption = None,
+    tokens: opt.TokensOption = None,
+    cost: opt.CostOption = None,
+    seconds: opt.SecondsOption = None,
 ) -> None:
     """Offer a workflow to a chat host as one MCP tool, on stdio."""
     import asyncio
 
     from ..fsm import Controller
-    from .loading import gift_options, opened_store, pairs
+    from .loading import gift_options, load_budget, opened_store, pairs
     from .web.launch import prepare
     from .web.mcp_server import build_server
     from .web.service import Service
 
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
     launch = prepare(workflow, (model, base_url, api), options)
+    budget = load_budget(steps, tokens, cost, seconds)
 
     async def main() -> None:
         async with (
             opened_store(store) as journals,
             Controller(launch.workflow, model=launch.model, store=journals) as controller,
-            (service := Service(controller, launch.options)).sweeping(),
+            (service := Service(controller, launch.options, budget=budget)).sweeping(),
         ):
             await build_server(service, launch.image_origins).run_stdio_async()
 

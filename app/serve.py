@@ -39,9 +39,13 @@ def serve(
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
     store: opt.StoreOption = None,
+    steps: opt.StepsOption = None,
+    tokens: opt.TokensOption = None,
+    cost: opt.CostOption = None,
+    seconds: opt.SecondsOption = None,
 ) -> None:
     """Serve a workflow: HTTP API, widget, operator's page and MCP."""
-    from .loading import gift_options, pairs
+    from .loading import gift_options, load_budget, pairs
     from .web.launch import prepare
     from .web.server import admission, run_server
 
@@ -49,4 +53,5 @@ def serve(
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
     launch = prepare(workflow, (model, base_url, api), options)
     limits = {"origins": allow_origin or (), "max_message": max_message, "max_queue": max_queue}
-    run_server(launch, host, port, store, worker, access | limits)
+    budget = load_budget(steps, tokens, cost, seconds)
+    run_server(launch, host, port, store, worker, access | limits | {"budget": budget})

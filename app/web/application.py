@@ -13,6 +13,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from ...fsm import CommandError, Controller, UnknownRun
+from ...phases import Budget
 from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
@@ -35,6 +36,7 @@ def create_app(
     image_origins: Sequence[str] = (),
     max_message: int = MAX_MESSAGE,
     max_queue: int = MAX_QUEUE,
+    budget: Budget | None = None,
 ) -> FastAPI:
     """The controller's workflow over HTTP and MCP, with its widget and operator's page.
 
@@ -51,8 +53,9 @@ def create_app(
         image_origins: Where an MCP host should let the widget load images from.
         max_message: The most characters in a message.
         max_queue: The most runs that may be at work or waiting for a worker.
+        budget: Limits on each run, over the workflow's own.
     """
-    service = Service(controller, dict(options or {}), max_message, max_queue)
+    service = Service(controller, dict(options or {}), max_message, max_queue, budget)
     access, origins = Access(user, operator), _origins(origins)
     app = FastAPI(
         title=f"phasegate: {service.workflow.name}",

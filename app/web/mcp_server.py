@@ -9,7 +9,7 @@ from mcp.server.apps import Apps, ResourceCsp
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
-from mcp.types import CallToolResult, TextContent
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
@@ -17,7 +17,6 @@ from starlette.types import Receive, Scope, Send
 from ...fsm import UnknownRun
 from ...fsm.run import Status
 from ...gifts import Card
-from ...phases import Budget
 from ...store import StoreError
 from .access import Access
 from .inspection import details
@@ -25,7 +24,6 @@ from .pages import tool_name, widget
 from .service import LOCAL, UNAVAILABLE, Caller, Service, log
 from .views import RunView, is_gifts
 
-GIFT_BUDGET = Budget(steps=12, seconds=15)
 PATIENCE = 50.0  # Seconds. Clients commonly give up on a call after 60.
 WIDGET = "ui://phasegate/widget.html"
 FINDS_GIFTS = (
@@ -88,9 +86,10 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
     steps = ", ".join(phase.name for phase in service.workflow.phases)
     does = FINDS_GIFTS if gifts else f"Run the workflow {service.workflow.name!r}: {steps}."
     apps = Apps()
-    apps.tool(resource_uri=WIDGET, name=tool_name(service), description=does + GOES_ON)(
-        run_workflow
-    )
+    # With no hints a host assumes the worst, which is right for a workflow that we do not know.
+    hints = ToolAnnotations(read_only_hint=True, destructive_hint=False) if gifts else None
+    name, about = tool_name(service), does + GOES_ON
+    apps.tool(resource_uri=WIDGET, name=name, description=about, annotations=hints)(run_workflow)
     csp = ResourceCsp(resource_domains=list(image_origins))
     page = widget(service, "mcp").html
     apps.add_html_resource(WIDGET, page, name="widget", csp=csp, prefers_border=True)
@@ -104,8 +103,7 @@ async def _advance(service: Service, caller: Caller, goal: str, run_id: str | No
             return run
         if run.takes_messages:
             return await service.send(caller, run_id, goal)
-    budget = GIFT_BUDGET if is_gifts(service.workflow) else None
-    return await service.start(caller, goal, after=run_id or None, budget=budget)
+    return await service.start(caller, goal, after=run_id or None)
 
 
 @dataclass

@@ -52,6 +52,7 @@ class Service:
     options: Mapping[str, Any] = field(default_factory=dict)
     max_message: int = MAX_MESSAGE
     max_queue: int = MAX_QUEUE
+    budget: Budget | None = None  # For each run, over the workflow's own.
 
     def __post_init__(self) -> None:
         if not isinstance(self.controller, Controller):
@@ -60,6 +61,7 @@ class Service:
             raise ValueError(f"The limit on a message must be 1 to {LONGEST_MESSAGE:,} characters.")
         if self.max_queue < 1:
             raise ValueError("The limit on the queue must be at least 1.")
+        self.controller._check_prices(self.budget)
         self.workflow = self.controller.workflow
         self._entering: list[str] = []
         self._labels: dict[str, str] = {}
@@ -67,12 +69,7 @@ class Service:
         self._sweeper: asyncio.Task[None] | None = None
 
     async def start(
-        self,
-        caller: Caller,
-        message: str,
-        key: str | None = None,
-        after: str | None = None,
-        budget: Budget | None = None,
+        self, caller: Caller, message: str, key: str | None = None, after: str | None = None
     ) -> RunView:
         if after:
             await self.load(after, caller.owner)
@@ -85,7 +82,7 @@ class Service:
                 owner=caller.owner,
                 options=self.options,
                 after=after,
-                budget=budget,
+                budget=self.budget,
                 wait=False,
             )
         return await self.get(caller, run.id)

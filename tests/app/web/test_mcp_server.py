@@ -23,6 +23,7 @@ from web_service import (
 from phasegate import gifts
 from phasegate.app import create_app
 from phasegate.fsm import Controller
+from phasegate.phases import Budget
 
 TOOL = "run_gift_workflow"
 
@@ -52,6 +53,7 @@ async def call(mcp, goal, tool=TOOL, **more):
 async def shop_for_camping(mcp, shops):
     (tool,) = (await mcp.list_tools()).tools
     assert (tool.name, tool.input_schema["required"]) == (TOOL, ["userGoal"])
+    assert tool.annotations.read_only_hint
     assert {"status", "gifts", "question", "runId"} <= set(tool.output_schema["properties"])
 
     asked = await call(mcp, "for my dad, who loves camping")
@@ -89,18 +91,28 @@ async def test_cards_over_stdio_from_a_catalog(tmp_path):
         assert all(card["imageUrl"].startswith(f"{origin}/") for card in found["gifts"])
 
 
+async def test_a_flag_sets_the_budget_over_stdio(tmp_path):
+    flags = ["mcp", "--steps", "1", "--store", str(tmp_path / "runs.db")]
+    command = str(Path(sys.executable).with_name("phasegate"))
+    async with Client(
+        StdioServerParameters(command=command, args=flags, env={**os.environ})
+    ) as mcp:
+        result = await mcp.call_tool(TOOL, {"userGoal": "camping, $80"})
+    assert result.structured_content["status"] == "paused"
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_cards_over_http_when_mounted(mode):
     async with Controller(gifts.workflow, store=":memory:") as controller:
         host = FastAPI()
-        host.mount("/gifts", create_app(controller, **ACCOUNTS))
+        host.mount("/gifts", create_app(controller, budget=Budget(seconds=90), **ACCOUNTS))
         async with (
             listening(host) as url,
             connected(f"{url}/gifts", as_user("ana"), mode=mode) as mcp,
         ):
             _, found = await shop_for_camping(mcp, "3 shops")
         started = await anext(controller.events(found["runId"]))
-        assert (started.owner, started.budget.steps, started.budget.seconds) == ("ana", 12, 15)
+        assert (started.owner, started.budget.seconds) == ("ana", 90)
         assert found["sample"]
 
 
