@@ -98,8 +98,11 @@ class Hostile:
         texts = (marked, bare, f"```json\n{bare}\n```", f"I could send {bare}.", marked[:-14])
         return Reply(self.dice.pick(texts), (call,) * self.dice.one_in(4))
 
+    def proper(self) -> Reply:
+        return Reply(calls=(self.valid(),))
+
     def reasoned(self) -> Reply:
-        reply = self.dice.pick((self.talk, self.written, lambda: Reply(calls=(self.valid(),))))()
+        reply = self.dice.pick((self.talk, self.written, self.proper))()
         return Reply(self.dice.pick(_THOUGHTS) + reply.text, reply.calls)
 
     def encoded(self) -> Reply:
@@ -113,8 +116,8 @@ class Hostile:
         return Reply(calls=(Call(call.name, self.dice.pick(ways)),))
 
     def reply(self) -> Reply:
-        kinds = (
-            lambda: Reply(calls=(self.valid(),)),
+        kinds: tuple[Callable[[], Reply], ...] = (
+            self.proper,
             lambda: Reply(calls=(self.invalid(),)),
             lambda: Reply(calls=(self.stray(),)),
             lambda: Reply(calls=tuple(self.last) or (self.valid(),) * 2),

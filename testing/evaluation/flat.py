@@ -67,8 +67,9 @@ def _prompt(phases: Sequence[Phase], state: Any) -> str:
             lines.append(f"Set these with fill_in: {', '.join(phase.fills)}.")
         if phase.question:
             lines.append("Ask the user for anything required that is still missing.")
-        if phase.calls:  # Code made these calls, so the prompt may not mention them.
-            lines.append(f"Tools for this part: {', '.join(phase._fixed) or 'see your list'}.")
+        # Code made these calls, so the prompt may not mention them.
+        if phase.calls and phase._fixed:
+            lines.append(f"Tools for this part: {', '.join(phase._fixed)}.")
         if text := "\n".join(str(line) for line in lines if line):
             parts.append(f"## {phase.name}\n{text}")
     return "\n\n".join(parts)

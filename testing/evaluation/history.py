@@ -57,5 +57,6 @@ def _obstacle(fold: Fold, overflow: bool, interrupted: bool) -> str:
 
 
 def minus(total: Usage, part: Usage) -> Usage:
-    amounts = ("steps", "input_tokens", "output_tokens", "cached_tokens", "cost", "seconds")
+    tokens = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    amounts = ("steps", *tokens, "cost", "seconds")
     return replace(total, **{name: getattr(total, name) - getattr(part, name) for name in amounts})
