@@ -29,7 +29,7 @@ class JsonTurn:
     def schema(self) -> Json:
         if self._only:
             return _closed(portable(self._only.parameters))
-        choices, definitions = [], {}
+        choices, definitions = [], dict[str, Json]()
         for tool in self._request.tools:
             arguments = _closed(portable(tool.parameters))
             definitions |= arguments.pop("$defs", {})  # References start from the root.
@@ -48,9 +48,7 @@ class JsonTurn:
                 role, text = "user", f"Result of {names.get(message.call_id, 'the call')}: {text}"
             elif role == "assistant":
                 text = "\n".join(map(self._written, message.calls)) or self._spoken(text)
-            if (
-                messages and messages[-1].role == role
-            ):  # Many templates demand that roles alternate.
+            if messages and messages[-1].role == role:  # Many templates want roles to alternate.
                 text = f"{messages.pop().content}\n\n{text}"
             messages.append(Message(role, text))
         system = [messages.pop(0).content] if messages and messages[0].role == "system" else []
