@@ -2,19 +2,19 @@
 
 import asyncio
 import re
-import textwrap
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from ..tools import ArgumentError, Context, tool
+from ..tools import BusinessError, Context, tool
 from .finding import choose, log
 from .product import Product
 from .search import Offer, delivery, objections
 from .search.shipping import total
 from .shops import Shops
-from .state import FEWEST, MOST, Card, GiftState, LastCards
+from .state import FEWEST, MOST, Card, GiftState, LastCards, shorten
 
 PRICE_OR_LINK = re.compile(
     r"(?:[$€£¥₹]|\b(?:usd|eur|gbp|cad|aud)) ?\d|\d ?(?:[$€£¥]|(?:usd|eur|gbp|cad|aud)\b|% off)"
@@ -22,39 +22,60 @@ PRICE_OR_LINK = re.compile(
     r"|://|\bwww\.|\w\.(?:com|net|org|io|co|shop|store)\b|\w\.[a-z]{2,}/",
     re.I,
 )
+LONGEST_TEXT = 200
+_CARD = {
+    "type": "object",
+    "properties": {
+        "number": {"type": "integer"},
+        # One over the limit, so that a text which the server had to cut is known by its length.
+        "short_description": {"type": "string", "maxLength": LONGEST_TEXT + 1},
+        "call_to_action": {"type": "string", "maxLength": 41},
+    },
+    "required": ["number", "short_description"],
+}
+FORM = {
+    "type": "object",
+    "properties": {"cards": {"type": "array", "items": _CARD, "maxItems": MOST}},
+    "required": ["cards"],
+}
 
 
 class CardText(BaseModel):
-    number: int = Field(description="The gift's number in the state.")
-    short_description: str = Field(description="One sentence on what it is and why it suits.")
-    call_to_action: str = Field("Buy now", description="Two to four words for the button.")
+    number: int  # The gift's place among the picks, from 1.
+    short_description: str | None = None
+    call_to_action: str | None = None
 
 
-@tool(idempotent=True)
-async def format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> str:
-    """Make the cards. Titles, prices, links and images are filled in from the catalog.
-
-    Args:
-        cards: Three to five different gifts, the best first.
-    """
-    state, picks = ctx.state, ctx.state.picks
-    chosen = [card.number for card in cards]
-    if len(chosen) < FEWEST or len(set(chosen) & set(range(1, len(picks) + 1))) < len(chosen):
-        expected = f"at least {FEWEST} different numbers from 1 to {len(picks)}"
-        raise ArgumentError(f"cards: expected {expected}; received {chosen}.")
+async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> str:
+    """Make the cards. Titles, prices, links and images are filled in from the catalog."""
+    state = ctx.state
     state.today = ctx.now.date()
-    state.cards = [_card(state, picks[text.number - 1], text) for text in cards]
-    if faults := unmet_criteria(state):
-        raise ArgumentError(" ".join(faults))
-    _remember(state, [picks[number - 1] for number in chosen])
-    return f"{len(cards)} cards made."
+    if len(state.picks) < FEWEST:
+        raise BusinessError(f"The filter has not picked {FEWEST} gifts.")
+    # Nothing here is sent back: a small model that is asked again makes the same mistake.
+    texts = {text.number: text for text in reversed(cards)}
+    made = {n: _card(state, pick, texts.get(n)) for n, pick in enumerate(state.picks, 1)}
+    products = await asyncio.gather(*(_look_up(ctx.deps, pick) for pick in state.picks))
+    sound = [n for n, card in made.items() if not _faults(state, n, card, products[n - 1])]
+    chosen = list(dict.fromkeys(text.number for text in cards if text.number in sound))
+    if len(chosen) < FEWEST:  # With too few sound ones, the verifier gives the reasons.
+        chosen = sound if len(sound) >= FEWEST else [*made]
+    state.cards = [made[number] for number in chosen]
+    _remember(state, [state.picks[number - 1] for number in chosen])
+    return f"{len(chosen)} cards made."
 
 
-def _card(state: GiftState, pick: Offer, text: CardText) -> Card:
+format_gift_cards = replace(
+    tool(_format_gift_cards, name="format_gift_cards", idempotent=True), parameters=FORM
+)
+
+
+def _card(state: GiftState, pick: Offer, text: CardText | None) -> Card:
+    description, button = (text.short_description, text.call_to_action) if text else (None, None)
     return Card(
         id=pick.product.id,
-        shortDescription=_short("short_description", text.short_description, 200),
-        callToAction=_short("call_to_action", text.call_to_action or "Buy now", 40),
+        shortDescription=_usable(description, LONGEST_TEXT) or _catalog_words(pick.product),
+        callToAction=_usable(button, 40) or "Buy now",
         shop=pick.shop,
         delivery=delivery(pick.product, state.profile, state.today),
         **_facts(pick.product),
@@ -71,10 +92,20 @@ def _facts(product: Product) -> dict[str, Any]:
     }
 
 
-def _short(field: str, text: str, width: int) -> str:
-    if not text.strip() or PRICE_OR_LINK.search(text):
-        raise ArgumentError(f"{field}: expected words with no price or link; received {text!r}.")
-    return textwrap.wrap(" ".join(text.split()), width, max_lines=1, placeholder="…")[0]
+def _usable(text: str | None, longest: int) -> str:
+    """The model's text, or "" if it is too long or wordless, or holds a price, link or JSON."""
+    if not text or len(text) > longest or PRICE_OR_LINK.search(text) or re.search("[{}]", text):
+        return ""
+    return " ".join(text.split()) if re.search(r"[^\W\d_]", text) else ""
+
+
+def _catalog_words(product: Product) -> str:
+    """The first sentence of the description that names no price or link."""
+    sentences = re.split(r"(?<=[.!?])\s+", product.description.strip())
+    kind = product.category.rpartition(">")[2].strip()
+    others = [f"{product.title}, from the {kind} range." if kind else product.title, "A gift idea."]
+    fit = (text for text in [*sentences, *others] if text and not PRICE_OR_LINK.search(text))
+    return shorten(next(fit), LONGEST_TEXT)
 
 
 def _remember(state: GiftState, picks: list[Offer]) -> None:

@@ -4,19 +4,22 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from ..models import Call
 from ..tools import Context, Tool, tool
 from .product import Product
-from .profile import Phrases
+from .profile import PHRASES, Phrases
 from .search import Offer, Query, Selection, objections, select
 from .search.selection import shortlist
 from .shops import Shops
-from .state import FEWEST, SEARCHES, Found, GiftState
+from .state import FEWEST, Found, GiftState
+from .terms import unfamiliar, useful_terms, wider_terms
 
 log = logging.getLogger("phasegate.gifts")
 MOST_PRODUCTS = 10_000  # That are read of one answer.
+FORM = {"type": "object", "properties": {"terms": PHRASES}, "required": ["terms"]}
 
 
 def search_tools(shops: Shops) -> list[Tool]:
@@ -25,14 +28,11 @@ def search_tools(shops: Shops) -> list[Tool]:
 
 def _search_tool(shops: Shops, name: str) -> Tool:
     async def search(ctx: Context[GiftState], terms: Phrases | None = None) -> str:
-        """Search one shop.
-
-        Args:
-            terms: Kinds of product to look for, such as "tent". The interests are always searched.
-        """
+        """Search one shop for the interests, and for these kinds of product."""
         state = ctx.state
         found = state.found.setdefault(name, Found())
-        found.terms = list(dict.fromkeys([*found.terms, *filter(None, terms or [])]))
+        wider = wider_terms(state, ctx.user_messages) if state.advice else []
+        found.terms = list(dict.fromkeys([*state.terms, *wider, *useful_terms(terms or [], state)]))
         limit = 20 + min(len(state.shown), 20)
         query = Query(state.profile, found.terms, ctx.now.date(), state.rates, limit)
         products, found.problem = await _ask(shops, name, query)
@@ -44,7 +44,8 @@ def _search_tool(shops: Shops, name: str) -> Tool:
     about = f"Search the shop {name!r} for gifts that suit the profile."
     # The search keeps its own time, so that a late shop is on record for the user.
     named = shops.tool_names[name]
-    return tool(search, name=named, description=about, idempotent=True, timeout=shops.timeout + 5)
+    made = tool(search, name=named, description=about, idempotent=True, timeout=shops.timeout + 5)
+    return replace(made, parameters=FORM)
 
 
 async def _ask(shops: Shops, name: str, query: Query) -> tuple[list[Product], str | None]:
@@ -73,9 +74,9 @@ def _worth_keeping(products: Sequence[Product], query: Query) -> list[Product]:
     ]
 
 
-def last_search(state: GiftState) -> list[Call]:
-    """Before giving up, code asks every shop, whichever ones the model chose."""
-    if state.rounds < SEARCHES - 1:
+def searches(state: GiftState) -> list[Call]:
+    """Code asks every shop. The second search is the model's, if it has an interest to explain."""
+    if state.rounds == 1 and state.advice and unfamiliar(state):
         return []
     return [Call(name) for name in state.search_tools]
 
@@ -84,7 +85,11 @@ def last_search(state: GiftState) -> list[Call]:
 async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
     """Drop the products that break a constraint, and rank the rest."""
     state = ctx.state
-    state.today, state.rounds = ctx.now.date(), state.rounds + 1
+    if state.asked:
+        state.rounds += 1
+    else:  # No search has been made since the last filtering, so format has sent the run back.
+        state.plain_cards = True
+    state.today, state.asked = ctx.now.date(), []
     priced_in = Counter(offer.product.currency for offer in state.offers)
     if priced_in and not state.profile.currency:  # Neither the user nor the shops named one.
         state.profile.currency = priced_in.most_common(1)[0][0]

@@ -5,25 +5,29 @@ from ..models import Call
 from ..phases import Budget, Exit, Phase
 from . import prompts
 from .cards import format_gift_cards, unmet_criteria, verify_cards
-from .finding import filter_and_score_gifts, last_search, search_tools
+from .finding import filter_and_score_gifts, search_tools, searches
 from .offline import OfflineModel
 from .profile import save_profile
+from .questions import next_question
 from .results import giving_up, output, presenting
 from .shops import open_shops
-from .state import FEWEST, SEARCHES, GiftState, format_view, profile_view, search_view
+from .state import FEWEST, SEARCHES, GiftState, format_view, profile_view
 
 change_of_mind = Exit(
-    "collect_profile", offer="The user has changed the request.", reason="change of mind"
+    "collect_profile",
+    offer="Only if the shopper's last message contradicts the profile.",
+    reason="change of mind",
 )
 
 collect_profile = Phase(
     "collect_profile",
-    prompts.COLLECT,
+    prompts.collect,
     label="Understanding your request…",
     tools=[save_profile],
     view=profile_view,
-    asks_user=True,
-    resets=["ready", "found", "filtered", "picks", "advice", "notices", "cards"],
+    question=next_question,
+    asks_user=True,  # Stored runs may be waiting on a question that the model put.
+    resets=["ready", "question", "found", "filtered", "picks", "advice", "notices", "cards"],
     exits=[Exit("search", when=lambda s: s.ready, reason="budget and interests known")],
 )
 
@@ -32,8 +36,8 @@ search = Phase(
     prompts.SEARCH,
     label=lambda shops: f"Searching {len(shops)} shop{'s' * (len(shops) > 1)}…",
     tools=search_tools,
-    view=search_view,
-    calls=last_search,
+    view=profile_view,
+    calls=searches,
     resets=["asked"],
     budget=Budget(visits=SEARCHES),
     exits=[
@@ -48,7 +52,7 @@ filter_ = Phase(
     prompts.FILTER,
     label="Choosing the best…",
     tools=[filter_and_score_gifts],
-    view=search_view,
+    view=profile_view,
     calls=lambda s: [Call("filter_and_score_gifts")],
     resets=["filtered", "picks"],
     exits=[
@@ -66,6 +70,8 @@ format_ = Phase(
     tools=[format_gift_cards],
     view=format_view,
     resets=["cards"],
+    calls=lambda s: [Call("format_gift_cards", {"cards": []})] if s.plain_cards else [],
+    budget=Budget(steps=3),
     exits=[
         change_of_mind,
         Exit(
@@ -75,6 +81,7 @@ format_ = Phase(
             reason="cards verified",
             message=presenting,
         ),
+        Exit("filter", exhausted=True, reason="no cards written"),
     ],
 )
 
@@ -82,7 +89,7 @@ workflow = Workflow(
     "gifts",
     state=GiftState,
     phases=[collect_profile, search, filter_, format_],
-    budget=Budget(steps=12, seconds=60),
+    budget=Budget(steps=12, seconds=600),  # A small model on a CPU can take a minute a request.
     output=output,
     keeps=["profile", "messages_read", "shown", "last_cards"],
     deps=open_shops,

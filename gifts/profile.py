@@ -1,18 +1,22 @@
-"""The tool of collect_profile."""
+"""The tool of collect_profile, and the small form that the model is shown for it."""
 
-from datetime import date
+import re
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from ..tools import ArgumentError, Context, tool
-from .budget import currencies_of
+from ..tools import Context, tool
+from . import questions
+from .budget import Report, settle
 from .english.dates import day_meant
+from .english.draft import Draft
 from .english.numbers import with_digits
-from .english.words import tidy
+from .english.words import LONGEST, tidy
 from .product import Profile
 from .state import GiftState
+from .wishes import wishes
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
 Phrases = Annotated[list[Phrase], Field(max_length=20)]
@@ -20,10 +24,26 @@ Fact = Literal[
     "recipient", "relationship", "age", "gender", "interests", "avoid", "occasion", "needed_by",
     "budget", "country",
 ]  # fmt: skip
+DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by", "country")
+_DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
+
+# A model is asked only for what rules read badly: given more fields, a small one invents values.
+# The limits stop it from going on for ever while a server holds it to this schema.
+PHRASES = {"type": "array", "items": {"type": "string", "maxLength": 40}, "maxItems": 6}
+FORM = {
+    "type": "object",
+    "properties": {
+        "interests": PHRASES,
+        "avoid": PHRASES,
+        "budget": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        "currency": {"type": "string", "pattern": "^[A-Z]{3}$"},
+        "cheaper": {"type": "boolean"},
+    },
+    "required": ["interests", "avoid", "budget"],
+}
 
 
-@tool(idempotent=True)
-async def save_profile(
+async def _save_profile(
     ctx: Context[GiftState],
     recipient: Phrase | None = None,
     relationship: Phrase | None = None,
@@ -37,67 +57,58 @@ async def save_profile(
     currency: Annotated[str, Field(pattern="^([A-Za-z]{3})?$")] | None = None,
     country: Annotated[str, Field(pattern="^([A-Za-z]{2})?$")] | None = None,
     forget: list[Fact] | None = None,
+    cheaper: bool | None = None,
 ) -> str:
-    """Save what the user has said about the gift. What is left out stays as it was.
-
-    Args:
-        recipient: Who the gift is for, such as "Anna" or "my sister".
-        relationship: What they are to the user, such as "sister".
-        age: The recipient's age in years.
-        gender: Only where the user's words show it.
-        interests: The whole list of hobbies and products wished for, as short English phrases.
-        avoid: The whole list of things to stay away from, as short English phrases.
-        occasion: Such as "birthday".
-        needed_by: In English as the user put it ("Friday", "3 Jan", "in 2 weeks"), or YYYY-MM-DD.
-        budget: The most that the user said they would spend; the top of a range. Never a guess.
-        currency: An ISO 4217 code, only if the user named a currency.
-        country: Where to deliver, as an ISO 3166 code of two letters, only if the user said.
-        forget: Saved facts that no longer hold. They are cleared first.
-    """
+    """Save the form."""
     state, shops = ctx.state, ctx.deps
     state.today, state.rates, state.sample = ctx.now.date(), shops.rates, shops.sample
     state.search_tools = list(shops.tool_names.values())
-    facts: dict[str, Any] = {
+
+    saved = state.profile.model_dump(mode="json", exclude_defaults=True, exclude={*(forget or ())})
+    draft = Draft(saved).hear_all(ctx.user_messages, state.messages_read)
+    unread = ctx.user_messages[state.messages_read :]
+    said = " . ".join(message for message in unread if len(message) <= LONGEST)
+    given = {
         "recipient": recipient,
         "relationship": relationship,
         "age": age,
         "gender": gender,
-        "interests": _distinct(interests),
-        "avoid": _distinct(avoid),
         "occasion": occasion,
-        "needed_by": needed_by and _day(needed_by, state.today),
+        "needed_by": needed_by if needed_by and tidy(needed_by) in tidy(said) else None,
         "country": country and country.upper().replace("UK", "GB"),
     }
-    money = _money(ctx, Decimal(f"{budget:.2f}".removesuffix(".00")), currency) if budget else {}
-    kept = state.profile.model_dump(exclude={*(forget or ())})
-    given = {name: value for name, value in facts.items() if value or value == 0}
-    state.profile = Profile.model_validate(kept | given | (money or {}))
-    if money is None:
-        state.ready = False
-        return f"The user never gave {budget:g} as a budget, so it was refused. Ask for the budget."
-    missing = [name for name in ("budget", "interests") if not getattr(state.profile, name)]
-    state.ready, state.messages_read = not missing, len(ctx.user_messages)
-    return f"Saved. Now ask the user for the {' and '.join(missing)}." if missing else "Saved."
+    facts = {name: draft.facts.get(name) for name in DETAILS}
+    facts |= {name: value for name, value in given.items() if value or value == 0}
+    facts["interests"], facts["avoid"] = wishes(interests or [], avoid or [], draft, said)
+
+    amount = Decimal(f"{budget:.2f}".removesuffix(".00")) if budget else None
+    report = Report(amount, currency and currency.upper(), bool(cheaper) or draft.cheaper)
+    facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")) and "budget" in saved)
+
+    question = ""
+    if (phrase := facts["needed_by"]) and phrase != saved.get("needed_by"):
+        day = day_meant(with_digits(tidy(phrase)), state.today)
+        facts["needed_by"] = day or saved.get("needed_by")
+        question = questions.WHEN if not day and _DUE.search(said) else ""  # Not a date of birth.
+    if unread and len(unread[-1]) > LONGEST and not (interests or budget):
+        question = questions.TOO_LONG
+
+    state.profile, state.messages_read = Profile.model_validate(facts), len(ctx.user_messages)
+    state.question = question or questions.about_missing(state.profile, state.question)
+    state.ready = not state.question
+    state.plain_cards = not unread  # The model came back here in place of writing the cards.
+    refused = f" The budget of {budget:g} was refused." if budget and not facts["budget"] else ""
+    return f"Saved.{refused}" + ("" if state.ready else f" To ask the user: {state.question}")
 
 
-def _money(ctx: Context[GiftState], amount: Decimal, claimed: str | None) -> dict[str, Any] | None:
-    """The budget with its currency, or None if it is not the user's."""
-    meant = currencies_of(amount, claimed and claimed.upper(), ctx.state, ctx.user_messages)
-    if meant is None:
-        return None
+def _money(ctx: Context[GiftState], report: Report, stands: bool) -> dict[str, Any]:
+    amount, meant = settle(report, ctx.state, ctx.user_messages, stands)
+    if amount is None:
+        return {"budget": None, "currency": ctx.state.profile.currency}
     # In a Canadian shop "$" is the Canadian dollar.
     usable = [currency for currency in ctx.deps.currencies if currency in meant or not meant]
     return {"budget": amount, "currency": next(iter([*usable, *meant]), None)}
 
 
-def _distinct(phrases: list[str] | None) -> list[str]:
-    return list(dict.fromkeys(phrase.lower() for phrase in phrases or [] if phrase))
-
-
-def _day(phrase: str, today: date) -> date:
-    if day := day_meant(with_digits(tidy(phrase)), today):
-        return day
-    raise ArgumentError(
-        f"needed_by: expected a day from today ({today}) on, as YYYY-MM-DD; received {phrase!r}. "
-        "If the user named none, leave it out."
-    )
+# It accepts more than the form shows, for the offline model and for scripts.
+save_profile = replace(tool(_save_profile, name="save_profile", idempotent=True), parameters=FORM)

@@ -1,5 +1,6 @@
 """What a GiftGenius run knows, and what each phase shows its model."""
 
+import textwrap
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -49,6 +50,7 @@ class GiftState(BaseModel):
     profile: Profile = Profile()
     messages_read: int = 0  # How many of the user's messages the profile reflects.
     ready: bool = False  # The profile has been saved whole, since the user last changed it.
+    question: str = ""  # What must be asked before it is.
     shown: list[str] = []  # The ids on earlier cards.
     last_cards: LastCards | None = None
 
@@ -65,6 +67,7 @@ class GiftState(BaseModel):
     picks: list[Offer] = []
     advice: list[str] = []
     notices: list[str] = []
+    plain_cards: bool = False  # The model has failed to write the cards, so code does.
     cards: list[Card] = []
 
     @property
@@ -77,22 +80,17 @@ class GiftState(BaseModel):
 
 
 def profile_view(state: GiftState) -> dict[str, Any]:
-    last = state.last_cards and state.last_cards.model_dump(mode="json")
-    return _view(state) | ({"last_cards": last} if last else {})
-
-
-def search_view(state: GiftState) -> dict[str, Any]:
-    return _view(state) | {"terms_tried": state.terms, "shortfall": state.advice}
+    profile = state.profile.model_dump(mode="json", exclude_defaults=True)
+    return {"profile": profile, "user_messages_in_profile": state.messages_read}
 
 
 def format_view(state: GiftState) -> dict[str, Any]:
     gifts = [
-        {"number": number} | pick.product.model_dump(include={"title", "description", "category"})
-        for number, pick in enumerate(state.picks, 1)
+        {"number": number, "title": product.title, "text": shorten(product.description, 160)}
+        for number, product in enumerate((pick.product for pick in state.picks), 1)
     ]
-    return _view(state) | {"gifts": gifts}
+    return profile_view(state) | {"gifts": gifts}
 
 
-def _view(state: GiftState) -> dict[str, Any]:
-    profile = state.profile.model_dump(mode="json", exclude_defaults=True)
-    return {"profile": profile, "user_messages_in_profile": state.messages_read}
+def shorten(text: str, width: int) -> str:
+    return "".join(textwrap.wrap(" ".join(text.split()), width, max_lines=1, placeholder="…"))

@@ -53,7 +53,9 @@ def unwritten(scope: Scope) -> tuple[Call, ...]:
 
 def _asking(scope: Scope) -> ev.Questioned | None:
     """Code's question, once the model has had its turn at the user's last message."""
-    run = scope.progress
+    run, turn = scope.progress, scope.progress.visit.turn
+    if turn and turn.spoke and not turn.private and scope.phase.asks_user:
+        return None  # The model has asked, as in a run stored before the phase had `question`.
     due = run.visit.answered and not run.unread and not run.visit.question
     return ev.Questioned(text=text) if due and (text := question(scope)) else None
 

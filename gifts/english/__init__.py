@@ -1,3 +1,5 @@
-"""Reading English as people type it. The offline model needs all of it; the tools, which check any
-model's budget and work out its dates, need the numbers and the dates.
+"""Reading English as people type it.
+
+The offline model has no other reader. Beside a real model these rules read the details that its
+form leaves out, such as ages and dates, and check the amounts that it reports.
 """

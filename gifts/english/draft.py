@@ -1,20 +1,22 @@
 """A profile as it takes shape over several messages: answers, corrections and second thoughts."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 from .request import Reading, read
-from .words import DATA, among, mentioned
+from .words import DATA, LONGEST, among, mentioned
 
 _PERSONAL = ("recipient", "relationship", "age", "gender")
 
 
 class Draft:
-    def __init__(self, saved: dict[str, Any], cheaper_budget: Decimal | None = None) -> None:
-        self.saved = saved | ({"budget": Decimal(saved["budget"])} if "budget" in saved else {})
+    def __init__(self, saved: dict[str, Any]) -> None:
+        budget = {"budget": Decimal(saved["budget"])} if "budget" in saved else {}
+        self.saved: dict[str, Any] = saved | budget
         self.facts: dict[str, Any] = {"interests": [], "avoid": []} | self.saved
-        self.cheaper_budget = cheaper_budget
+        self.cheaper = False  # Lower prices were asked for, with no amount.
         self.understood = False  # Some message asked for something.
         self._repriced = False
 
@@ -27,8 +29,16 @@ class Draft:
         changed = {name: value for name, value in facts.items() if value != self.saved.get(name)}
         if self._repriced and "budget" in facts:  # Even the same amount: the currency may be new.
             changed["budget"] = float(facts["budget"])
+        changed |= {"cheaper": True} if self.cheaper else {}
         forget = [name for name in self.saved if name not in facts]
         return changed | ({"forget": forget} if forget else {})
+
+    def hear_all(self, messages: Sequence[str], start: int) -> Self:
+        """Read the messages from `start` on. One that is too long is not read in part."""
+        for index, message in enumerate(messages[start:], start):
+            if len(message) <= LONGEST:
+                self.hear(message, first=index == 0)
+        return self
 
     def hear(self, message: str, first: bool) -> None:
         missing, before = self.missing(), dict(self.facts)
@@ -44,7 +54,7 @@ class Draft:
         self._note(reading, "age", "occasion", "needed_by", "country")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
-        asks = reading.says("others") or reading.likes.liked or self._repriced
+        asks = reading.says("others") or reading.likes.liked or self._repriced or self.cheaper
         self.understood = self.understood or bool(asks) or self.facts != before
 
     def _note(self, reading: Reading, *names: str) -> None:
@@ -83,8 +93,9 @@ class Draft:
         if reading.budget:
             budget = reading.budget.applied_to(self.facts.get("budget"))
             self.facts["budget"], self._repriced = budget if budget > 0 else None, True
+            self.cheaper = False
         elif reading.says("cheaper") and self.saved:
-            self.facts["budget"] = self.cheaper_budget  # With no cards to go by, it must be asked.
+            self.cheaper = True
         elif reading.says("dearer"):
             self.facts["budget"] = None
         elif reading.names_currency:

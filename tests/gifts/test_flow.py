@@ -36,14 +36,13 @@ def test_the_edges():
         "collect_profile": {"search"},
         "search": {"filter", "collect_profile", "gave_up"},
         "filter": {"format", "search", "collect_profile", "gave_up"},
-        "format": {"done", "collect_profile"},
+        "format": {"done", "collect_profile", "filter"},
     }
-    assert (workflow.budget.steps, workflow.budget.seconds) == (12, 60)
+    assert (workflow.budget.steps, workflow.budget.seconds) == (12, 600)
 
 
-def test_each_phase_has_a_prompt_and_its_own_tools():
+def test_each_phase_has_its_own_tools():
     shops = Shops(shop("Acme & Co."), shop("Acme & Co."), shop("acme co"), shop("店"))
-    assert all(phase.prompt for phase in workflow.phases)
     assert [list(phase.toolbox(shops)) for phase in workflow.phases] == [
         ["save_profile"],
         ["search_acme_co", "search_acme_co_2", "search_acme_co__3", "search_shop"],
@@ -56,7 +55,7 @@ async def test_the_sample_shops_answer_a_request():
     model = Counting()
     async with Controller(workflow, store=":memory:", model=model) as controller:
         run = await controller.start("for my sister who loves camping, under $80")
-    assert (run.status, list(run.path), model.calls) == ("completed", HAPPY, 3)
+    assert (run.status, list(run.path), model.calls) == ("completed", HAPPY, 2)
     cards = json.loads(run.output.model_dump_json())["gifts"]
     assert 3 <= len(cards) <= 5
     for card in cards:
@@ -115,7 +114,8 @@ async def test_any_muddle_of_messages_is_answered(gifts, seed):
         run = await (gifts.send(run.id, message) if waiting else gifts.start(message, after=run.id))
         assert run.status in ("completed", "waiting", "gave_up"), (message, run.reason)
         # The check never refuses a budget that the offline model has read.
-        assert run.state.profile.budget or not [c for c in run.calls if c.outcome == "ok"], message
+        saved = [json.loads(c.arguments) for c in run.calls if c.name == "save_profile"]
+        assert run.state.profile.budget or not (saved and saved[-1].get("budget")), message
 
 
 async def test_another_controller_takes_up_a_waiting_run(tmp_path):

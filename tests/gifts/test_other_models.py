@@ -46,11 +46,11 @@ def scripted(*collect, search=(SEARCH,) * 2, format=None):
     ],
 )
 async def test_an_invented_budget_is_refused_and_the_user_is_asked(message, invented):
-    queries, model = [], scripted(save(budget=invented), "What is your budget?")
+    queries, model = [], scripted(save(budget=invented))
     run = await ask(message, Shops(shop(log=queries)), model)
     assert (run.status, run.state.profile.budget, queries) == ("waiting", None, [])
     assert run.state.profile.interests == ["camping"]
-    assert "refused" in model.requests[-1].messages[-1].content
+    assert run.message == "What is the most you would like to spend?"
 
 
 @pytest.mark.parametrize(
@@ -77,56 +77,153 @@ async def test_a_budget_that_the_user_gave_is_accepted(message, amount, claimed,
     assert (float(run.state.profile.budget), run.state.profile.currency) == (amount, currency)
 
 
+async def follow_up(message, report, first="my sister loves camping and tea, no nets, $80"):
+    """The run after cards, when the model reports this of the next message."""
+    opening = save(budget=80, interests=["camping", "tea"], avoid=["nets"])
+    model = scripted(opening, Call("save_profile", report), format=[cards(3, 4, 5), cards()])
+    async with Controller(workflow, store=":memory:", deps=Shops(shop()), model=model) as gifts:
+        return await gifts.start(message, after=(await gifts.start(first)).id)
+
+
 @pytest.mark.parametrize(
-    ("follow_up", "amount", "status"),
+    ("message", "reported", "budget"),
     [
-        ("cheaper", 20, "completed"),
-        ("billiger bitte", 20, "completed"),
-        ("cheaper", 79, "waiting"),
-        ("she hates tea", 20, "waiting"),
-        ("she hates tea", 80, "completed"),
+        ("make it 50", 50, 50),
+        ("make it 50", None, 50),
+        ("make it 50", 80, 50),
+        ("fifty", None, 50),
+        ("$20 more", 20, 100),
+        ("$20 more", 100, 100),
+        ("show me 3 more", None, 80),
+        ("option 3 please", None, 80),
+        ("she once gave me a $200 coat", None, 80),
+        ("she hates tea", 80, 80),
+        ("she hates tea", 20, None),
+        ("something more expensive", 80, None),
     ],
 )
-async def test_only_cheaper_implies_a_lower_budget(follow_up, amount, status):
-    model = scripted(
-        save(budget=80), save(budget=amount), "How much?", format=[cards(3, 4, 5), cards()]
+async def test_code_checks_the_amount_of_a_follow_up(message, reported, budget):
+    run = await follow_up(message, {"budget": reported})
+    assert run.state.profile.budget == budget
+    assert run.status == ("completed" if budget else "waiting")
+
+
+@pytest.mark.parametrize(
+    ("message", "report"),
+    [
+        ("cheaper", {}),
+        ("billiger bitte", {"budget": 79}),
+        ("halvempaa, kiitos", {"cheaper": True, "budget": 80}),
+    ],
+)
+async def test_code_works_out_what_cheaper_means(message, report):
+    expected = (await follow_up("cheaper", {"cheaper": True})).state.profile.budget
+    assert (await follow_up(message, report)).state.profile.budget == expected < 50
+
+
+async def test_an_older_amount_does_not_come_back():
+    model = ScriptedModel(
+        {"collect_profile": [save(budget=n) for n in (80, 40, 80)], "format": lambda _: cards()}
     )
     async with Controller(workflow, store=":memory:", deps=Shops(shop()), model=model) as gifts:
-        first = await gifts.start("camping, $80")
-        assert (await gifts.start(follow_up, after=first.id)).status == status
+        run = await gifts.start("camping, $80")
+        for message in ("no, $40", "others please"):
+            run = await gifts.start(message, after=run.id)
+    assert (run.status, run.state.profile.budget) == ("completed", 40)
+
+
+@pytest.mark.parametrize(
+    ("message", "report", "interests", "avoid"),
+    [
+        ("others", {"interests": [], "avoid": []}, ["camping", "tea"], ["nets"]),
+        ("she owns a tent", {"avoid": ["tent"]}, ["camping", "tea"], ["nets", "tent"]),
+        ("she hates tea", {"interests": ["camping", "tea"]}, ["camping"], ["nets", "tea"]),
+        ("others", {"interests": ["camping", "net"]}, ["camping"], ["nets"]),
+        ("a net after all", {"interests": ["camping", "net"]}, ["camping", "net"], []),
+        ("she is lost without fishing", {"interests": ["fishing"]}, ["fishing"], ["nets"]),
+    ],
+)
+async def test_dislikes_stand_until_the_shopper_lifts_them(message, report, interests, avoid):
+    profile = (await follow_up(message, report)).state.profile
+    assert (profile.interests, profile.avoid) == (interests, avoid)
+
+
+@pytest.mark.parametrize("vague", ["gift", "birthday present", "sister", "christmas", "?"])
+async def test_a_word_that_names_no_interest_is_not_searched_for(vague):
+    model = scripted(save(interests=[vague], budget=40))
+    run = await ask("A Christmas present for my sister, $40", Shops(shop()), model)
+    assert run.status == "waiting" and run.message.startswith("What do they enjoy?")
+
+
+@pytest.mark.parametrize("day", ["2020-01-01", "tomorrow", "soon"])
+async def test_an_invented_date_is_dropped(day):
+    run = await ask("camping, $80", Shops(shop()), scripted(save(budget=80, needed_by=day)))
+    assert (run.status, run.state.profile.needed_by) == ("completed", None)
+
+
+async def test_rules_read_the_details_that_the_form_leaves_out():
+    model = scripted(save(budget=80))
+    run = await ask("my son, 9, camps. $80, in 2 weeks, to Canada", Shops(shop()), model)
+    profile = run.state.profile
+    assert (profile.relationship, profile.age, profile.country) == ("son", 9, "CA")
+    assert (profile.needed_by - run.state.today).days == 14
+    assert "age" not in model.requests[0].tools[0].parameters["properties"]
+
+
+async def test_text_in_place_of_the_form_is_not_shown():
+    run = await ask("camping, $80", Shops(shop()), scripted('Sure! {"budget": 80'))
+    assert run.status == "waiting" and run.message.startswith("What do they enjoy")
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
 async def test_a_strict_server_accepts_every_request(api):
-    with ModelServer([save(budget=80, needed_by="in 2 weeks"), SEARCH, cards()]) as server:
+    with ModelServer([save(budget=80, needed_by="in 2 weeks"), cards()]) as server:
         model = OpenAIModel("any", base_url=server.url, api_key="key", api=api)
         run = await ask("camping, $80, in two weeks", Shops(shop()), model)
     assert (run.status, server.rejected) == ("completed", [])
 
 
 async def test_it_cannot_search_or_finish_early():
-    queries, model = [], scripted([SEARCH, cards()], save(), "All done!")
+    queries, model = [], scripted([SEARCH, cards()])
     run = await ask("camping", Shops(shop(log=queries)), model)
     assert (run.status, run.phase, queries) == ("waiting", "collect_profile", [])
+
+
+@pytest.mark.parametrize("numbers", [(1, 2), (1, 1, 2), (1, 2, 9), (0, 1, 2)])
+async def test_too_few_cards_are_made_up_from_the_picks(numbers):
+    model = scripted(save(budget=80), format=[cards(*numbers)])
+    run = await ask("camping, $80", Shops(shop(products=stock(description="Light. Dry."))), model)
+    texts = [card.shortDescription for card in run.output.gifts]
+    assert texts == ["Good for a night outdoors."] * 2 + ["Light."] * 3
 
 
 @pytest.mark.parametrize(
     "bad",
     [
-        cards(1, 2),
-        cards(1, 1, 2),
-        cards(1, 2, 9),
-        cards(0, 1, 2),
         cards(text=" "),
-        cards(text="A steal at $1."),
-        cards(call_to_action="See https://example.org"),
+        cards(text="..."),
+        cards(text=None),
+        cards(text="A steal at $1.", call_to_action="See https://example.org"),
+        cards(text='{"number": 1}'),
+        cards(text="On and on " * 30),
         "Here are your gifts!",
+        Call("format_gift_cards", {"cards": "all"}),
+        Call("go_to_collect_profile"),
     ],
 )
-async def test_bad_cards_go_back_to_the_model(bad):
-    model = scripted(save(budget=80), format=[bad, cards(2, 3, 4, 5)])
-    run = await ask("camping, $80", Shops(shop()), model)
-    assert (run.status, len(run.output.gifts), len(model.requests)) == ("completed", 4, 4)
+async def test_a_card_falls_back_on_the_catalogs_words(bad):
+    model = scripted(*[save(budget=80)] * 2, format=lambda _: bad)
+    run = await ask("camping, $80", Shops(shop(products=stock(description="Light. Dry."))), model)
+    assert {(c.shortDescription, c.callToAction) for c in run.output.gifts} == {
+        ("Light.", "Buy now")
+    }
+
+
+async def test_a_script_that_also_searches_still_completes():
+    run = await ask(
+        "camping, $80", Shops(shop()), ScriptedModel([save(budget=80), SEARCH, cards()])
+    )
+    assert run.status == "completed"
 
 
 async def test_facts_come_from_the_catalog_alone():
@@ -139,18 +236,20 @@ async def test_facts_come_from_the_catalog_alone():
         assert len(card.shortDescription) <= 200
 
 
-async def test_the_last_search_asks_the_shops_that_the_model_passed_over():
-    model = scripted(save(budget=80), search=[Call("search_bare")] * 2)
-    shops = Shops(shop("bare", [product("1", "Teapot", 9)]), shop())
-    run = await ask("camping, $80", shops, model)
-    assert (run.status, list(run.path).count("search"), len(model.requests)) == ("completed", 3, 4)
+async def test_the_model_explains_an_unfamiliar_interest():
+    terms = Call("search_outfitter", {"terms": ["tent", "bivouacking hat"]})
+    model = scripted(save(budget=80, interests=["bivouacking"]), search=[terms])
+    tents = [product(name, f"{name} Tent", 30) for name in ("Dome", "Ridge", "Tunnel")]
+    shops = Shops(shop("bare", [product("1", "Teapot", 9)]), shop(products=tents))
+    run = await ask("bivouacking, $80", shops, model)
+    assert (run.status, list(run.path).count("search"), len(model.requests)) == ("completed", 2, 3)
+    assert run.message.endswith("I also looked for: tent.")
 
 
-async def test_a_model_that_keeps_going_back_gets_three_searches():
-    model = scripted(*[save(budget=80)] * 9, search=[Call("go_to_collect_profile")] * 9)
-    run = await ask("camping, $80", Shops(shop()), model)
-    assert run.status in ("gave_up", "paused")
-    assert sum(request.phase == "search" for request in model.requests) <= 3
+async def test_a_familiar_interest_needs_no_model_to_give_up():
+    model = scripted(save(budget=5))
+    run = await ask("camping, $5", Shops(shop()), model)
+    assert (run.status, len(model.requests)) == ("gave_up", 1)
 
 
 @pytest.mark.parametrize(

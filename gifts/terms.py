@@ -1,0 +1,41 @@
+"""What else to search for when the interests alone find too few gifts."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .english.words import TOPICS, among, words
+from .search.knowledge import broader, understand, vocabulary
+from .search.words import holds, plain
+from .state import GiftState
+
+_LOVES = re.compile(r"\b(loves|likes|adores|lover)\b", re.I)
+_PLAYS = re.compile(r"\b(play|learn|practi|drummer|(guitar|bass|pian|violin)ist)", re.I)
+
+
+def unfamiliar(state: GiftState) -> list[str]:
+    """The interests for which search knows no kinds of product. Only these need a model."""
+    return [p for p in state.profile.interests if not any(t.known for t in understand(p)[:1])]
+
+
+def wider_terms(state: GiftState, messages: Sequence[str]) -> list[str]:
+    shortfall, said = " ".join(state.advice), " ".join(messages)
+    return [term for each in state.profile.interests for term in _wider(each, shortfall, said)]
+
+
+def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
+    """A wallet for "ostrich wallet", but no wars for "star wars"."""
+    head = interest.rpartition(" ")[2]
+    if head != interest and among(head, TOPICS) and plain(interest) not in vocabulary():
+        yield head
+    if among(head, words("instruments")):
+        # Someone who plays the guitar is glad of other musical gifts. Someone who wants one is not.
+        yield from ["music"] if _PLAYS.search(said) else []
+    elif "cheapest match" not in shortfall and ("Only" in shortfall or _LOVES.search(said)):
+        # The range is short, not the budget: other shoes will do beside the only two loafers.
+        yield from sorted(broader(plain(interest)) & TOPICS)
+
+
+def useful_terms(terms: Sequence[str], state: GiftState) -> list[str]:
+    """A model's terms, less those that repeat an interest: "falconry glove" finds any glove."""
+    tried = [plain(interest) for interest in unfamiliar(state)]
+    return [term for term in terms if term and not holds(plain(term), tried)]
