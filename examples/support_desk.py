@@ -69,7 +69,11 @@ def current(ctx: Context[Case]) -> Order:
 
 @tool(idempotent=True)
 def choose_item(ctx: Context[Case], item: str) -> str:
-    """Choose the item that takes the place of the one ordered."""
+    """Choose the item that the customer wants instead.
+
+    Args:
+        item: The new item, not the one that they ordered.
+    """
     order, item = current(ctx), item.strip().lower()
     if item not in PRICES or item == order.item:
         raise ArgumentError(field="item", expected=f"one of {sorted(PRICES.keys() - {order.item})}")
@@ -173,7 +177,7 @@ workflow = Workflow(
         ),
         Phase(
             "change",
-            "Find out which item the customer wants in its place.",
+            "Choose the new item that the customer asks for. If they have named none, ask.",
             tools=[choose_item],
             asks_user=True,
             view=lambda s: {"order": s.order, "prices": PRICES},

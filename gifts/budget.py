@@ -73,6 +73,9 @@ def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[tuple[Decima
 
 
 def _foreign(text: str, number: Number, claimed: str | None) -> tuple[str, ...]:
-    """A word after the amount may be a currency that the model knows and the word lists do not."""
+    """A word after the amount may be a currency that the model knows and the word lists do not.
+
+    A small model says "USD" when it does not know, so that claim counts for nothing.
+    """
     following = text[number.end :].strip(" .,;!?")
-    return (claimed,) if claimed and following else ()
+    return (claimed,) if claimed and claimed != "USD" and following else ()

@@ -29,13 +29,14 @@ _CARD = {
         "number": {"type": "integer"},
         # One over the limit, so that a text which the server had to cut is known by its length.
         "short_description": {"type": "string", "maxLength": LONGEST_TEXT + 1},
-        "call_to_action": {"type": "string", "maxLength": 41},
     },
     "required": ["number", "short_description"],
 }
 FORM = {
     "type": "object",
-    "properties": {"cards": {"type": "array", "items": _CARD, "maxItems": MOST}},
+    "properties": {
+        "cards": {"type": "array", "items": _CARD, "minItems": FEWEST, "maxItems": MOST}
+    },
     "required": ["cards"],
 }
 
@@ -43,7 +44,7 @@ FORM = {
 class CardText(BaseModel):
     number: int  # The gift's place among the picks, from 1.
     short_description: str | None = None
-    call_to_action: str | None = None
+    call_to_action: str | None = None  # Not in the form: a small model writes a sentence in it.
 
 
 async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> str:

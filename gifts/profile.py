@@ -16,7 +16,7 @@ from .english.numbers import with_digits
 from .english.words import LONGEST, tidy
 from .product import Profile
 from .state import GiftState
-from .wishes import wishes
+from .wishes import products_among, wishes
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
 Phrases = Annotated[list[Phrase], Field(max_length=20)]
@@ -28,18 +28,20 @@ DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by"
 _DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A model is asked only for what rules read badly: given more fields, a small one invents values.
+# What is owned has a field to itself, since it seldom lists that among the things to avoid.
 # The limits stop it from going on for ever while a server holds it to this schema.
 PHRASES = {"type": "array", "items": {"type": "string", "maxLength": 40}, "maxItems": 6}
+CHEAPER = {"type": "string", "pattern": "^cheaper$"}
 FORM = {
     "type": "object",
     "properties": {
         "interests": PHRASES,
+        "already_has": PHRASES,
         "avoid": PHRASES,
-        "budget": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        "budget": {"anyOf": [{"type": "number"}, CHEAPER, {"type": "null"}]},
         "currency": {"type": "string", "pattern": "^[A-Z]{3}$"},
-        "cheaper": {"type": "boolean"},
     },
-    "required": ["interests", "avoid", "budget"],
+    "required": ["interests", "already_has", "avoid", "budget"],
 }
 
 
@@ -53,11 +55,11 @@ async def _save_profile(
     avoid: Phrases | None = None,
     occasion: Phrase | None = None,
     needed_by: Phrase | None = None,
-    budget: Annotated[float, Field(ge=0, lt=1e12)] | None = None,
+    budget: Annotated[float, Field(ge=0, lt=1e12)] | Literal["cheaper"] | None = None,
     currency: Annotated[str, Field(pattern="^([A-Za-z]{3})?$")] | None = None,
     country: Annotated[str, Field(pattern="^([A-Za-z]{2})?$")] | None = None,
     forget: list[Fact] | None = None,
-    cheaper: bool | None = None,
+    already_has: Phrases | None = None,
 ) -> str:
     """Save the form."""
     state, shops = ctx.state, ctx.deps
@@ -79,10 +81,15 @@ async def _save_profile(
     }
     facts = {name: draft.facts.get(name) for name in DETAILS}
     facts |= {name: value for name, value in given.items() if value or value == 0}
-    facts["interests"], facts["avoid"] = wishes(interests or [], avoid or [], draft, said)
+    unwanted = [*(avoid or ()), *products_among(already_has or ())]
+    facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)
 
-    amount = Decimal(f"{budget:.2f}".removesuffix(".00")) if budget else None
-    report = Report(amount, currency and currency.upper(), bool(cheaper) or draft.cheaper)
+    stated = None if budget == "cheaper" else budget
+    amount = Decimal(f"{stated:.2f}".removesuffix(".00")) if stated else None
+    # A small model also writes "cheaper" for messages that are about something else.
+    same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))
+    cheaper = draft.cheaper or (budget == "cheaper" and same)
+    report = Report(amount, currency and currency.upper(), cheaper)
     facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")) and "budget" in saved)
 
     question = ""
@@ -97,7 +104,7 @@ async def _save_profile(
     state.question = question or questions.about_missing(state.profile, state.question)
     state.ready = not state.question
     state.plain_cards = not unread  # The model came back here in place of writing the cards.
-    refused = f" The budget of {budget:g} was refused." if budget and not facts["budget"] else ""
+    refused = f" The budget of {amount} was refused." if amount and not facts["budget"] else ""
     return f"Saved.{refused}" + ("" if state.ready else f" To ask the user: {state.question}")
 
 

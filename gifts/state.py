@@ -86,7 +86,7 @@ def profile_view(state: GiftState) -> dict[str, Any]:
 
 def format_view(state: GiftState) -> dict[str, Any]:
     gifts = [
-        {"number": number, "title": product.title, "text": shorten(product.description, 160)}
+        {"number": number, "title": product.title, "text": shorten(product.description, 100)}
         for number, product in enumerate((pick.product for pick in state.picks), 1)
     ]
     return profile_view(state) | {"gifts": gifts}

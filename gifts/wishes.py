@@ -33,7 +33,14 @@ def wishes(
 
     # With none reported, earlier interests stand, and so does the one that an event implies.
     standing = [p for p in read_interests if p in old_interests or p in DATA["events"].values()]
-    return (_without(liked, avoided) or _without(standing, avoided))[:MOST], avoided[-MOST:]
+    # If the model named only what it also rules out, it has misread, and the rules may not have.
+    others = read_interests if liked else standing
+    return (_without(liked, avoided) or _without(others, avoided))[:MOST], avoided[-MOST:]
+
+
+def products_among(owned: Sequence[str]) -> list[str]:
+    """To own a lantern rules out another. To own "camping gear" or a dog rules out nothing."""
+    return [p for p in owned if not all(topic.known and topic.themes for topic in understand(p))]
 
 
 def _distinct(phrases: Sequence[str]) -> list[str]:

@@ -52,7 +52,9 @@ class JsonTurn:
                 text = f"{messages.pop().content}\n\n{text}"
             messages.append(Message(role, text))
         system = [messages.pop(0).content] if messages and messages[0].role == "system" else []
-        messages.insert(0, Message("system", "\n\n".join([*system, self._instructions()])))
+        # A list of tools is long and never changes, so it goes first, where a server caches it.
+        system.insert(len(system) if self._only else 0, self._instructions())
+        messages.insert(0, Message("system", "\n\n".join(system)))
         on_text = self._request.on_text
         return replace(
             self._request, messages=messages, tools=(), on_text=on_text and _saying(on_text)
@@ -79,12 +81,12 @@ class JsonTurn:
 
     def _instructions(self) -> str:
         if self._only:
-            about = f"Reply with one JSON object: the arguments of {self._only.name}."
+            about = f"Reply with one line of JSON: the arguments of {self._only.name}."
             return f"{about} {self._only.description}{_arguments(self._only)}"
         tools = "".join(
             f"\n- {tool.name}: {tool.description}{_arguments(tool)}" for tool in self._request.tools
         )
-        call = 'Reply with one JSON object. To call a tool: {"tool": NAME, "arguments": {...}}.'
+        call = 'Reply with one line of JSON. To call a tool: {"tool": NAME, "arguments": {...}}.'
         say = ' To write to the user: {"say": TEXT}. Only a tool does anything.'
         return f"Tools:{tools}\n\n{call}{'' if self._request.must_call else say}"
 

@@ -1,7 +1,7 @@
 """A model at its best and at its worst, made from the tools' own schemas."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 

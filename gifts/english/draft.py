@@ -29,7 +29,7 @@ class Draft:
         changed = {name: value for name, value in facts.items() if value != self.saved.get(name)}
         if self._repriced and "budget" in facts:  # Even the same amount: the currency may be new.
             changed["budget"] = float(facts["budget"])
-        changed |= {"cheaper": True} if self.cheaper else {}
+        changed |= {"budget": "cheaper"} if self.cheaper else {}
         forget = [name for name in self.saved if name not in facts]
         return changed | ({"forget": forget} if forget else {})
 

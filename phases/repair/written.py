@@ -43,7 +43,8 @@ def calls_in(text: str, tools: Sequence[ToolSpec]) -> tuple[str, Calls] | None:
         # The same call twice may be a stutter, or may be meant.
         clear = len(set(calls)) == len(calls)
         return "" if _mentions(words, names) else words.strip(), calls * clear
-    return ("", ()) if _mentions(text, names) or _bare_arguments(text, tools) else None
+    unclear = _mentions(text, names) or _bare_arguments(text, tools) or _bare_name(text, names)
+    return ("", ()) if unclear else None
 
 
 def is_quoted(calls: Calls, messages: Sequence[Message]) -> bool:
@@ -89,6 +90,11 @@ def _bare_arguments(text: str, tools: Sequence[ToolSpec]) -> bool:
         return False
     keys = value.keys() if isinstance(value, dict) else None
     return bool(keys) and any(keys <= t.parameters.get("properties", {}).keys() for t in tools)
+
+
+def _bare_name(text: str, names: set[str]) -> bool:
+    """A name such as "search" is also a word, and may be an answer. "go_to_pay" is not."""
+    return "_" in text and text.strip(" \n`\"'.") in names
 
 
 def _unfenced(text: str) -> str:

@@ -113,11 +113,11 @@ async def test_code_checks_the_amount_of_a_follow_up(message, reported, budget):
     [
         ("cheaper", {}),
         ("billiger bitte", {"budget": 79}),
-        ("halvempaa, kiitos", {"cheaper": True, "budget": 80}),
+        ("halvempaa, kiitos", {"budget": "cheaper"}),
     ],
 )
 async def test_code_works_out_what_cheaper_means(message, report):
-    expected = (await follow_up("cheaper", {"cheaper": True})).state.profile.budget
+    expected = (await follow_up("cheaper", {})).state.profile.budget
     assert (await follow_up(message, report)).state.profile.budget == expected < 50
 
 

@@ -151,6 +151,12 @@ def test_arguments_with_no_certain_repair_are_left_to_the_gate(given):
     assert (reply.calls[0].arguments, reply.repairs) == (given, ())
 
 
+@pytest.mark.parametrize(("name", "stray"), [("go_to_pay", True), ("pay", False)])
+def test_a_tools_name_alone_is_sent_back_unless_it_is_a_word(name, stray):
+    reply = mend(Reply(name), Request([], [ToolSpec(name, "", {})]))
+    assert (reply.stray, reply.text, reply.calls) == (stray, "" if stray else name, ())
+
+
 def test_an_odd_schema_does_not_break_the_repair():
     odd, call = ToolSpec("search", "", {"required": True}), Call("search", {"query": None})
     assert mend(Reply(calls=(call,)), Request([], [odd])).calls == (call,)
