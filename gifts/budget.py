@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from .english.numbers import Number, currencies_named, numbers, with_digits
+from .english.numbers import Number, currencies_named, is_limit, numbers, with_digits
 from .english.words import LONGEST, tidy
 from .state import GiftState
 
@@ -22,6 +22,14 @@ class Money(NamedTuple):
     currencies: tuple[str, ...] = ()  # That the user can have meant, the likeliest first.
 
 
+class Sum(NamedTuple):
+    """An amount in a message."""
+
+    total: Decimal  # The budget that it would set.
+    text: str
+    number: Number
+
+
 def settle(report: Report, state: GiftState, messages: Sequence[str], stands: bool) -> Money:
     """The budget from now on. `stands` says that the user has not withdrawn the saved one."""
     texts = [with_digits(tidy(_ends(message))) for message in messages]
@@ -29,15 +37,10 @@ def settle(report: Report, state: GiftState, messages: Sequence[str], stands: bo
     unread = texts[state.messages_read :]
     named = currencies_named(" . ".join(unread if currency else texts))
     named = named or ((currency,) if currency else ())
-    latest = [each for each in _sums(unread, saved) if each[0] > 0][::-1]
-    for given, text, number in latest:
-        if report.amount in (given, number.value):  # For "$20 more" a model may report either.
-            meant = number.currencies or named or _foreign(text, number, report.currency)
-            return Money(given, meant)
-    for given, text, number in latest[:1] if state.messages_read else ():
-        # The model overlooked it. A sum that is no budget must not raise the one that stands.
-        if _is_clear(text, number) and not (stands and saved and given > saved):
-            return Money(given, number.currencies or named)
+    latest = [each for each in _sums(unread, saved) if each.total > 0][::-1]
+    if chosen := _choose(latest, report.amount, saved if stands else None, state.messages_read > 0):
+        given, text, number = chosen
+        return Money(given, number.currencies or named or _foreign(text, number, report.currency))
     if report.cheaper and state.messages_read:
         last = state.last_cards  # With no cards to go by, the user is asked.
         return Money(last.cheaper_budget, (last.currency,)) if last else Money(None)
@@ -47,10 +50,25 @@ def settle(report: Report, state: GiftState, messages: Sequence[str], stands: bo
     return Money(report.amount, earlier[-1].currencies or named) if earlier else Money(None)
 
 
-def _is_clear(text: str, number: Number) -> bool:
-    """Whether it can only be money: it is marked as such, or is the whole of an answer."""
-    alone = not (text[: number.start] + text[number.end :]).strip(" .!")
-    return number.role == "money" or bool(number.currencies) or alone
+def _choose(
+    sums: list[Sum], reported: Decimal | None, standing: Decimal | None, follow_up: bool
+) -> Sum | None:
+    """The sum that sets the budget, if any does. `sums` has the latest first."""
+    plain = next((each for each in sums if _is_plain_budget(each)), None)
+    # For "$20 more" a model may report the change or the total.
+    meant = next((each for each in sums if reported in (each.total, each.number.value)), None)
+    if meant:
+        # It may have picked the wrong one from "a $200 coat last year, now $30 max".
+        misread = plain and plain.total < meant.total and not _is_plain_budget(meant)
+        return plain if misread else meant
+    # It may have overlooked an amount. Code alone can lower a budget, but never raises one.
+    return plain if follow_up and plain and plain.total <= (standing or plain.total) else None
+
+
+def _is_plain_budget(each: Sum) -> bool:
+    """Whether it is called a limit, or is the whole of its message."""
+    text, number = each.text, each.number
+    return is_limit(number, text) or not (text[: number.start] + text[number.end :]).strip(" .!")
 
 
 def _ends(message: str) -> str:
@@ -59,8 +77,8 @@ def _ends(message: str) -> str:
     return message if len(message) <= LONGEST else f"{message[:half]} . {message[-half:]}"
 
 
-def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[tuple[Decimal, str, Number]]:
-    """The budgets that the messages can set, in order, each with its message and number.
+def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[Sum]:
+    """The budgets that the messages can set, in order.
 
     A number with no cue counts unless its message has a clear sum, so digits do in any language.
     """
@@ -68,7 +86,7 @@ def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[tuple[Decima
         found = numbers(text)
         clear = [number for number in found if number.role in ("money", "more", "less")]
         for number in clear or [number for number in found if number.role == "bare"]:
-            yield number.applied_to(budget), text, number
+            yield Sum(number.applied_to(budget), text, number)
         budget = clear[-1].applied_to(budget) if clear else budget
 
 

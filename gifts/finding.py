@@ -87,7 +87,7 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
     state = ctx.state
     if state.asked:
         state.rounds += 1
-    else:  # No search has been made since the last filtering, so format has sent the run back.
+    else:  # No search came before, so the run is back by format's exit "no cards written".
         state.plain_cards = True
     state.today, state.asked = ctx.now.date(), []
     priced_in = Counter(offer.product.currency for offer in state.offers)

@@ -66,8 +66,9 @@ async def _save_profile(
     state.today, state.rates, state.sample = ctx.now.date(), shops.rates, shops.sample
     state.search_tools = list(shops.tool_names.values())
 
-    saved = state.profile.model_dump(mode="json", exclude_defaults=True, exclude={*(forget or ())})
+    saved = state.profile.model_dump(mode="json", exclude_defaults=True)
     draft = Draft(saved).hear_all(ctx.user_messages, state.messages_read)
+    draft.forget(forget or ())
     unread = ctx.user_messages[state.messages_read :]
     said = " . ".join(message for message in unread if len(message) <= LONGEST)
     given = {
@@ -90,20 +91,22 @@ async def _save_profile(
     same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))
     cheaper = draft.cheaper or (budget == "cheaper" and same)
     report = Report(amount, currency and currency.upper(), cheaper)
-    facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")) and "budget" in saved)
+    facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")))
 
     question = ""
     if (phrase := facts["needed_by"]) and phrase != saved.get("needed_by"):
         day = day_meant(with_digits(tidy(phrase)), state.today)
         facts["needed_by"] = day or saved.get("needed_by")
-        question = questions.WHEN if not day and _DUE.search(said) else ""  # Not a date of birth.
+        # A past date with no word such as "by" is part of a story, and is passed over.
+        question = questions.WHEN if not day and _DUE.search(said) else ""
     if unread and len(unread[-1]) > LONGEST and not (interests or budget):
         question = questions.TOO_LONG
 
     state.profile, state.messages_read = Profile.model_validate(facts), len(ctx.user_messages)
     state.question = question or questions.about_missing(state.profile, state.question)
     state.ready = not state.question
-    state.plain_cards = not unread  # The model came back here in place of writing the cards.
+    # With no new message, the model took format's "change of mind" exit by mistake.
+    state.plain_cards = not unread
     refused = f" The budget of {amount} was refused." if amount and not facts["budget"] else ""
     return f"Saved.{refused}" + ("" if state.ready else f" To ask the user: {state.question}")
 

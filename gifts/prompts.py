@@ -41,7 +41,8 @@ Examples:"""
         already_has=["coat"],
     )
     + _example(
-        "She is on her mat at dawn doing sun salutations. Last time I paid 90, now 40 euros at most",
+        "She is on her mat at dawn doing sun salutations. "
+        "Last time I paid 90, now 40 euros at most",
         ["yoga"],
         40,
         currency="EUR",

@@ -7,35 +7,40 @@ gift that was ruled out is worse than one that is missed.
 from collections.abc import Sequence
 
 from .english.draft import Draft
-from .english.words import DATA, PEOPLE, among, tidy, words
+from .english.words import DATA, PEOPLE, among, mentioned, tidy, words
 from .search.knowledge import understand
 from .search.words import holds, plain
 
 MOST = 20  # Phrases in each list.
+# These also occur in wishes: "she has no tent yet", "he is lost without his camera".
+_WEAK_CUES = {"no", "nothing", "without", "enough", "except", "neither", "nor"}
 
 
 def wishes(
     interests: Sequence[str], avoid: Sequence[str], draft: Draft, said: str
 ) -> tuple[list[str], list[str]]:
     """The new interests and things to avoid. `draft` is the rules' reading of `said`."""
-    old_interests, old_avoid = draft.saved.get("interests", []), draft.saved.get("avoid", [])
-    read_interests, read_avoid = draft.facts["interests"], draft.facts["avoid"]
-    liked = [p for p in _distinct(interests) if p in read_interests or not _vague(p, draft)]
-    new = _without(liked, old_interests)
+    old, read = draft.saved.get("interests", []), draft.facts["interests"]
+    liked = [p for p in _distinct(interests) if p in read or not _vague(p, draft)]
+    reported = [p for p in _distinct(avoid) if not _vague(p, draft)]
+    avoided = _avoided(reported, _without(liked, old), draft, said)
 
-    # The rules also take "no idea" and "never without his camera" for dislikes.
-    heard = _without([p for p in read_avoid if p not in old_avoid and _known(p)], new)
-    kept = [p for p in read_avoid if p in old_avoid]
-    reported = _without([p for p in _distinct(avoid) if not _vague(p, draft)], old_avoid)
-    # A model often repeats older messages, so only the latest can lift a dislike.
-    kept = _without(kept, [p for p in new if holds(plain(said), [plain(p)])])
-    avoided = [*kept, *reported, *_without(heard, reported)]
+    # The rules' interests stand in if the model's are all ruled out, or if it has missed an answer.
+    if not liked and (old or not draft.saved):
+        read = [p for p in read if p in old or p in DATA["events"].values()]
+    elif not liked:
+        read = [p for p in read if _known(p)]
+    return (_without(liked, avoided) or _without(read, avoided))[:MOST], avoided[-MOST:]
 
-    # With none reported, earlier interests stand, and so does the one that an event implies.
-    standing = [p for p in read_interests if p in old_interests or p in DATA["events"].values()]
-    # If the model named only what it also rules out, it has misread, and the rules may not have.
-    others = read_interests if liked else standing
-    return (_without(liked, avoided) or _without(others, avoided))[:MOST], avoided[-MOST:]
+
+def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: str) -> list[str]:
+    heard = [phrase for phrase in _distinct(draft.disliked) if _known(phrase)]
+    if not mentioned(words("dislikes") - _WEAK_CUES, tidy(said)):
+        heard = _without(heard, _without(newly_liked, draft.avoided_before))
+    # A model often repeats older messages, so a dislike is lifted only if the latest names it.
+    named = [phrase for phrase in newly_liked if holds(plain(said), [plain(phrase)])]
+    kept = _without(draft.avoided_before, _without(named, [*reported, *heard]))
+    return [*kept, *_without(reported, kept), *_without(heard, [*kept, *reported])]
 
 
 def products_among(owned: Sequence[str]) -> list[str]:

@@ -62,6 +62,11 @@ class Constraint:
         return reply
 
     def _failed(self, request: Request, reply: Reply) -> bool:
+        """Whether the server's own tools have failed, so that a schema is worth trying.
+
+        On a local server any doubtful text shows that. Elsewhere it takes an empty reply, or two
+        in text, where a call was required and before any call has come.
+        """
         if reply.calls or reply.cut_off:
             return False
         written = "{" in reply.text and any(tool.name in reply.text for tool in request.tools)

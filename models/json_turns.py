@@ -31,8 +31,10 @@ class JsonTurn:
             return _closed(portable(self._only.parameters))
         choices, definitions = [], dict[str, Json]()
         for tool in self._request.tools:
-            arguments = _closed(portable(tool.parameters))
-            definitions |= arguments.pop("$defs", {})  # References start from the root.
+            # References start from the root, where two tools' definitions could share a name.
+            text = json.dumps(_closed(portable(tool.parameters)))
+            arguments = json.loads(text.replace('"#/$defs/', f'"#/$defs/{tool.name}_'))
+            definitions |= {f"{tool.name}_{k}": v for k, v in arguments.pop("$defs", {}).items()}
             choices.append(_object(tool={"enum": [tool.name]}, arguments=arguments))
         if not self._request.must_call:
             choices.append(_object(**{SAY: {"type": "string"}}))
@@ -71,12 +73,12 @@ class JsonTurn:
         except ValueError:
             return replace(reply, text="") if reply.cut_off else None
         match value:
-            case {"tool": str(name), "arguments": dict(arguments)} if not self._only:
-                return replace(reply, text="", calls=(Call(name, arguments),))
-            case {"say": str(text)} if not self._only:
-                return replace(reply, text=text)
             case dict() if self._only and _fits(value, self._only):
                 return replace(reply, text="", calls=(Call(self._only.name, value),))
+            case {"tool": str(name), "arguments": dict(arguments)}:
+                return replace(reply, text="", calls=(Call(name, arguments),))
+            case {"say": str(text)}:
+                return replace(reply, text=text)
         return replace(reply, text="") if reply.cut_off else None
 
     def _instructions(self) -> str:
@@ -109,7 +111,9 @@ def _closed(schema: Json) -> Json:
 
 def _fits(arguments: Json, tool: ToolSpec) -> bool:
     """A server that ignores the schema may send any object, such as a whole call."""
-    return "name" not in arguments or "name" in tool.parameters.get("properties", ())
+    known = tool.parameters.get("properties", {}).keys()
+    is_call = "arguments" in arguments and "arguments" not in known
+    return not is_call and (not arguments or not known.isdisjoint(arguments))
 
 
 def _arguments(tool: ToolSpec) -> str:

@@ -17,6 +17,8 @@ class Draft:
         self.saved: dict[str, Any] = saved | budget
         self.facts: dict[str, Any] = {"interests": [], "avoid": []} | self.saved
         self.cheaper = False  # Lower prices were asked for, with no amount.
+        self.avoided_before: list[str] = saved.get("avoid", [])  # For the present recipient.
+        self.disliked: list[str] = []  # In the messages heard.
         self.understood = False  # Some message asked for something.
         self._repriced = False
 
@@ -39,6 +41,14 @@ class Draft:
             if len(message) <= LONGEST:
                 self.hear(message, first=index == 0)
         return self
+
+    def forget(self, names: Sequence[str]) -> None:
+        """Clear saved facts, unless a message has just replaced them."""
+        for name in names:
+            if self.facts.get(name) == self.saved.get(name):
+                self.facts[name] = [] if name in ("interests", "avoid") else None
+        if "avoid" in names:
+            self.avoided_before = []
 
     def hear(self, message: str, first: bool) -> None:
         missing, before = self.missing(), dict(self.facts)
@@ -66,7 +76,9 @@ class Draft:
         if old and new and old != new and re.search(rf"\b(for|now|meant)\b.*\b{new}", reading.text):
             corrected = re.search(r"\b(actually|meant|sorry|not)\b", reading.text)
             self.facts |= dict.fromkeys(_PERSONAL)
-            self.facts |= {} if corrected else {"interests": [], "avoid": [], "occasion": None}
+            if not corrected:
+                self.facts |= {"interests": [], "avoid": [], "occasion": None}
+                self.avoided_before, self.disliked = [], []
         if new and not self.facts.get("relationship"):
             self.facts |= {"relationship": new, "recipient": new}
         if not self.facts.get("gender"):
@@ -81,6 +93,7 @@ class Draft:
             interests = []
         interests = _but([*likes.interests(), *interests], [*disliked, *likes.retracted])
         avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
+        self.disliked = _few([*_but(self.disliked, likes.liked), *disliked])
         self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
 
     def _hear_event(self, reading: Reading) -> None:

@@ -86,6 +86,10 @@ _MONEY_BEFORE = re.compile(
     r"|maybe|perhaps|thinking(?: of)?|hoping for"
     r"|(?:i|we) (?:only )?(?:have|got)|ive got|can do) |[<≤~]=? ?)$"
 )
+_LIMIT_BEFORE = re.compile(
+    r"\b(?:under|below|(?:less|more) than|at most|make (?:it|that)|(?:up|down|it) to|max|maximum"
+    rf"|budget|limit)(?: is| of)?:? {_HEDGE}$"
+)
 _MONEY_AFTER = re.compile(
     r" ?(?:max|maximum|tops|budget|limit|at (?:the )?(?:very )?most"
     r"|or (?:less|under|below|so)|and under"
@@ -132,6 +136,12 @@ def numbers(text: str) -> list[Number]:
     if len([n for n in found if n.role == "age"]) > 1 and re.search(r", ?\d+\.?$", text):
         found[-1] = replace(found[-1], role="bare")  # "A 16 year old boy, 80".
     return found
+
+
+def is_limit(number: Number, text: str) -> bool:
+    """Whether the words beside it call it a limit, as in "under 30" and "30 max"."""
+    before = text[max(0, number.start - 40) : number.start]
+    return bool(_LIMIT_BEFORE.search(before) or _MONEY_AFTER.match(text, number.end))
 
 
 def currencies_named(text: str) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ _PERSON = re.compile(
     r"(?! (?:and i|of(?! mine| ours)|day|shower)\b)"
 )
 _OCCASION = re.compile(rf"\b{either(words('occasions', 'seasons'))}s?\b")
+_DUE_TODAY = re.compile(r"(?:^|[,.] ?|\b(?:by|for|is|its|it|due|needed|arrives?|delivered) )$")
 _NOT_DELIVERY = {"interested", "interest", "made", "trip", "going", "travel", "travels", "been"}
 _NOT_DELIVERY |= {"traveling", "travelling", "holiday", "vacation", "went", "born", "go", "goes"}
 
@@ -45,7 +46,6 @@ def read(message: str, *, asked_budget: bool = False, asked_interests: bool = Fa
     text = with_digits(tidy(message))
     found = numbers(text)
     budget, age = _budget(found, text, asked_budget), _age(found, text)
-    deadline = DEADLINE.search(text)
     relationship = _relationship(text)
     rest = _without(text, [n for n in found if n.role not in ("bare", "other") or n.currencies])
     rest = re.sub(r"\b\d+(st|nd|rd|th|s)?\b", "|", DEADLINE.sub("|", rest))
@@ -58,7 +58,7 @@ def read(message: str, *, asked_budget: bool = False, asked_interests: bool = Fa
         age,
         _gender(relationship, text),
         occasion,
-        deadline[0] if deadline else None,
+        _deadline(text),
         country,
         budget,
     )
@@ -68,6 +68,16 @@ def _without(text: str, found: list[Number]) -> str:
     for number in reversed(found):
         text = text[: number.start] + "|".ljust(number.end - number.start) + text[number.end :]
     return text
+
+
+def _deadline(text: str) -> str | None:
+    """The first date, other than a birth or the "today" of a story: "I saw her today"."""
+    for date in DEADLINE.finditer(text):
+        before = text[max(0, date.start() - 30) : date.start()]
+        story = date[0] in ("today", "tonight") and not _DUE_TODAY.search(before)
+        if not story and not re.search(r"\bborn (on )?(the )?$", before):
+            return date[0]
+    return None
 
 
 def _budget(found: list[Number], text: str, asked: bool) -> Number | None:

@@ -115,7 +115,8 @@ async def test_any_muddle_of_messages_is_answered(gifts, seed):
         assert run.status in ("completed", "waiting", "gave_up"), (message, run.reason)
         # The check never refuses a budget that the offline model has read.
         saved = [json.loads(c.arguments) for c in run.calls if c.name == "save_profile"]
-        assert run.state.profile.budget or not (saved and saved[-1].get("budget")), message
+        read = saved and isinstance(saved[-1].get("budget"), float)
+        assert run.state.profile.budget or not read, message
 
 
 async def test_another_controller_takes_up_a_waiting_run(tmp_path):
@@ -167,6 +168,11 @@ async def test_a_follow_up_changes_the_profile(gifts, message, expected):
     assert second.status == "completed"
     assert second.state.profile.model_dump(include={*expected}) == expected
     assert not any(word in t.lower() for t in titles(second) for word in expected.get("avoid", []))
+
+
+async def test_taking_back_the_only_interest_does_not_ban_it(gifts):
+    run = await gifts.start("not camping", after=(await gifts.start("camping, $80")).id)
+    assert (run.status, run.state.profile.interests, run.state.profile.avoid) == ("waiting", [], [])
 
 
 async def test_a_follow_up_that_asks_for_nothing_gets_a_question(gifts):

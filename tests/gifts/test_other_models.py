@@ -97,6 +97,10 @@ async def follow_up(message, report, first="my sister loves camping and tea, no 
         ("show me 3 more", None, 80),
         ("option 3 please", None, 80),
         ("she once gave me a $200 coat", None, 80),
+        ("the $15 stove is nice, more like that", None, 80),
+        ("$80 was a mistake, make it 20", 80, 20),
+        ("last year it was a $200 coat, but now $30 max", 200, 30),
+        ("between 30 and 60", 60, 60),
         ("she hates tea", 80, 80),
         ("she hates tea", 20, None),
         ("something more expensive", 80, None),
@@ -139,6 +143,15 @@ async def test_an_older_amount_does_not_come_back():
         ("she owns a tent", {"avoid": ["tent"]}, ["camping", "tea"], ["nets", "tent"]),
         ("she hates tea", {"interests": ["camping", "tea"]}, ["camping"], ["nets", "tea"]),
         ("others", {"interests": ["camping", "net"]}, ["camping"], ["nets"]),
+        ("I said no nets!", {"interests": ["camping", "nets"]}, ["camping"], ["nets"]),
+        (
+            "the net is wrong",
+            {"interests": ["net"], "avoid": ["net"]},
+            ["camping", "tea"],
+            ["nets"],
+        ),
+        ("she hates fishing", {"interests": ["tea", "fishing"]}, ["tea"], ["nets", "fishing"]),
+        ("hm", {"already_has": ["stove", "camping gear"]}, ["camping", "tea"], ["nets", "stove"]),
         ("a net after all", {"interests": ["camping", "net"]}, ["camping", "net"], []),
         ("she is lost without fishing", {"interests": ["fishing"]}, ["fishing"], ["nets"]),
     ],
@@ -159,6 +172,19 @@ async def test_a_word_that_names_no_interest_is_not_searched_for(vague):
 async def test_an_invented_date_is_dropped(day):
     run = await ask("camping, $80", Shops(shop()), scripted(save(budget=80, needed_by=day)))
     assert (run.status, run.state.profile.needed_by) == ("completed", None)
+
+
+@pytest.mark.parametrize("aside", ["she got back from a trip today", "born on 3 March"])
+async def test_a_date_in_a_story_is_no_deadline(aside):
+    run = await ask(f"camping, $80, {aside}", Shops(shop()), scripted(save(budget=80)))
+    assert (run.status, run.state.profile.needed_by) == ("completed", None)
+
+
+async def test_rules_read_an_answer_that_the_model_misses():
+    model = scripted(*[save(interests=[], budget=80)] * 2)
+    async with Controller(workflow, store=":memory:", deps=Shops(shop()), model=model) as gifts:
+        run = await gifts.send((await gifts.start("a gift, $80")).id, "camping")
+    assert (run.status, run.state.profile.interests) == ("completed", ["camping"])
 
 
 async def test_rules_read_the_details_that_the_form_leaves_out():

@@ -134,6 +134,30 @@ async def test_a_watcher_gets_the_words_and_no_json(text, shown):
     assert "".join(pieces) == reply.text == shown
 
 
+@pytest.mark.parametrize(
+    ("text", "calls"),
+    [(AS_JSON, [("find", {"q": "x"})]), ('{"error": "no"}', []), ('{"say": "Hi"}', [])],
+)
+async def test_other_json_is_not_taken_for_the_only_calls_arguments(text, calls):
+    with ModelServer([text]) as server:
+        model = OpenAIModel("m", server.url, constrain="schema")
+        assert made(await model.complete(forced(tools=[FIND]))) == calls
+
+
+async def test_two_tools_may_define_the_same_name():
+    def tree(name, leaf):
+        node = {"$ref": "#/$defs/Node"}
+        nodes = {"Node": {"type": "object", "properties": {"leaf": {"type": leaf}, "next": node}}}
+        return ToolSpec(name, "", {"type": "object", "properties": {"root": node}, "$defs": nodes})
+
+    with ModelServer([AS_JSON]) as server:
+        model = OpenAIModel("m", server.url, constrain="schema")
+        await model.complete(forced(tools=[tree("a", "string"), tree("b", "integer")]))
+    words = {"root": {"next": {"leaf": "word"}}}
+    assert accepts(server.requests[0], {"tool": "a", "arguments": words})
+    assert not accepts(server.requests[0], {"tool": "b", "arguments": words})
+
+
 async def test_json_that_is_cut_off_is_not_shown():
     with ModelServer([Reply('{"tool": "find", "argum', cut_off=True)]) as server:
         reply = await OpenAIModel("m", server.url, constrain="schema").complete(forced())
