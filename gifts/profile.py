@@ -86,6 +86,9 @@ async def _save_profile(
     facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)
 
     stated = None if budget == "cheaper" else budget
+    if budget == "cheaper" and draft.repriced:
+        # A model that starts to write a range as a string is held to the only string allowed.
+        stated = draft.facts.get("budget")
     amount = Decimal(f"{stated:.2f}".removesuffix(".00")) if stated else None
     # A small model also writes "cheaper" for messages that are about something else.
     same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from .english.words import TOPICS, among, words
 from .search.knowledge import broader, understand, vocabulary
-from .search.words import holds, plain
+from .search.words import plain
 from .state import GiftState
 
 _LOVES = re.compile(r"\b(loves|likes|adores|lover)\b", re.I)
@@ -36,6 +36,7 @@ def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
 
 
 def useful_terms(terms: Sequence[str], state: GiftState) -> list[str]:
-    """A model's terms, less those that repeat an interest: "falconry glove" finds any glove."""
-    tried = [plain(interest) for interest in unfamiliar(state)]
-    return [term for term in terms if term and not holds(plain(term), tried)]
+    """A model's terms, less those that add a word to an interest: "falconry glove" is any glove."""
+    tried = {word for interest in unfamiliar(state) for word in plain(interest).split()}
+    parts = {term: set(plain(term).split()) for term in terms if term}
+    return [term for term, own in parts.items() if own <= tried or own.isdisjoint(tried)]

@@ -36,9 +36,10 @@ def wishes(
 def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: str) -> list[str]:
     heard = [phrase for phrase in _distinct(draft.disliked) if _known(phrase)]
     if not mentioned(words("dislikes") - _WEAK_CUES, tidy(said)):
-        heard = _without(heard, _without(newly_liked, draft.avoided_before))
+        wished = _without(newly_liked, draft.avoided_before)
+        heard = [p for p in _without(heard, wished) if not _part_of(p, wished)]
     # A model often repeats older messages, so a dislike is lifted only if the latest names it.
-    named = [phrase for phrase in newly_liked if holds(plain(said), [plain(phrase)])]
+    named = [phrase for phrase in newly_liked if _part_of(phrase, [said])]
     kept = _without(draft.avoided_before, _without(named, [*reported, *heard]))
     return [*kept, *_without(reported, kept), *_without(heard, [*kept, *reported])]
 
@@ -56,6 +57,10 @@ def _without(phrases: Sequence[str], unwanted: Sequence[str]) -> list[str]:
     """Phrases are compared by meaning, so that "tents" is "tent" and "golf gear" is "golf"."""
     meanings = {understand(phrase) for phrase in unwanted}
     return [phrase for phrase in phrases if understand(phrase) not in meanings]
+
+
+def _part_of(phrase: str, texts: Sequence[str]) -> bool:
+    return any(holds(plain(text), [plain(phrase)]) for text in texts)
 
 
 def _known(phrase: str) -> bool:

@@ -20,7 +20,7 @@ class Draft:
         self.avoided_before: list[str] = saved.get("avoid", [])  # For the present recipient.
         self.disliked: list[str] = []  # In the messages heard.
         self.understood = False  # Some message asked for something.
-        self._repriced = False
+        self.repriced = False  # Some message gave an amount or a currency.
 
     def missing(self) -> tuple[str, ...]:
         return tuple(name for name in ("budget", "interests") if not self.facts.get(name))
@@ -29,7 +29,7 @@ class Draft:
         """What differs from the saved profile, as the arguments of `save_profile`."""
         facts = {name: value for name, value in self.facts.items() if value not in (None, [])}
         changed = {name: value for name, value in facts.items() if value != self.saved.get(name)}
-        if self._repriced and "budget" in facts:  # Even the same amount: the currency may be new.
+        if self.repriced and "budget" in facts:  # Even the same amount: the currency may be new.
             changed["budget"] = float(facts["budget"])
         changed |= {"budget": "cheaper"} if self.cheaper else {}
         forget = [name for name in self.saved if name not in facts]
@@ -64,7 +64,7 @@ class Draft:
         self._note(reading, "age", "occasion", "needed_by", "country")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
-        asks = reading.says("others") or reading.likes.liked or self._repriced or self.cheaper
+        asks = reading.says("others") or reading.likes.liked or self.repriced or self.cheaper
         self.understood = self.understood or bool(asks) or self.facts != before
 
     def _note(self, reading: Reading, *names: str) -> None:
@@ -105,14 +105,14 @@ class Draft:
     def _hear_budget(self, reading: Reading) -> None:
         if reading.budget:
             budget = reading.budget.applied_to(self.facts.get("budget"))
-            self.facts["budget"], self._repriced = budget if budget > 0 else None, True
+            self.facts["budget"], self.repriced = budget if budget > 0 else None, True
             self.cheaper = False
         elif reading.says("cheaper") and self.saved:
             self.cheaper = True
         elif reading.says("dearer"):
             self.facts["budget"] = None
         elif reading.names_currency:
-            self._repriced = True
+            self.repriced = True
 
 
 def _listed(phrase: str, phrases: list[str]) -> bool:

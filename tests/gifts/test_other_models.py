@@ -125,6 +125,11 @@ async def test_code_works_out_what_cheaper_means(message, report):
     assert (await follow_up(message, report)).state.profile.budget == expected < 50
 
 
+async def test_a_range_that_the_model_could_not_write_is_read_by_the_rules():
+    run = await ask("camping, $25-50", Shops(shop()), scripted(save(budget="cheaper")))
+    assert (run.status, run.state.profile.budget) == ("completed", 50)
+
+
 async def test_an_older_amount_does_not_come_back():
     model = ScriptedModel(
         {"collect_profile": [save(budget=n) for n in (80, 40, 80)], "format": lambda _: cards()}
@@ -152,6 +157,7 @@ async def test_an_older_amount_does_not_come_back():
         ),
         ("she hates fishing", {"interests": ["tea", "fishing"]}, ["tea"], ["nets", "fishing"]),
         ("hm", {"already_has": ["stove", "camping gear"]}, ["camping", "tea"], ["nets", "stove"]),
+        ("she has no stove yet", {"interests": ["camping stove"]}, ["camping stove"], ["nets"]),
         ("a net after all", {"interests": ["camping", "net"]}, ["camping", "net"], []),
         ("she is lost without fishing", {"interests": ["fishing"]}, ["fishing"], ["nets"]),
     ],
