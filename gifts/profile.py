@@ -85,15 +85,8 @@ async def _save_profile(
     unwanted = [*(avoid or ()), *products_among(already_has or ())]
     facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)
 
-    stated = None if budget == "cheaper" else budget
-    if budget == "cheaper" and draft.repriced:
-        # A model that starts to write a range as a string is held to the only string allowed.
-        stated = draft.facts.get("budget")
-    amount = Decimal(f"{stated:.2f}".removesuffix(".00")) if stated else None
-    # A small model also writes "cheaper" for messages that are about something else.
     same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))
-    cheaper = draft.cheaper or (budget == "cheaper" and same)
-    report = Report(amount, currency and currency.upper(), cheaper)
+    report = _report(budget, currency, draft, wishes_changed=not same)
     facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")))
 
     question = ""
@@ -110,8 +103,22 @@ async def _save_profile(
     state.ready = not state.question
     # With no new message, the model took format's "change of mind" exit by mistake.
     state.plain_cards = not unread
-    refused = f" The budget of {amount} was refused." if amount and not facts["budget"] else ""
+    refused = " The budget was refused." if report.amount and not facts["budget"] else ""
     return f"Saved.{refused}" + ("" if state.ready else f" To ask the user: {state.question}")
+
+
+def _report(
+    budget: float | str | None, code: str | None, draft: Draft, wishes_changed: bool
+) -> Report:
+    """What the model says of the budget. A small one also writes "cheaper" by mistake."""
+    amount, cheaper = None if isinstance(budget, str) else budget, draft.cheaper
+    if budget == "cheaper" and draft.repriced:
+        # It set out to write a range such as "15-35", but the form allows no other string.
+        amount = draft.facts.get("budget")
+    elif budget == "cheaper" and not wishes_changed:
+        cheaper = True
+    exact = Decimal(f"{amount:.2f}".removesuffix(".00")) if amount else None
+    return Report(exact, code and code.upper(), cheaper)
 
 
 def _money(ctx: Context[GiftState], report: Report, stands: bool) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def cards_of(state):
 
 def fits(card, case):
     by_title = case.get("titles") and re.search(case["titles"], card["title"], re.I)
-    return bool(by_title) or card["category"].startswith(tuple(case.get("fits", ())))
+    return bool(by_title) or card["category"].startswith(tuple(case["fits"]))
 
 
 def over_budget(card, case):
@@ -37,7 +37,8 @@ def shown(run):
 
 
 def cards_fit(run, case):
-    unfit = [card["title"] for card in shown(run) if not fits(card, case)]
+    assert run.status != "completed" or len(shown(run)) >= 3, "completed without three cards"
+    unfit = [card["title"] for card in shown(run) if "fits" in case and not fits(card, case)]
     assert not unfit, unfit
 
 
@@ -54,9 +55,14 @@ def count(report):
         for turn in trial["turns"]:
             case = turn["case"]
             cards = cards_of(turn["state"]) if turn["status"] == "completed" else []
-            right &= turn["status"] == case["status"]
-            counts["cards"] += len(cards)
-            counts["cards that fit"] += sum(fits(card, case) for card in cards)
+            # A flat agent can say that it is done when it has made no cards.
+            empty = turn["status"] == "completed" and len(cards) < 3
+            right &= turn["status"] == case["status"] and not empty
+            counts["tokens"] += round(turn["usage"]["tokens"])
+            counts["seconds"] += round(turn["usage"]["seconds"])
+            if "fits" in case:  # A turn that should have asked has no label for its cards.
+                counts["cards"] += len(cards)
+                counts["cards that fit"] += sum(fits(card, case) for card in cards)
             counts["cards over budget"] += sum(over_budget(card, case) for card in cards)
             counts["cards disliked"] += sum(disliked(card, case) for card in cards)
             if case.get("cheaper") or case.get("fresh"):
@@ -79,4 +85,4 @@ if __name__ == "__main__":
         report = json.loads(Path(name).read_text("utf-8"))
         print(f"{name}: {report['model']}{', flat' * report['flat']}")
         for what, number in count(report).items():
-            print(f"  {number:4} {what}")
+            print(f"  {number:6} {what}")
