@@ -80,7 +80,7 @@ async def _save_profile(
         "needed_by": needed_by if needed_by and tidy(needed_by) in tidy(said) else None,
         "country": country and country.upper().replace("UK", "GB"),
     }
-    facts = {name: draft.facts.get(name) for name in DETAILS}
+    facts: dict[str, Any] = {name: draft.facts.get(name) for name in DETAILS}
     facts |= {name: value for name, value in given.items() if value or value == 0}
     unwanted = [*(avoid or ()), *products_among(already_has or ())]
     facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)

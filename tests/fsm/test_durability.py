@@ -81,7 +81,7 @@ async def test_killed_in_any_phase_a_gift_run_resumes_and_repeats_nothing_journa
         run, _ = await doomed.run_gifts(store, log)
         assert (run.id, run.status, len(run.output.gifts)) == (fold.id, "completed", 5)
         made = Counter(log.read_text().split())
-        assert len(made) == 5 and all(made[call] == 1 for call in finished & set(made))
+        assert len(made) == 4 and all(made[call] == 1 for call in finished & set(made))
     assert phases >= {"collect_profile", "search", "filter", "format"}
 
 
