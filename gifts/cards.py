@@ -59,7 +59,7 @@ async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> 
     products = await asyncio.gather(*(_look_up(ctx.deps, pick) for pick in state.picks))
     sound = [n for n, card in made.items() if not _faults(state, n, card, products[n - 1])]
     chosen = list(dict.fromkeys(text.number for text in cards if text.number in sound))
-    if len(chosen) < FEWEST:  # With too few sound ones, the verifier gives the reasons.
+    if len(chosen) < FEWEST:  # If too few are sound, all are kept and the verifier objects.
         chosen = sound if len(sound) >= FEWEST else [*made]
     state.cards = [made[number] for number in chosen]
     _remember(state, [state.picks[number - 1] for number in chosen])

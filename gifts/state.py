@@ -50,7 +50,7 @@ class GiftState(BaseModel):
     profile: Profile = Profile()
     messages_read: int = 0  # How many of the user's messages the profile reflects.
     ready: bool = False  # The profile has been saved whole, since the user last changed it.
-    question: str = ""  # What must be asked before it is.
+    question: str = ""  # What code asks next, while the profile is not ready.
     shown: list[str] = []  # The ids on earlier cards.
     last_cards: LastCards | None = None
 

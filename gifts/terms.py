@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from .english.words import TOPICS, among, words
-from .search.knowledge import broader, understand, vocabulary
+from .search.knowledge import broader, is_familiar, vocabulary
 from .search.words import plain
 from .state import GiftState
 
@@ -14,7 +14,7 @@ _PLAYS = re.compile(r"\b(play|learn|practi|drummer|(guitar|bass|pian|violin)ist)
 
 def unfamiliar(state: GiftState) -> list[str]:
     """The interests for which search knows no kinds of product. Only these need a model."""
-    return [p for p in state.profile.interests if not any(t.known for t in understand(p)[:1])]
+    return [p for p in state.profile.interests if not is_familiar(p)]
 
 
 def wider_terms(state: GiftState, messages: Sequence[str]) -> list[str]:
@@ -36,7 +36,10 @@ def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
 
 
 def useful_terms(terms: Sequence[str], state: GiftState) -> list[str]:
-    """A model's terms, less those that add a word to an interest: "falconry glove" is any glove."""
+    """A model's terms, less those that join an unfamiliar interest to another word.
+
+    Search does not know falconry, so "falconry glove" would match every glove in the shop.
+    """
     tried = {word for interest in unfamiliar(state) for word in plain(interest).split()}
     parts = {term: set(plain(term).split()) for term in terms if term}
     return [term for term, own in parts.items() if own <= tried or own.isdisjoint(tried)]

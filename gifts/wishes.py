@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .english.draft import Draft
 from .english.words import DATA, PEOPLE, among, mentioned, tidy, words
-from .search.knowledge import understand
+from .search.knowledge import is_familiar, understand
 from .search.words import holds, plain
 
 MOST = 20  # Phrases in each list.
@@ -29,12 +29,12 @@ def wishes(
     if not liked and (old or not draft.saved):
         read = [p for p in read if p in old or p in DATA["events"].values()]
     elif not liked:
-        read = [p for p in read if _known(p)]
+        read = [p for p in read if is_familiar(p)]
     return (_without(liked, avoided) or _without(read, avoided))[:MOST], avoided[-MOST:]
 
 
 def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: str) -> list[str]:
-    heard = [phrase for phrase in _distinct(draft.disliked) if _known(phrase)]
+    heard = [phrase for phrase in _distinct(draft.disliked) if is_familiar(phrase)]
     if not mentioned(words("dislikes") - _WEAK_CUES, tidy(said)):
         wished = _without(newly_liked, draft.avoided_before)
         heard = [p for p in _without(heard, wished) if not _part_of(p, wished)]
@@ -61,10 +61,6 @@ def _without(phrases: Sequence[str], unwanted: Sequence[str]) -> list[str]:
 
 def _part_of(phrase: str, texts: Sequence[str]) -> bool:
     return any(holds(plain(text), [plain(phrase)]) for text in texts)
-
-
-def _known(phrase: str) -> bool:
-    return any(main.known for main in understand(phrase)[:1])
 
 
 def _vague(phrase: str, draft: Draft) -> bool:

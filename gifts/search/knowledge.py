@@ -80,6 +80,11 @@ def understand(phrase: str) -> tuple[Topic, ...]:
     return (main, *(found for found in topics if found is not main))
 
 
+def is_familiar(phrase: str) -> bool:
+    """Whether the phrase's main topic is an interest or a product that search knows."""
+    return any(main.known for main in understand(phrase)[:1])
+
+
 def _main(topics: list[Topic], words: list[str]) -> Topic:
     """Boots in "boots for hiking", hiking in "hiking boots", and glasses in "reading glasses"."""
     if "for" in words[1:] and topics[0].known and not topics[-1].pet:
