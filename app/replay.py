@@ -23,8 +23,8 @@ def replay(
     """Find the first step where a run would now differ. No model or tool is called."""
     import asyncio
 
-    from ..fsm.graph import counted
     from ..fsm.replay import replayed
+    from ..tools.text import counted
 
     run_id, events = read_run(run, store)
     today = workflow_of(events, workflow)

@@ -156,7 +156,7 @@ def _columns() -> int:
 
 
 def _print(lines: "Iterable[Line]") -> None:
-    from ..fsm.graph import legible
+    from ..tools.text import legible
 
     if not sys.stdout.isatty():
         plain = ("".join(text for text, _ in line) + "\n" for line in lines)

@@ -1,7 +1,7 @@
 """Times and tokens, as diagrams and traces write them."""
 
-from ..fsm.graph import counted
 from ..models import Usage
+from ..tools.text import counted
 
 
 def duration(seconds: float) -> str:

@@ -7,21 +7,11 @@ from dataclasses import dataclass, field, replace
 from ..fsm import Event, Workflow
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..fsm.graph import (
-    ANY,
-    FROM_DEPS,
-    Edge,
-    Graph,
-    Node,
-    counted,
-    end,
-    graph,
-    listed,
-    mark_ways_back,
-)
+from ..fsm.graph import ANY, FROM_DEPS, Edge, Graph, Node, end, graph, listed, mark_ways_back
 from ..fsm.machine import ENDS
 from ..models import Usage
 from ..phases.events import Asked, Called
+from ..tools.text import counted
 from .figures import spent
 
 

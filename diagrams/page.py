@@ -7,7 +7,7 @@ from importlib.resources import files
 from importlib.util import find_spec
 
 from ..fsm import Event, Workflow
-from ..fsm.graph import counted, legible
+from ..tools.text import counted, legible
 from .draw import render
 from .overlay import run_graph
 from .timeline import Row, Timeline

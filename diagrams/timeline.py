@@ -6,15 +6,14 @@ from typing import Literal
 
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..fsm.graph import counted
 from ..fsm.machine import ENDS
 from ..models import Message, ToolSpec, Usage
 from ..phases import events as pe
 from ..phases.consult import VERDICT
 from ..phases.transcript import Entry, size
-from ..phases.visit import SUCCESS
-from ..tools.patch import Change, Patch
-from ..tools.text import as_json, as_text
+from ..tools.outcome import SUCCESS
+from ..tools.state.patch import Change, Patch
+from ..tools.text import as_json, as_text, counted
 from .figures import duration, spent
 
 Kind = Literal["phase", "person", "turn", "call", "check", "exit", "rest", "busy"]

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from textwrap import wrap
 
-from ..fsm.graph import legible
 from ..models import Message, ToolSpec
-from ..tools.text import as_text
+from ..tools.text import as_text, legible
 from .timeline import VALUES, Row
 
 Line = list[tuple[str, str]]  # Pieces of text, each with its style.

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ..phases.events import Asked, Event, Replied
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from . import events as ev
 from .errors import CommandError
 from .fold import Fold

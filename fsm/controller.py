@@ -14,8 +14,8 @@ from ..phases import Budget, Phase, Reviewer
 from ..phases.events import Event, checked
 from ..phases.scope import require_price
 from ..store import Fenced, Listing
-from ..tools.patch import diff
-from ..tools.state import faithful, storable
+from ..tools.state.codec import faithful, storable
+from ..tools.state.patch import diff
 from . import events as ev
 from .begin import first_state, fork_point, format_of, new_id, secret_fields
 from .commands import check_message

@@ -16,10 +16,9 @@ from ..phases.events import Event, Pending
 from ..phases.exit import Route
 from ..phases.prompt import next_request
 from ..phases.scope import Scope, SetupError
-from ..tools.execute import trace
-from ..tools.patch import Patch, diff
-from ..tools.state import StateError
-from ..tools.text import as_text, explain
+from ..tools.state.codec import StateError
+from ..tools.state.patch import Patch, diff
+from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
 from .machine import ENDS

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from typing import Literal
 
 from ..phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from . import events as ev
 from .engine import Engine
 from .errors import CommandError

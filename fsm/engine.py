@@ -10,9 +10,8 @@ from ..models import Model
 from ..phases.events import Event, Intent, Result
 from ..phases.perform import perform
 from ..phases.scope import Scope, SetupError
-from ..tools.execute import trace
-from ..tools.state import Json
-from ..tools.text import explain
+from ..tools.state.codec import Json
+from ..tools.text import explain, trace
 from .decide import Decision, on_error
 from .events import Rested
 from .fold import Fold

@@ -12,8 +12,8 @@ from ..phases import Budget
 from ..phases.events import Event, Pending, adapter
 from ..phases.exit import Cause
 from ..store import StoreError
-from ..tools.patch import Patch
-from ..tools.state import Json
+from ..tools.state.codec import Json
+from ..tools.state.patch import Patch
 
 FORMAT = 2  # The newest that can be read. See `begin.format_of` for the one that is written.
 

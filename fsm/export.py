@@ -8,8 +8,8 @@ from typing import Any
 
 from ..phases.events import Asked, Called, Event, Returned
 from ..store import StoreError
-from ..tools.patch import Change, Patch, apply
-from ..tools.state import Json
+from ..tools.state.codec import Json
+from ..tools.state.patch import Change, Patch, apply
 from . import events as ev
 from .fold import Fold, folded
 from .masking import Mask

@@ -10,7 +10,7 @@ from ..models import Message
 from ..phases.events import Event, Interrupted, Pending, Questioned, Result
 from ..phases.transcript import Transcript
 from ..phases.visit import Progress, Visit
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from . import events as ev
 from .machine import ENDS
 from .masking import Mask

@@ -11,7 +11,7 @@ from ..phases import Reviewer
 from ..phases import events as pe
 from ..phases.consult import summary_request
 from ..phases.scope import Scope
-from ..phases.visit import SUCCESS
+from ..tools.outcome import SUCCESS
 from ..tools.text import as_text
 from .fold import Fold
 from .masking import Mask

@@ -9,6 +9,7 @@ from ..phases import Budget, Phase
 from ..phases.exit import Route
 from ..phases.phase import FILL_IN
 from ..tools import Tool
+from ..tools.text import counted, legible
 from .machine import ENDS
 from .validate import reach
 
@@ -185,19 +186,7 @@ def _label(route: Route, row: Sequence[Route]) -> str:
     return label + (f" [{', '.join(marks)}]" if marks else "")
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def lines(text: str, width: int = 32) -> list[str]:
     """Any text as a few short lines."""
     flat = legible(" ".join(text.split()))
     return textwrap.wrap(flat, width, max_lines=5, placeholder=" …") or ["…"]
-
-
-def legible(text: str) -> str:
-    """With no character that a terminal would obey, or that XML forbids."""
-    if text.isprintable():
-        return text
-    text = text.replace("\r\n", "\n")
-    return "".join(c if c.isprintable() or c in "\n\t\xa0\u200c\u200d" else "\ufffd" for c in text)

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from ..models import Message
 from ..phases.events import Event, Replied
 from ..phases.repair import without_reasoning
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from . import events as ev
 
 STARS = "*" * 10  # As pydantic shows a secret.

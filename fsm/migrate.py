@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import Any
 
-from ..tools.patch import apply, diff
-from ..tools.state import Json
+from ..tools.state.codec import Json
+from ..tools.state.patch import apply, diff
 from ..tools.text import explain
 from .errors import CommandError
 from .events import Migrated

@@ -16,8 +16,8 @@ from ..models import Model, Reply, Request, Usage
 from ..phases import Reviewer
 from ..phases import events as pe
 from ..phases.events import Event
-from ..tools.patch import apply
-from ..tools.state import StateError
+from ..tools.state.codec import StateError
+from ..tools.state.patch import apply
 from ..tools.text import as_text, cut
 from . import events as ev
 from .engine import Engine

@@ -19,7 +19,7 @@ from ..phases import events as pe
 from ..phases.events import Event
 from ..phases.perform import perform
 from ..phases.scope import Scope
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from . import events as ev
 from . import genai
 from .engine import Engine

@@ -13,7 +13,7 @@ from ..phases import Budget, Exit, Phase
 from ..phases.exit import Route
 from ..phases.form import form
 from ..tools import Tool
-from ..tools.state import Codec, Json
+from ..tools.state.codec import Codec, Json
 from .machine import build, routes
 from .validate import validate
 

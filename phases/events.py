@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ..models import Call, Message, ToolSpec, Usage
-from ..tools.execute import Kind
-from ..tools.patch import Patch
+from ..tools.outcome import Kind
+from ..tools.state.patch import Patch
 
 FREE = Usage()
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..models import Model
 from ..tools import WorkflowError
-from ..tools.text import wording
+from ..tools.rules import wording
 
 Cause = Literal["turn", "offer", "reply", "signal", "expiry", "exhaustion"]
 ENDS = {"done": "completed", "gave_up": "gave_up"}  # With the status that each gives a run.

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from ..tools import ArgumentError, Context, Tool
 from ..tools.schema import read_signature
-from ..tools.state import Codec, StateError
+from ..tools.state.codec import Codec, StateError
 from .phase import FILL_IN
 
 ABOUT = "Fill in the fields that you know. Leave out the others: they stay as they are."

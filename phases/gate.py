@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ..models import ToolSpec
 from ..tools import ArgumentError, Tool
-from ..tools.execute import refusal
-from ..tools.patch import apply, overlap
-from ..tools.state import StateError
+from ..tools.outcome import refusal
+from ..tools.state.codec import StateError
+from ..tools.state.patch import apply, overlap
 from ..tools.text import as_json, as_text, cut
 from . import events as ev
 from .budget import Halt

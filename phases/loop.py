@@ -2,12 +2,12 @@
 
 from ..models import Call, Usage
 from ..tools import WorkflowError
+from ..tools.outcome import SUCCESS
 from . import events as ev
 from .budget import Halt
 from .prompt import next_request, recall
 from .scope import Scope
 from .speech import question
-from .visit import SUCCESS
 from .watch import STOP
 
 Waits = tuple[ev.Pending, ...]

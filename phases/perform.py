@@ -6,9 +6,9 @@ from functools import partial
 
 from ..models import Reply, Request
 from ..tools import TransientError
-from ..tools.execute import execute, trace
-from ..tools.state import Json
-from ..tools.text import as_text, cut, explain
+from ..tools.execute import execute
+from ..tools.state.codec import Json
+from ..tools.text import as_text, cut, explain, trace
 from . import events as ev
 from .ask import ask
 from .consult import VERDICT, objections, read_verdict, summary_request

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from ..models import Message
-from ..tools.patch import diff
+from ..tools.state.patch import diff
 from ..tools.text import as_text
 from .ask import estimate
 from .events import Asked, Recalled

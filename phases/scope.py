@@ -7,7 +7,7 @@ from typing import Any
 
 from ..models import Model, ToolSpec, Usage
 from ..tools import Context, Tool, WorkflowError
-from ..tools.state import Codec, Json
+from ..tools.state.codec import Codec, Json
 from .budget import Budget, Halt
 from .exit import ModelSource, Route
 from .phase import Phase

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..models import Message, ToolSpec
-from ..tools.patch import Patch, apply
+from ..tools.state.patch import Patch, apply
 from ..tools.text import as_json, as_text, cut
 from .events import Asked
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic_core import from_json
 
 from ..models import Call, Message
-from ..tools.patch import Patch
+from ..tools.state.patch import Patch
 from ..tools.text import cut
 from .events import Replied, Returned
 from .phase import READ_RESULT

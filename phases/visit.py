@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from ..models import Message, Usage
-from ..tools.patch import Patch, apply
-from ..tools.state import Json
+from ..tools.outcome import SUCCESS
+from ..tools.state.codec import Json
+from ..tools.state.patch import Patch, apply
 from . import events as ev
 from .budget import Budget, Halt
 from .transcript import Entry, Transcript
 from .turn import Slot, Turn, page
 from .watch import Watch
-
-SUCCESS = ("ok", "empty")
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..diagrams import Overlay, diagram
 from ..fsm import Event, Workflow
-from ..fsm.graph import legible
+from ..tools.text import legible
 from .ids import Origin
 from .monitor import Monitor
 from .steps import Step

@@ -12,9 +12,8 @@ from ..fsm.fold import FINAL, Fold, reader
 from ..fsm.run import snapshot
 from ..models import Reply, Request
 from ..store.base import LEASE_SECONDS
-from ..tools.execute import trace
-from ..tools.state import StateError
-from ..tools.text import explain
+from ..tools.state.codec import StateError
+from ..tools.text import explain, trace
 from .clock import VirtualLoop, borrow_loop, return_loop
 from .failure import CheckFailed
 from .monitor import Monitor

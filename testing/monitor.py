@@ -23,7 +23,7 @@ from ..phases.exit import Route
 from ..phases.phase import READ_RESULT
 from ..store import Write
 from ..tools import Tool
-from ..tools.state import Json, StateError
+from ..tools.state.codec import Json, StateError
 from ..tools.text import explain
 from .coverage import Coverage
 from .talk import Talk

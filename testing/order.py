@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ..fsm import Run
-from ..tools.execute import trace
-from ..tools.text import explain, wording
+from ..tools.rules import wording
+from ..tools.text import explain, trace
 
 _SUCCEEDED = ("ok", "empty")
 

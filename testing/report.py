@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import Any
 
 from ..diagrams import Overlay, diagram
-from ..fsm.graph import counted, legible
 from ..phases.exit import Route
+from ..tools.text import counted, legible
 from .bytecode import is_simple
 from .subject import Subject
 

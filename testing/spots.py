@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ..tools.state import Json
+from ..tools.state.codec import Json
 from .hints import Trail
 from .simulation import Simulation
 

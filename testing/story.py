@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ..fsm import events as ev
-from ..fsm.graph import counted, legible
 from ..phases import events as turn
-from ..tools.text import as_json, cut
+from ..tools.text import as_json, counted, cut, legible
 
 _VERDICTS = {
     "approve": "A person approves.",

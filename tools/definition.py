@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack, overload
 from .context import is_context
 from .errors import WorkflowError
 from .schema import read_signature
-from .state import secret_names
+from .state.secrets import secret_names
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,29 +5,17 @@ import contextvars
 import inspect
 import random
 import threading
-import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from .context import Context
 from .definition import Tool
-from .errors import ArgumentError, BusinessError, FatalError, TransientError
-from .patch import Patch, diff
-from .state import Codec, Json, StateError
-from .text import as_json, as_text, cut, explain
-
-Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
-
-
-@dataclass
-class Outcome:
-    kind: Kind
-    text: str
-    short: str | None = None  # The tool's own summary of `text`.
-    patch: Patch = field(default_factory=list)
-    traceback: str | None = None
+from .errors import TransientError
+from .outcome import Outcome, failure
+from .state.codec import Codec, Json, StateError
+from .state.patch import diff
+from .text import as_text, explain
 
 
 async def execute(
@@ -47,7 +35,7 @@ async def execute(
         if _stopped_from_outside():
             raise
         late = TransientError(f"no answer within {tool.timeout:g} s")
-        return _fail(tool, arguments, late if limit.expired() else error)
+        return failure(tool, arguments, late if limit.expired() else error)
 
 
 def _stopped_from_outside() -> bool:
@@ -108,36 +96,3 @@ def _succeed(tool: Tool, value: Any, ctx: Context[Any], codec: Codec, state: Jso
         return Outcome("empty", "Nothing was returned.")
     short = as_text(tool.shorten(value)) if callable(tool.shorten) else None
     return Outcome("ok", text, short, patch)
-
-
-def _fail(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outcome:
-    message = as_text(str(error))
-    if isinstance(error, ArgumentError):
-        return Outcome("argument", refusal(error, arguments))
-    if isinstance(error, BusinessError):
-        advice = error.instead or "Tell the user, or take another way."
-        return Outcome("business", f"{message}\nCalling again will not change this. {advice}")
-    if isinstance(error, FatalError):
-        return Outcome("fatal", f"{tool.name}: {message}")
-    if isinstance(error, TransientError):
-        kind: Kind = "transient" if tool.idempotent else "unknown"
-        return Outcome(kind, f"{tool.name} is unavailable or timed out: {message}")
-    kind = "fatal" if tool.idempotent else "unknown"
-    return Outcome(kind, f"{tool.name} raised {explain(error)}", traceback=trace(error))
-
-
-def refusal(error: ArgumentError, arguments: dict[str, Any] | None = None) -> str:
-    """What the model is told of arguments that it got wrong."""
-    parts = [
-        f"Invalid argument {error.field}." if error.field else "Invalid arguments.",
-        str(error),
-    ]
-    if error.expected:
-        parts.append(f"Expected {error.expected}.")
-    if arguments:
-        parts.append(f"Received {cut(as_json(arguments.get(error.field, arguments)), 300)}.")
-    return as_text(" ".join(filter(None, parts)))
-
-
-def trace(error: BaseException) -> str:
-    return as_text("".join(traceback.format_exception(error)))

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic_core import ErrorDetails
 
 from .errors import ArgumentError, WorkflowError
-from .state import MarkSecrets, StateError, storable
+from .state.codec import StateError, storable
+from .state.secrets import MarkSecrets
 from .text import as_json, as_text, cut
 
 

@@ -1,12 +1,6 @@
-"""Values and functions as text, for models and for people."""
+"""Values and errors as text, for models and for people."""
 
-import ast
-import inspect
-import linecache
-from collections.abc import Callable
-from functools import cache
-from types import CodeType
-from typing import Any
+import traceback
 
 from pydantic_core import to_json
 
@@ -35,50 +29,17 @@ def explain(error: BaseException) -> str:
     return as_text(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
-def wording(rule: Callable[..., Any]) -> str:
-    """A guard or an invariant in words: its docstring, its name, or a lambda's own source."""
-    name = getattr(rule, "__name__", type(rule).__name__)
-    if name == "<lambda>":
-        return _body(rule.__code__) or "condition"
-    doc = inspect.getdoc(rule) if inspect.isroutine(rule) else None
-    return doc.splitlines()[0].rstrip(".") if doc else name.replace("_", " ").strip()
+def trace(error: BaseException) -> str:
+    return as_text("".join(traceback.format_exception(error)))
 
 
-@cache
-def _body(code: CodeType) -> str | None:
-    spots = [(line, column) for line, _, column, end in code.co_positions() if end]
-    found = [
-        node
-        for node in _lambdas("".join(linecache.getlines(code.co_filename)))
-        if node.lineno == code.co_firstlineno and all(_covers(node, *spot) for spot in spots)
-    ]
-    return ast.unparse(_Bare(code.co_varnames[:1]).visit(_copy(found[-1].body))) if found else None
+def counted(number: float, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-@cache
-def _lambdas(source: str) -> list[ast.Lambda]:
-    try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
-    except SyntaxError:  # The file was edited while the program ran.
-        return []
-
-
-def _covers(node: Any, line: int | None, column: int | None) -> bool:
-    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-    return bool(start <= (line, column) <= end)
-
-
-def _copy(node: ast.expr) -> ast.AST:
-    return ast.parse(ast.unparse(node), mode="eval")
-
-
-class _Bare(ast.NodeTransformer):
-    """Writes `s.paid` as `paid`."""
-
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id in self.names:
-            return ast.Name(node.attr)
-        return self.generic_visit(node)
+def legible(text: str) -> str:
+    """With no character that a terminal would obey, or that XML forbids."""
+    if text.isprintable():
+        return text
+    text = text.replace("\r\n", "\n")
+    return "".join(c if c.isprintable() or c in "\n\t\xa0\u200c\u200d" else "\ufffd" for c in text)

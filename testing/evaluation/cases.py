@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from ...fsm import Workflow
 from ...fsm.commands import check_message
 from ...fsm.run import Status
-from ...tools.state import Json, storable
+from ...tools.state.codec import Json, storable
 
 CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 ACTIONS = ("message", "approve", "reject", "signal")

@@ -17,7 +17,7 @@ from ...fsm.machine import ENDS
 from ...fsm.run import CallRecord, snapshot
 from ...models import Usage
 from ...phases import Budget
-from ...tools.state import Json, StateError
+from ...tools.state.codec import Json, StateError
 from . import fingerprint
 from .cases import Case
 from .history import History, minus, read_history

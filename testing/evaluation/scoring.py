@@ -9,7 +9,7 @@ from typing import Any
 
 from ...fsm import Run
 from ...fsm.run import CallRecord
-from ...tools.state import Json
+from ...tools.state.codec import Json
 from ...tools.text import cut, explain
 from .cases import EXPECTATIONS
 

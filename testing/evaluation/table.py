@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
-from ...fsm.graph import legible
-from ...tools.text import cut
+from ...tools.text import cut, legible
 from .report import Evaluation, Rate, Summary, Trial
 
 Row = list[str]

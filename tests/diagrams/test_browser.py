@@ -11,7 +11,7 @@ from playwright.async_api import async_playwright
 
 from phasegate.diagrams import Overlay, diagram, run_page
 from phasegate.diagrams import page as pages
-from phasegate.fsm.graph import legible
+from phasegate.tools.text import legible
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HERE = Path(__file__).parent

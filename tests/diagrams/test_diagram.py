@@ -16,10 +16,11 @@ from rich.cells import cell_len
 from phasegate.diagrams import Overlay, diagram
 from phasegate.diagrams.dot import fingerprint
 from phasegate.diagrams.overlay import run_graph
-from phasegate.fsm.graph import graph, legible
+from phasegate.fsm.graph import graph
 from phasegate.gifts import workflow as gifts
 from phasegate.models import Call
 from phasegate.phases import Exit
+from phasegate.tools.text import legible
 
 ROOT = Path(__file__).parents[2]
 BUNDLED = {"gifts": gifts} | {

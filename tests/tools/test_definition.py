@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from phasegate.tools import ArgumentError, Context, WorkflowError, tool
-from phasegate.tools.text import wording
+from phasegate.tools.rules import wording
 
 
 class Size(enum.Enum):

@@ -14,8 +14,9 @@ from phasegate.fsm import Workflow
 from phasegate.models import Call
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
-from phasegate.tools.patch import apply, diff, overlap
-from phasegate.tools.state import Codec, secret_names
+from phasegate.tools.state.codec import Codec
+from phasegate.tools.state.patch import apply, diff, overlap
+from phasegate.tools.state.secrets import secret_names
 
 values = st.recursive(
     st.none()

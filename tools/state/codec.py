@@ -1,18 +1,15 @@
 """A run's state as its pydantic model and as the JSON in the journal."""
 
 import dataclasses
-import dis
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
-from itertools import pairwise
-from types import CodeType
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
-from .text import cut, wording
+from ..rules import holds, wording
+from ..text import cut
+from .secrets import MarkSecrets, secret_names
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -94,62 +91,6 @@ def storable(value: T, what: str) -> T:
 
 def _fields(state: BaseModel) -> dict[str, Any]:
     return {name: getattr(state, name) for name in type(state).__pydantic_fields__}
-
-
-def holds(rule: Callable[[Any], object], subject: object) -> bool:
-    """A rule answers with a truth value or, if it never returns one, just asserts."""
-    try:
-        answer = rule(subject)
-    except AssertionError:
-        return False
-    return bool(answer) or (answer is None and not _returns_values(rule))
-
-
-def _returns_values(rule: Callable[[Any], object]) -> bool:
-    """The None of `return not s.shipped or s.payment` is a no; that of a bare end is not."""
-    code = getattr(getattr(rule, "func", rule), "__code__", None)
-    return code is None or _has_return(code)
-
-
-@cache
-def _has_return(code: CodeType) -> bool:
-    return any(
-        last.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
-        for before, last in pairwise(dis.get_instructions(code))
-    )
-
-
-class MarkSecrets(GenerateJsonSchema):
-    """Pydantic marks `SecretStr` as `writeOnly`, but not `Secret[int]`."""
-
-    def generate_inner(self, schema: Any) -> Any:
-        result = super().generate_inner(schema)
-        kind = schema.get("python_schema", {}).get("function", {}).get("function")
-        is_secret = getattr(kind, "__qualname__", "").startswith("Secret.")
-        return {**result, "writeOnly": True} if is_secret else result
-
-
-def secret_names(schema: Any) -> Iterator[str]:
-    """The properties, at any depth, that a JSON schema marks `writeOnly`."""
-    if isinstance(schema, dict):
-        fields = schema.get("properties", {})
-        yield from (name for name, part in fields.items() if _is_secret(part))
-        for part in (*fields.values(), *schema.get("$defs", {}).values(), *_parts(schema)):
-            yield from secret_names(part)
-
-
-def _is_secret(schema: Any) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    return bool(schema.get("writeOnly")) or any(map(_is_secret, _parts(schema)))
-
-
-def _parts(schema: dict[str, Any]) -> list[Any]:
-    """The schemas of a value's alternatives and of its items."""
-    listed = [
-        part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, ())
-    ]
-    return [*listed, schema.get("items"), schema.get("additionalProperties")]
 
 
 def faithful(value: Any, data: Any) -> Any:

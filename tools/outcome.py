@@ -1,0 +1,50 @@
+"""What came of a call, and what the model is told of a failure."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .definition import Tool
+from .errors import ArgumentError, BusinessError, FatalError, TransientError
+from .state.patch import Patch
+from .text import as_json, as_text, cut, explain, trace
+
+Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
+SUCCESS = ("ok", "empty")
+
+
+@dataclass
+class Outcome:
+    kind: Kind
+    text: str
+    short: str | None = None  # The tool's own summary of `text`.
+    patch: Patch = field(default_factory=list)
+    traceback: str | None = None
+
+
+def failure(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outcome:
+    message = as_text(str(error))
+    if isinstance(error, ArgumentError):
+        return Outcome("argument", refusal(error, arguments))
+    if isinstance(error, BusinessError):
+        advice = error.instead or "Tell the user, or take another way."
+        return Outcome("business", f"{message}\nCalling again will not change this. {advice}")
+    if isinstance(error, FatalError):
+        return Outcome("fatal", f"{tool.name}: {message}")
+    if isinstance(error, TransientError):
+        kind: Kind = "transient" if tool.idempotent else "unknown"
+        return Outcome(kind, f"{tool.name} is unavailable or timed out: {message}")
+    kind = "fatal" if tool.idempotent else "unknown"
+    return Outcome(kind, f"{tool.name} raised {explain(error)}", traceback=trace(error))
+
+
+def refusal(error: ArgumentError, arguments: dict[str, Any] | None = None) -> str:
+    """What the model is told of arguments that it got wrong."""
+    parts = [
+        f"Invalid argument {error.field}." if error.field else "Invalid arguments.",
+        str(error),
+    ]
+    if error.expected:
+        parts.append(f"Expected {error.expected}.")
+    if arguments:
+        parts.append(f"Received {cut(as_json(arguments.get(error.field, arguments)), 300)}.")
+    return as_text(" ".join(filter(None, parts)))

@@ -1,0 +1,1 @@
+"""A run's state: its stored form, changes to it, and which of its fields are secret."""
