@@ -11,8 +11,8 @@ from .plain import say
 from .show import read_run, workflow_of
 
 if TYPE_CHECKING:
+    from ..diagrams.graph import Graph
     from ..fsm import Workflow
-    from ..fsm.graph import Graph
 
 SUFFIXES = {".txt": "text", ".mmd": "mermaid", ".md": "mermaid", ".gv": "dot"}
 
@@ -63,7 +63,7 @@ def _format(output: Path | None) -> str:
 
 async def _with_tools(workflow: "Workflow", options: dict[str, Any]) -> "Graph":
     """The deps are opened only if tools come from them, and the diagram can do without."""
-    from ..fsm.graph import graph
+    from ..diagrams.graph import graph
     from ..tools.text import explain
 
     if callable(workflow.deps) and any(callable(phase.tools) for phase in workflow.phases):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from ..fsm import Run, Workflow, WorkflowError
-from ..fsm.runs import Runs
+from ..fsm.runtime.stored import Runs
 from ..models import Model, OpenAIModel
 from ..phases import Budget
 from ..store import Store, open_store

@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from ..fsm import CommandError, Controller, UnknownRun
 from ..fsm.fold import FINAL, Fold
-from ..fsm.journal import RENEW_SECONDS
+from ..fsm.runtime.lease import RENEW_SECONDS
 from ..store import Fenced, StoreError
 from ..tools.text import explain
 

@@ -23,7 +23,7 @@ def replay(
     """Find the first step where a run would now differ. No model or tool is called."""
     import asyncio
 
-    from ..fsm.replay import replayed
+    from ..fsm.audit.replay import replayed
     from ..tools.text import counted
 
     run_id, events = read_run(run, store)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..diagrams.timeline import Row, Timeline
     from ..diagrams.trace import Line
     from ..fsm import Event, Workflow
-    from ..fsm.runs import Runs
+    from ..fsm.runtime.stored import Runs
 
 RunOrFile = Annotated[
     str, Argument(metavar="RUN", help="The run's id, or a .json file from `show --json`.")
@@ -43,7 +43,7 @@ def show(
     """Show what happened in a run. Secrets are masked."""
     from ..diagrams import run_page
     from ..diagrams.timeline import Timeline
-    from ..fsm.export import export
+    from ..fsm.audit.export import export
     from .loading import with_runs
 
     if (follow and (step or as_json or html)) or (step and html):
@@ -69,7 +69,7 @@ def is_export(run: str) -> bool:
 def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
     """The id and the events so far, from the store or from an export."""
     from ..fsm import UnknownRun
-    from ..fsm.export import read_export
+    from ..fsm.audit.export import read_export
     from ..fsm.fold import Fold
     from .loading import with_runs
 

@@ -5,8 +5,8 @@ import html
 from collections import Counter
 from collections.abc import Iterable
 
-from ..fsm.graph import ANY, COLOURS, Edge, Graph, Node, lines
-from ..fsm.machine import ENDS
+from ..phases.exit import ENDS
+from .graph import ANY, COLOURS, Edge, Graph, Node, lines
 
 # Fonts of equal widths, so that a browser's text fits where Graphviz measured it.
 _SANS = "Arial,Liberation Sans,Helvetica,sans-serif"

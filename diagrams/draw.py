@@ -3,9 +3,9 @@
 from typing import Any, Literal, get_args, overload
 
 from ..fsm import Workflow
-from ..fsm.graph import Graph, graph
-from ..fsm.mermaid import mermaid
 from .dot import dot, picture
+from .graph import Graph, graph
+from .mermaid import mermaid
 from .overlay import Overlay, lay
 from .text import text
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from ..fsm import Event, Workflow
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..fsm.graph import ANY, FROM_DEPS, Edge, Graph, Node, end, graph, listed, mark_ways_back
-from ..fsm.machine import ENDS
 from ..models import Usage
 from ..phases.events import Asked, Called
+from ..phases.exit import ENDS
 from ..tools.text import counted
 from .figures import spent
+from .graph import ANY, FROM_DEPS, Edge, Graph, Node, end, graph, listed, mark_ways_back
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..fsm.graph import ANY, Edge, Graph, Node, lines
+from .graph import ANY, Edge, Graph, Node, lines
 
 INSIDE = 44  # With the exits' labels, it fits 80 columns.
 

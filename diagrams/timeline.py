@@ -6,10 +6,10 @@ from typing import Literal
 
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..fsm.machine import ENDS
 from ..models import Message, ToolSpec, Usage
 from ..phases import events as pe
 from ..phases.consult import VERDICT
+from ..phases.exit import ENDS
 from ..phases.transcript import Entry, size
 from ..tools.outcome import SUCCESS
 from ..tools.state.patch import Change, Patch

@@ -2,9 +2,9 @@
 
 from ..phases.events import Event
 from ..tools import WorkflowError
+from .audit.replay import assert_replays
 from .controller import Controller
 from .errors import CommandError, UnknownRun
-from .replay import assert_replays
 from .run import Run
 from .sync import SyncController
 from .workflow import Workflow

@@ -17,15 +17,15 @@ from ..store import Fenced, Listing
 from ..tools.state.codec import faithful, storable
 from ..tools.state.patch import diff
 from . import events as ev
-from .begin import first_state, fork_point, format_of, new_id, secret_fields
 from .commands import check_message
-from .engine import Engine
 from .errors import CommandError
 from .fold import FINAL, Fold, folded
 from .migrate import current_state, migration
+from .otel.provider import new_spans
 from .run import Run, snapshot
-from .runs import DRAIN_SECONDS, Runs, StoreSource
-from .telemetry import new_spans
+from .runtime.binding import Engine
+from .runtime.new_run import first_state, fork_point, format_of, new_id, secret_fields
+from .runtime.stored import DRAIN_SECONDS, Runs, StoreSource
 from .workflow import Workflow
 
 

@@ -13,7 +13,7 @@ from ..phases import gate, loop
 from ..phases.budget import Halt
 from ..phases.consult import verifying
 from ..phases.events import Event, Pending
-from ..phases.exit import Route
+from ..phases.exit import ENDS, Route
 from ..phases.prompt import next_request
 from ..phases.scope import Scope, SetupError
 from ..tools.state.codec import StateError
@@ -21,7 +21,6 @@ from ..tools.state.patch import Patch, diff
 from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
-from .machine import ENDS
 from .workflow import Workflow
 
 Step = Event | Halt | loop.Waits

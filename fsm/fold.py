@@ -8,11 +8,11 @@ from typing import Any
 
 from ..models import Message
 from ..phases.events import Event, Interrupted, Pending, Questioned, Result
+from ..phases.exit import ENDS
 from ..phases.transcript import Transcript
 from ..phases.visit import Progress, Visit
 from ..tools.state.codec import Json
 from . import events as ev
-from .machine import ENDS
 from .masking import Mask
 
 FINAL = ("completed", "gave_up", "failed", "cancelled")

@@ -3,13 +3,13 @@
 from copy import deepcopy
 from typing import Any
 
+from ..phases.exit import ENDS
 from ..tools.state.codec import Json
 from ..tools.state.patch import apply, diff
 from ..tools.text import explain
 from .errors import CommandError
 from .events import Migrated
 from .fold import FINAL, Fold
-from .machine import ENDS
 from .workflow import Workflow
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, PydanticUserError
 
 from ..phases import Budget, Exit, Phase
+from ..phases.exit import ENDS
 from ..tools import WorkflowError
-from .machine import ENDS
 
 if TYPE_CHECKING:
     from .workflow import Workflow

@@ -14,7 +14,7 @@ from ..phases.exit import Route
 from ..phases.form import form
 from ..tools import Tool
 from ..tools.state.codec import Codec, Json
-from .machine import build, routes
+from .plan import build, routes
 from .validate import validate
 
 DEFAULT_BUDGET = Budget(steps=50)
@@ -66,8 +66,8 @@ class Workflow:
 
     def _repr_markdown_(self) -> str:
         """A notebook shows the workflow's diagram."""
-        from .graph import graph
-        from .mermaid import mermaid
+        from ..diagrams.graph import graph
+        from ..diagrams.mermaid import mermaid
 
         return f"```mermaid\n{mermaid(graph(self))}```"
 

@@ -14,12 +14,11 @@ from typing import Any
 from ..fsm import Run, Workflow
 from ..fsm import events as ev
 from ..fsm.fold import FINAL, Fold, reader
-from ..fsm.machine import ENDS
 from ..fsm.run import snapshot
 from ..models import Call, Request
 from ..phases import Budget
 from ..phases import events as turn
-from ..phases.exit import Route
+from ..phases.exit import ENDS, Route
 from ..phases.phase import READ_RESULT
 from ..store import Write
 from ..tools import Tool

@@ -13,8 +13,8 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
-from ..fsm.engine import source_of
 from ..fsm.events import decode
+from ..fsm.runtime.binding import source_of
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request
 
 from ...diagrams.page import run_section, run_style
 from ...fsm import Event, UnknownRun
-from ...fsm.export import export
+from ...fsm.audit.export import export
 from ...fsm.fold import Fold
 from ...fsm.run import Status, snapshot
 from ...store import Listing

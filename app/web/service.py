@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ...fsm import Controller, Event, UnknownRun
-from ...fsm.begin import new_id
 from ...fsm.commands import LONGEST_MESSAGE
 from ...fsm.events import Text
 from ...fsm.fold import Fold
+from ...fsm.runtime.new_run import new_id
 from ...phases import Budget
 from ...store import Listing, StoreError
 from .views import RunView, view

@@ -10,7 +10,7 @@ import re
 from math import ceil
 from pathlib import Path
 
-from phasegate.fsm.journal import RENEW_SECONDS
+from phasegate.fsm.runtime.lease import RENEW_SECONDS
 from phasegate.store.base import LEASE_SECONDS
 
 from .arena import BASELINE, OURS, ROOT

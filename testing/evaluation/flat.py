@@ -12,8 +12,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ...fsm import Workflow
-from ...fsm.machine import ENDS
 from ...phases import Exit, Phase
+from ...phases.exit import ENDS
 from ...tools import Tool
 
 FLAT = "flat"

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...fsm import CommandError, Controller
-from ...fsm.begin import new_id
 from ...fsm.fold import FINAL
-from ...fsm.machine import ENDS
 from ...fsm.run import CallRecord, snapshot
+from ...fsm.runtime.new_run import new_id
 from ...models import Usage
 from ...phases import Budget
+from ...phases.exit import ENDS
 from ...tools.state.codec import Json, StateError
 from . import fingerprint
 from .cases import Case

@@ -15,8 +15,8 @@ from rich.cells import cell_len
 
 from phasegate.diagrams import Overlay, diagram
 from phasegate.diagrams.dot import fingerprint
+from phasegate.diagrams.graph import graph
 from phasegate.diagrams.overlay import run_graph
-from phasegate.fsm.graph import graph
 from phasegate.gifts import workflow as gifts
 from phasegate.models import Call
 from phasegate.phases import Exit

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from model_server import ModelServer
 
-from phasegate.fsm.runs import Runs
+from phasegate.fsm.runtime.stored import Runs
 from phasegate.models import Call
 
 ROOT = Path(__file__).parents[2]

@@ -13,8 +13,8 @@ import pytest
 from flows import FINISH, Job, everything, flow, journal, noting, playing, single
 
 from phasegate.fsm import Controller, UnknownRun
-from phasegate.fsm import journal as holding
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.runtime import lease as holding
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit
 from phasegate.tools import Context, tool

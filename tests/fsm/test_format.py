@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from phasegate.fsm import Event, Workflow
 from phasegate.fsm import events as ev
+from phasegate.fsm.audit.replay import replayed
 from phasegate.fsm.fold import Fold
-from phasegate.fsm.replay import replayed
-from phasegate.fsm.runs import Runs
+from phasegate.fsm.runtime.stored import Runs
 from phasegate.models import Reply, Request
 from phasegate.phases import Exit, Phase
 from phasegate.store import Listing, StoreError, open_store

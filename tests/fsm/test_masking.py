@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, SecretStr
 
 from phasegate.diagrams import run_page
 from phasegate.fsm import Workflow, assert_replays
-from phasegate.fsm.export import export, read_export
+from phasegate.fsm.audit.export import export, read_export
 from phasegate.fsm.fold import folded
-from phasegate.fsm.runs import Runs
+from phasegate.fsm.runtime.stored import Runs
 from phasegate.models import Call, Reply
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool

@@ -9,8 +9,8 @@ from flows import DONE, FINISH, Clock, Job, finish, flow, noting, phase, playing
 from pydantic import BaseModel
 
 from phasegate.fsm import Workflow, assert_replays
-from phasegate.fsm.export import export
-from phasegate.fsm.replay import replayed
+from phasegate.fsm.audit.export import export
+from phasegate.fsm.audit.replay import replayed
 from phasegate.models import Call, ContextOverflow, ModelError, Reply
 from phasegate.phases import Budget, Exit, Phase, Reviewer
 from phasegate.tools import Context, tool

@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 from phasegate.fsm import Controller, SyncController
-from phasegate.fsm.spans import CAPTURE
+from phasegate.fsm.otel.spans import CAPTURE
 from phasegate.models import Call, OpenAIModel, ScriptedModel
 from phasegate.tools import tool
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, SecretStr
 
 from phasegate.fsm import Workflow, assert_replays
 from phasegate.fsm import events as ev
-from phasegate.fsm.export import export
+from phasegate.fsm.audit.export import export
 from phasegate.models import Call, Reply
 from phasegate.phases import Exit, Phase, Reviewer
 from phasegate.store import Listing, open_store

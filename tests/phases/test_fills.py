@@ -10,7 +10,7 @@ from flows import Clock, everything, journal, play, playing, results
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from phasegate.fsm import Workflow
-from phasegate.fsm.export import export
+from phasegate.fsm.audit.export import export
 from phasegate.models import Call, Reply
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.tools import Context, WorkflowError, tool

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import settings
 from planted_bugs import charge, flow, set_amount, sign_off
 
-from phasegate.fsm import commands, events, journal, runs
+from phasegate.fsm import commands, events
 from phasegate.fsm.decide import Decision
-from phasegate.fsm.driver import Driver
-from phasegate.fsm.engine import Engine
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.runtime import lease as journal
+from phasegate.fsm.runtime import stored as runs
+from phasegate.fsm.runtime.binding import Engine
+from phasegate.fsm.runtime.driver import Driver
 from phasegate.phases import Budget, Exit, Phase, gate
 from phasegate.phases import events as turn
 from phasegate.phases.scope import Scope

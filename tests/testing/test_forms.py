@@ -8,7 +8,7 @@ from planted_bugs import Trip, book
 
 from phasegate.fsm import Workflow
 from phasegate.fsm.decide import Decision
-from phasegate.fsm.engine import Engine
+from phasegate.fsm.runtime.binding import Engine
 from phasegate.models import Call
 from phasegate.phases import Exit, Phase, loop, prompt, repair
 from phasegate.phases.events import Questioned

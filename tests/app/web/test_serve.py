@@ -18,7 +18,7 @@ from phasegate.app.serve import serve
 from phasegate.app.web.launch import Launch
 from phasegate.app.web.server import _controller
 from phasegate.fsm import Controller
-from phasegate.fsm.runs import Runs
+from phasegate.fsm.runtime.stored import Runs
 
 SLOW = """
 import asyncio

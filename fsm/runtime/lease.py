@@ -5,13 +5,13 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from ..models.base import KEYS
-from ..phases.events import Event, Result
-from ..store import Claim, Fenced, Store, StoreError, Write
-from . import events as ev
-from .commands import admit
-from .fold import FINAL, Fold
-from .machine import ENDS
+from ...models.base import KEYS
+from ...phases.events import Event, Result
+from ...phases.exit import ENDS
+from ...store import Claim, Fenced, Store, StoreError, Write
+from .. import events as ev
+from ..commands import admit
+from ..fold import FINAL, Fold
 
 RENEW_SECONDS = 1.0  # Also how soon a cancel from another process is seen.
 

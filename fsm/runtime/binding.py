@@ -6,17 +6,17 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
-from ..models import Model
-from ..phases.events import Event, Intent, Result
-from ..phases.perform import perform
-from ..phases.scope import Scope, SetupError
-from ..tools.state.codec import Json
-from ..tools.text import explain, trace
-from .decide import Decision, on_error
-from .events import Rested
-from .fold import Fold
-from .machine import fire
-from .workflow import Workflow
+from ...models import Model
+from ...phases.events import Event, Intent, Result
+from ...phases.perform import perform
+from ...phases.scope import Scope, SetupError
+from ...tools.state.codec import Json
+from ...tools.text import explain, trace
+from ..decide import Decision, on_error
+from ..events import Rested
+from ..fold import Fold
+from ..plan import fire
+from ..workflow import Workflow
 
 
 class Engine:

@@ -15,17 +15,17 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ..phases import events as pe
-from ..phases.events import Event
-from ..phases.perform import perform
-from ..phases.scope import Scope
-from ..tools.state.codec import Json
-from . import events as ev
-from . import genai
-from .engine import Engine
-from .fold import Fold
-from .journal import Journal
-from .machine import ENDS
+from ...phases import events as pe
+from ...phases.events import Event
+from ...phases.exit import ENDS
+from ...phases.perform import perform
+from ...phases.scope import Scope
+from ...tools.state.codec import Json
+from .. import events as ev
+from ..fold import Fold
+from ..runtime.binding import Engine
+from ..runtime.lease import Journal
+from . import attributes as genai
 
 _W3C = TraceContextTextMapPropagator()
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

@@ -12,20 +12,20 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..models import Model, Reply, Request, Usage
-from ..phases import Reviewer
-from ..phases import events as pe
-from ..phases.events import Event
-from ..tools.state.codec import StateError
-from ..tools.state.patch import apply
-from ..tools.text import as_text, cut
-from . import events as ev
-from .engine import Engine
-from .errors import CommandError
+from ...models import Model, Reply, Request, Usage
+from ...phases import Reviewer
+from ...phases import events as pe
+from ...phases.events import Event
+from ...tools.state.codec import StateError
+from ...tools.state.patch import apply
+from ...tools.text import as_text, cut
+from .. import events as ev
+from ..errors import CommandError
+from ..fold import Fold, folded
+from ..migrate import current_state, migration
+from ..runtime.binding import Engine
+from ..workflow import Workflow
 from .export import read_export
-from .fold import Fold, folded
-from .migrate import current_state, migration
-from .workflow import Workflow
 
 _AT_THE_GATE = (pe.Merged, pe.Refused, pe.Chose, pe.Read, pe.ReadState)
 _DECISIONS = (pe.Intent, *_AT_THE_GATE, pe.Questioned, pe.Recalled, ev.Moved, ev.Heard)

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..phases.events import Event
-from ..store import Store
-from .errors import UnknownRun
-from .events import Text
-from .fold import Fold
+from ...phases.events import Event
+from ...store import Store
+from ..errors import UnknownRun
+from ..events import Text
+from ..fold import Fold
 
 
 async def read_on(store: Store, run_id: str, position: int, wait: float) -> list[str]:

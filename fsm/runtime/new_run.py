@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from ..phases.events import Asked, Event, Replied
-from ..tools.state.codec import Json
-from . import events as ev
-from .errors import CommandError
-from .fold import Fold
-from .migrate import current_state
-from .workflow import Workflow
+from ...phases.events import Asked, Event, Replied
+from ...tools.state.codec import Json
+from .. import events as ev
+from ..errors import CommandError
+from ..fold import Fold
+from ..migrate import current_state
+from ..workflow import Workflow
 
 
 def new_id(workflow: str, owner: str | None = None, key: str | None = None) -> str:

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .fold import Fold
+from ..fold import Fold
 
 if TYPE_CHECKING:
     from .spans import Spans

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..phases.events import Asked, Called, Event, Returned
-from ..store import StoreError
-from ..tools.state.codec import Json
-from ..tools.state.patch import Change, Patch, apply
-from . import events as ev
-from .fold import Fold, folded
-from .masking import Mask
-from .run import snapshot
+from ...phases.events import Asked, Called, Event, Returned
+from ...store import StoreError
+from ...tools.state.codec import Json
+from ...tools.state.patch import Change, Patch, apply
+from .. import events as ev
+from ..fold import Fold, folded
+from ..masking import Mask
+from ..run import snapshot
 
 # Fields that hold the journal together, or that come from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..fsm.validate import reach
 from ..phases import Budget, Phase
-from ..phases.exit import Route
+from ..phases.exit import ENDS, Route
 from ..phases.phase import FILL_IN
 from ..tools import Tool
 from ..tools.text import counted, legible
-from .machine import ENDS
-from .validate import reach
 
 if TYPE_CHECKING:
-    from .workflow import Workflow
+    from ..fsm.workflow import Workflow
 
 ANY = ""  # The source of the workflow's own exits. No phase can have this name.
 MOST_TOOLS = 12

@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..models import Call, Message, Model, Usage
-from ..phases import Reviewer
-from ..phases import events as pe
-from ..phases.consult import summary_request
-from ..phases.scope import Scope
-from ..tools.outcome import SUCCESS
-from ..tools.text import as_text
-from .fold import Fold
-from .masking import Mask
+from ...models import Call, Message, Model, Usage
+from ...phases import Reviewer
+from ...phases import events as pe
+from ...phases.consult import summary_request
+from ...phases.scope import Scope
+from ...tools.outcome import SUCCESS
+from ...tools.text import as_text
+from ..fold import Fold
+from ..masking import Mask
 
 Attributes = dict[str, Any]
 Given = Call | Sequence[Message]  # What a piece of work began with.

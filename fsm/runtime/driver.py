@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Literal
 
-from ..phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
-from ..tools.state.codec import Json
-from . import events as ev
-from .engine import Engine
-from .errors import CommandError
-from .journal import Journal
-from .machine import ENDS
-from .migrate import migration
+from ...phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
+from ...phases.exit import ENDS
+from ...tools.state.codec import Json
+from .. import events as ev
+from ..errors import CommandError
+from ..migrate import migration
+from .binding import Engine
+from .lease import Journal
 
 MOST_CRASHES = 5  # In a row, with no work finished in between.
 OPEN_SECONDS = 600

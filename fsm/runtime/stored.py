@@ -10,22 +10,22 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from ..phases.events import Event, checked
-from ..store import Fenced, Store, open_store
-from . import events as ev
-from .commands import admit
+from ...phases.events import Event, checked
+from ...store import Fenced, Store, open_store
+from .. import events as ev
+from ..commands import admit
+from ..errors import CommandError, UnknownRun
+from ..fold import FINAL, Fold
+from ..otel.provider import new_spans
+from ..run import Run, Status, snapshot
+from ..workflow import Workflow
+from .binding import Engine
 from .driver import Driver
-from .engine import Engine
-from .errors import CommandError, UnknownRun
-from .fold import FINAL, Fold
-from .journal import Journal
-from .run import Run, Status, snapshot
-from .telemetry import new_spans
-from .watchers import Watchers, read_on
-from .workflow import Workflow
+from .lease import Journal
+from .live import Watchers, read_on
 
 if TYPE_CHECKING:
-    from .spans import Spans
+    from ..otel.spans import Spans
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ..phases.exit import ENDS
 from .graph import ANY, COLOURS, Edge, Graph, Node, lines
-from .machine import ENDS
 
 # All but words and harmless punctuation, since Mermaid reads Markdown, HTML, maths and icons in a
 # label, and finds "direction TB" anywhere in a line.

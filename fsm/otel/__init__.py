@@ -1,0 +1,1 @@
+"""OpenTelemetry spans for runs. Nothing here is needed to follow the engine."""
