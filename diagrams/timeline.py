@@ -8,9 +8,9 @@ from ..fsm import events as ev
 from ..fsm.fold import Fold
 from ..models import Message, ToolSpec, Usage
 from ..phases import events as pe
-from ..phases.consult import VERDICT
+from ..phases.decide.verify import VERDICT
 from ..phases.exit import ENDS
-from ..phases.transcript import Entry, size
+from ..phases.fold.transcript import Entry, size
 from ..tools.outcome import SUCCESS
 from ..tools.state.patch import Change, Patch
 from ..tools.text import as_json, as_text, counted

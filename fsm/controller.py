@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from ..models import Model
 from ..phases import Budget, Phase, Reviewer
+from ..phases.decide.scope import require_price
 from ..phases.events import Event, checked
-from ..phases.scope import require_price
 from ..store import Fenced, Listing
 from ..tools.state.codec import faithful, storable
 from ..tools.state.patch import diff

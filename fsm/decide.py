@@ -9,13 +9,14 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..phases import gate, loop
 from ..phases.budget import Halt
-from ..phases.consult import verifying
+from ..phases.decide import gate
+from ..phases.decide import next_turn as loop
+from ..phases.decide.prompt import next_request
+from ..phases.decide.scope import Scope, SetupError
+from ..phases.decide.verify import verifying
 from ..phases.events import Event, Pending
 from ..phases.exit import ENDS, Route
-from ..phases.prompt import next_request
-from ..phases.scope import Scope, SetupError
 from ..tools.state.codec import StateError
 from ..tools.state.patch import Patch, diff
 from ..tools.text import as_text, explain, trace

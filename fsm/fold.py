@@ -9,8 +9,8 @@ from typing import Any
 from ..models import Message
 from ..phases.events import Event, Interrupted, Pending, Questioned, Result
 from ..phases.exit import ENDS
-from ..phases.transcript import Transcript
-from ..phases.visit import Progress, Visit
+from ..phases.fold.progress import Progress, Visit
+from ..phases.fold.transcript import Transcript
 from ..tools.state.codec import Json
 from . import events as ev
 from .masking import Mask

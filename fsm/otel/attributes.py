@@ -9,8 +9,8 @@ from pydantic_core import from_json
 from ...models import Call, Message, Model, Usage
 from ...phases import Reviewer
 from ...phases import events as pe
-from ...phases.consult import summary_request
-from ...phases.scope import Scope
+from ...phases.decide.scope import Scope
+from ...phases.decide.verify import summary_request
 from ...tools.outcome import SUCCESS
 from ...tools.text import as_text
 from ..fold import Fold

@@ -16,10 +16,10 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ...phases import events as pe
+from ...phases.decide.scope import Scope
 from ...phases.events import Event
 from ...phases.exit import ENDS
-from ...phases.perform import perform
-from ...phases.scope import Scope
+from ...phases.perform.performers import perform
 from ...tools.state.codec import Json
 from .. import events as ev
 from ..fold import Fold

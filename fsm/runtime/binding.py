@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from ...models import Model
+from ...phases.decide.scope import Scope, SetupError
 from ...phases.events import Event, Intent, Result
-from ...phases.perform import perform
-from ...phases.scope import Scope, SetupError
+from ...phases.perform.performers import perform
 from ...tools.state.codec import Json
 from ...tools.text import explain, trace
 from ..decide import Decision, on_error

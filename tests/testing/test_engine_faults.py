@@ -13,11 +13,12 @@ from phasegate.fsm.runtime import lease as journal
 from phasegate.fsm.runtime import stored as runs
 from phasegate.fsm.runtime.binding import Engine
 from phasegate.fsm.runtime.driver import Driver
-from phasegate.phases import Budget, Exit, Phase, gate
+from phasegate.phases import Budget, Exit, Phase
 from phasegate.phases import events as turn
-from phasegate.phases.scope import Scope
-from phasegate.phases.transcript import Transcript
-from phasegate.phases.visit import Progress
+from phasegate.phases.decide import gate
+from phasegate.phases.decide.scope import Scope
+from phasegate.phases.fold.progress import Progress
+from phasegate.phases.fold.transcript import Transcript
 from phasegate.store.memory import MemoryStore
 from phasegate.testing import CheckFailed, check
 

@@ -10,9 +10,11 @@ from phasegate.fsm import Workflow
 from phasegate.fsm.decide import Decision
 from phasegate.fsm.runtime.binding import Engine
 from phasegate.models import Call
-from phasegate.phases import Exit, Phase, loop, prompt, repair
+from phasegate.phases import Exit, Phase, repair
+from phasegate.phases.decide import next_turn as loop
+from phasegate.phases.decide import prompt
 from phasegate.phases.events import Questioned
-from phasegate.phases.turn import Turn
+from phasegate.phases.fold.turn import Turn
 from phasegate.testing import CheckFailed, Simulation, check, never_before, strategies
 from phasegate.testing.hostile import REASONING
 

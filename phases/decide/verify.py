@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..models import Message, Reply, ToolSpec
-from ..tools.context import is_context
-from ..tools.execute import invoke
-from ..tools.text import as_text, cut
-from . import events as ev
-from .ask import estimate
-from .budget import NO_TIME, Halt
-from .exit import Reviewer, Route
+from ...models import Message, Reply, ToolSpec
+from ...tools.context import is_context
+from ...tools.execute import invoke
+from ...tools.text import as_text, cut
+from .. import events as ev
+from ..budget import NO_TIME, Halt
+from ..exit import Reviewer, Route
+from ..fold.turn import PREVIEW, Slot
+from ..perform.retry import estimate
 from .scope import Scope
-from .turn import PREVIEW, Slot
 
 VERDICT = ToolSpec(
     "verdict",

@@ -8,20 +8,20 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ..models import ToolSpec
-from ..tools import ArgumentError, Tool
-from ..tools.outcome import refusal
-from ..tools.state.codec import StateError
-from ..tools.state.patch import apply, overlap
-from ..tools.text import as_json, as_text, cut
-from . import events as ev
-from .budget import Halt
-from .consult import summarising
-from .phase import READ_RESULT
+from ...models import ToolSpec
+from ...tools import ArgumentError, Tool
+from ...tools.outcome import refusal
+from ...tools.state.codec import StateError
+from ...tools.state.patch import apply, overlap
+from ...tools.text import as_json, as_text, cut
+from .. import events as ev
+from ..budget import Halt
+from ..fold.loop_detector import REPEATS, likeness
+from ..fold.turn import Slot, page
+from ..phase import READ_RESULT
 from .scope import Scope
-from .turn import Slot, page
+from .verify import summarising
 from .view import readable
-from .watch import REPEATS, likeness
 
 Step = ev.Event | ev.Pending | Halt | None
 

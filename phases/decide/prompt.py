@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from pydantic_core import to_json
 
-from ..models import Message
-from ..tools.state.patch import diff
-from ..tools.text import as_text
-from .ask import estimate
-from .events import Asked, Recalled
+from ...models import Message
+from ...tools.state.patch import diff
+from ...tools.text import as_text
+from ..events import Asked, Recalled
+from ..fold.loop_detector import TELL
+from ..fold.transcript import Transcript, size
+from ..perform.retry import estimate
 from .gate import READER
 from .scope import Scope
 from .speech import is_private, may_answer, must_call
-from .transcript import Transcript, size
 from .view import view_of
-from .watch import TELL
 
 CLOSING = "This phase's work is finished, but the user has written since. Answer them."
 GO_ON = "This phase is not finished. Go on, by calling one of your tools."

@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from ..models import ContextOverflow, Model, ModelError, ModelUnavailable, Reply, Request, Usage
-from ..tools.execute import backoff
-from ..tools.text import as_text
-from .events import Intent, Unanswered
+from ...models import ContextOverflow, Model, ModelError, ModelUnavailable, Reply, Request, Usage
+from ...tools.execute import backoff
+from ...tools.text import as_text
+from ..events import Intent, Unanswered
 
 TRIES = 5  # With no time limit. With one, it tries for as long as that allows.
 LONGEST = 60.0  # Seconds of retrying, after which a run is better paused than held.

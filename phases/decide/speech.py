@@ -3,8 +3,8 @@
 Where text could reach nobody, the model is made to call a tool, which small models need.
 """
 
-from ..tools.text import as_text
-from .exit import ENDS
+from ...tools.text import as_text
+from ..exit import ENDS
 from .scope import Scope
 
 

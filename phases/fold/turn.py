@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic_core import from_json
 
-from ..models import Call, Message
-from ..tools.state.patch import Patch
-from ..tools.text import cut
-from .events import Replied, Returned
-from .phase import READ_RESULT
+from ...models import Call, Message
+from ...tools.state.patch import Patch
+from ...tools.text import cut
+from ..events import Replied, Returned
+from ..phase import READ_RESULT
 
 PREVIEW, PAGE = 800, 4000  # Characters of a long result: at first, and for each read.
 _ILLEGAL = re.compile("[^A-Za-z0-9_-]")  # In the name of a tool.

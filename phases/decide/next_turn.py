@@ -1,14 +1,14 @@
 """The sub-loop between two turns: code's turn, a wait, a halt, or the model's turn."""
 
-from ..models import Call, Usage
-from ..tools import WorkflowError
-from ..tools.outcome import SUCCESS
-from . import events as ev
-from .budget import Halt
+from ...models import Call, Usage
+from ...tools import WorkflowError
+from ...tools.outcome import SUCCESS
+from .. import events as ev
+from ..budget import Halt
+from ..fold.loop_detector import STOP
 from .prompt import next_request, recall
 from .scope import Scope
 from .speech import question
-from .watch import STOP
 
 Waits = tuple[ev.Pending, ...]
 

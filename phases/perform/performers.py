@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..models import Reply, Request
-from ..tools import TransientError
-from ..tools.execute import execute
-from ..tools.state.codec import Json
-from ..tools.text import as_text, cut, explain, trace
-from . import events as ev
-from .ask import ask
-from .consult import VERDICT, objections, read_verdict, summary_request
-from .exit import Reviewer
-from .repair import Hushed, mend, without_reasoning
-from .scope import Scope
-from .turn import PAGE, PREVIEW
+from ...models import Reply, Request
+from ...tools import TransientError
+from ...tools.execute import execute
+from ...tools.state.codec import Json
+from ...tools.text import as_text, cut, explain, trace
+from .. import events as ev
+from ..decide.scope import Scope
+from ..decide.verify import VERDICT, objections, read_verdict, summary_request
+from ..exit import Reviewer
+from ..fold.turn import PAGE, PREVIEW
+from ..repair import Hushed, mend, without_reasoning
+from .retry import ask
 
 
 async def perform(

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from ..models import Model, ToolSpec, Usage
-from ..tools import Context, Tool, WorkflowError
-from ..tools.state.codec import Codec, Json
-from .budget import Budget, Halt
-from .exit import ModelSource, Route
-from .phase import Phase
-from .visit import Progress
+from ...models import Model, ToolSpec, Usage
+from ...tools import Context, Tool, WorkflowError
+from ...tools.state.codec import Codec, Json
+from ..budget import Budget, Halt
+from ..exit import ModelSource, Route
+from ..fold.progress import Progress
+from ..phase import Phase
 
 
 class SetupError(WorkflowError):

@@ -7,10 +7,10 @@ view are noted at the end, and old turns go in batches.
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..models import Message, ToolSpec
-from ..tools.state.patch import Patch, apply
-from ..tools.text import as_json, as_text, cut
-from .events import Asked
+from ...models import Message, ToolSpec
+from ...tools.state.patch import Patch, apply
+from ...tools.text import as_json, as_text, cut
+from ..events import Asked
 
 NOTE = "[controller]"
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from ..tools.state.codec import Json, faithful
-from ..tools.state.patch import Patch
+from ...tools.state.codec import Json, faithful
+from ...tools.state.patch import Patch
 
 REPEATS = 3  # The next identical call is refused.
 TELL, STOP = 3, 5  # Turns without progress, or in which one tool only failed.

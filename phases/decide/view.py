@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from ..tools.text import as_text
-from .phase import READ_RESULT
+from ...tools.text import as_text
+from ..fold.transcript import abridge
+from ..phase import READ_RESULT
 from .scope import Scope
-from .transcript import abridge
 
 WHOLE_STATE = 8000  # Characters up to which the default view shows all of the state.
 

@@ -5,15 +5,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 
-from ..models import Message, Usage
-from ..tools.outcome import SUCCESS
-from ..tools.state.codec import Json
-from ..tools.state.patch import Patch, apply
-from . import events as ev
-from .budget import Budget, Halt
+from ...models import Message, Usage
+from ...tools.outcome import SUCCESS
+from ...tools.state.codec import Json
+from ...tools.state.patch import Patch, apply
+from .. import events as ev
+from ..budget import Budget, Halt
+from .loop_detector import Watch
 from .transcript import Entry, Transcript
 from .turn import Slot, Turn, page
-from .watch import Watch
 
 
 @cache

@@ -1,0 +1,1 @@
+"""What has happened inside a run's phases, rebuilt from its events. Start at `progress.py`."""

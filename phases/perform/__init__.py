@@ -1,0 +1,1 @@
+"""The work that an intent announces: requests to models, and calls of tools and verifiers."""
