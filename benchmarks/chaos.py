@@ -37,7 +37,7 @@ from phasegate.fsm import CommandError, Controller, Workflow
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit, Phase
 from phasegate.store import Fenced, StoreError
-from phasegate.store.backend import Backend
+from phasegate.store.blob_store import Backend
 from phasegate.tools import Context, tool
 
 OUTAGES = (1, 10, 17)  # Seconds, by round: brief, past the lease, past the store's own retries.

@@ -1,8 +1,8 @@
 """Models, behind one small interface."""
 
 from .base import ContextOverflow, Model, ModelError, ModelUnavailable
-from .client import OpenAIModel
 from .messages import Call, Message, Reply, Request, ToolSpec, Usage
+from .openai.client import OpenAIModel
 from .scripted import ScriptedModel
 
 __all__ = [

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal, get_args
 
-from .failures import is_about_form
 from .json_turns import JsonTurn
 from .messages import Reply, Request
-from .wire import Failure, Json
+from .openai.failures import is_about_form
+from .openai.wire import Failure, Json
 
 Way = Literal["auto", "tool_choice", "schema", "none"]
 Ask = Callable[[Request, Json], Awaitable[Reply]]  # With further fields for the request's body.

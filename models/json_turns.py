@@ -14,8 +14,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from .messages import Call, Message, Reply, Request, ToolSpec
+from .openai.wire import Json
 from .schemas import portable
-from .wire import Json
 
 SAY = "say"
 

@@ -7,7 +7,7 @@ reads the model's arguments by `type`, so an object behind a `$ref` arrives as a
 from typing import Any
 from urllib.parse import unquote
 
-from .wire import Json
+from .openai.wire import Json
 
 # Keywords that hold a schema or a list of them, and those that hold schemas by name.
 NESTED = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from .base import StoreError
+from .protocol import StoreError
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from .backend import Backend, Packed, fenced, no_such_page
-from .base import LEASE_SECONDS, Claim, Listing, Write
+from .blob_store import Backend, Packed, fenced, no_such_page
+from .protocol import LEASE_SECONDS, Claim, Listing, Write
 
 
 @dataclass(slots=True)

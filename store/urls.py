@@ -3,7 +3,7 @@
 import os
 import re
 
-from .base import Store, StoreError
+from .protocol import Store, StoreError
 
 FORMS = "Name a SQLite file, :memory:, or a redis://, rediss:// or unix:// address."
 

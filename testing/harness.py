@@ -11,7 +11,7 @@ from ..fsm import CommandError, Controller, Run
 from ..fsm.fold import FINAL, Fold, reader
 from ..fsm.run import snapshot
 from ..models import Reply, Request
-from ..store.base import LEASE_SECONDS
+from ..store.protocol import LEASE_SECONDS
 from ..tools.state.codec import StateError
 from ..tools.text import explain, trace
 from .clock import VirtualLoop, borrow_loop, return_loop

@@ -9,7 +9,7 @@ from typing import Any
 from ..fsm import Controller
 from ..store import Claim, Listing, StoreError, Write
 from ..store.memory import MemoryStore
-from ..store.watch import Watch
+from ..store.polling import Watch
 from .monitor import Monitor
 
 

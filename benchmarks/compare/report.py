@@ -11,7 +11,7 @@ from math import ceil
 from pathlib import Path
 
 from phasegate.fsm.runtime.lease import RENEW_SECONDS
-from phasegate.store.base import LEASE_SECONDS
+from phasegate.store.protocol import LEASE_SECONDS
 
 from .arena import BASELINE, OURS, ROOT
 

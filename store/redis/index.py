@@ -15,7 +15,7 @@ import asyncio
 from secrets import token_hex
 from typing import Any
 
-from ..backend import newer_layout
+from ..blob_store import newer_layout
 from .keys import INDEX, LAYOUT, name, run_keys, text
 from .link import Link
 

@@ -16,8 +16,8 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from ..backend import newer_layout
-from ..base import StoreError
+from ..blob_store import newer_layout
+from ..protocol import StoreError
 from .direct import Direct
 from .keys import INDEX, LAYOUT
 

@@ -4,8 +4,8 @@ from itertools import chain
 from secrets import token_hex
 from typing import Any
 
-from ..backend import Backend, Packed, fenced, no_such_page
-from ..base import LEASE_SECONDS, Claim, Listing, Write
+from ..blob_store import Backend, Packed, fenced, no_such_page
+from ..protocol import LEASE_SECONDS, Claim, Listing, Write
 from .index import Index
 from .keys import INDEX, ORDER_WIDTH, key, name, order, text
 from .link import Link

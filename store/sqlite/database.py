@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..backend import newer_layout
-from ..base import StoreError
+from ..blob_store import newer_layout
+from ..protocol import StoreError
 
 LAYOUT = 1
 APPLICATION_ID = int.from_bytes(b"PhGt")

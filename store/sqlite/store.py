@@ -7,8 +7,8 @@ from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
-from ..backend import Backend, Packed, fenced, no_such_page
-from ..base import LEASE_SECONDS, Claim, Listing, StoreError, Write
+from ..blob_store import Backend, Packed, fenced, no_such_page
+from ..protocol import LEASE_SECONDS, Claim, Listing, StoreError, Write
 from .database import File
 
 

@@ -3,9 +3,9 @@
 from itertools import pairwise, zip_longest
 from typing import Any
 
+from ..messages import Call, Message, Reply, Request, ToolSpec
+from ..schemas import portable
 from . import wire
-from .messages import Call, Message, Reply, Request, ToolSpec
-from .schemas import portable
 from .wire import Dialect, Failure, Json
 
 PATH = "/chat/completions"

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from .messages import Call, Message, Request, Usage
+from ..messages import Call, Message, Request, Usage
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from .base import ContextOverflow, ModelError, ModelUnavailable
+from ..base import ContextOverflow, ModelError, ModelUnavailable
 from .quirks import QUIRKS
 from .wire import Failure
 

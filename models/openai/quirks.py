@@ -6,7 +6,7 @@ Each is learnt from the complaint that reveals it. Model names do not: gateways 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .messages import Message, Reply
+from ..messages import Message, Reply
 from .wire import SILENCE, Dialect
 
 STALE = "stale reasoning"  # True of one conversation, so it is not remembered of the server.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from .base import StoreError
+from .protocol import StoreError
 
 POLL_SECONDS = 0.05
 POLL_SECONDS_A_RUN = 0.0004  # Keeps the poll to a small share of the CPU with many runs.

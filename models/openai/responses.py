@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..messages import Call, Message, Reply, Request, ToolSpec
+from ..schemas import portable
 from . import wire
-from .messages import Call, Message, Reply, Request, ToolSpec
-from .schemas import portable
 from .wire import Dialect, Failure, Json
 
 PATH = "/responses"

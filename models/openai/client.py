@@ -10,11 +10,11 @@ from math import inf
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
+from ..base import KEYS, Model, ModelUnavailable
+from ..constraint import LOCAL, Constraint, Way
+from ..messages import Reply, Request, Usage
+from ..prices import Price, listed
 from . import chat, failures, quirks, responses, wire
-from .base import KEYS, Model, ModelUnavailable
-from .constraint import LOCAL, Constraint, Way
-from .messages import Reply, Request, Usage
-from .prices import Price, listed
 
 if TYPE_CHECKING:
     from .connection import Connection

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
-from .base import Claim, Fenced, Listing, Store, StoreError, Write
 from .bucket import Bucket
-from .watch import Watch
+from .polling import Watch
+from .protocol import Claim, Fenced, Listing, Store, StoreError, Write
 
 BLOB_BYTES = 64 * 1024
 
