@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from phasegate.testing import CheckFailed, Simulation, WorkflowMachine, check, strategies
-from phasegate.testing.hints import Hints
-from phasegate.testing.player import Player
+from phasegate.testing.explore.moves import Player
+from phasegate.testing.explore.seeds import Hints
 from phasegate.testing.runner import seldom_collecting
 from phasegate.testing.subject import Subject
 

@@ -18,12 +18,12 @@ except ModuleNotFoundError:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 else:
     from . import strategies
-    from .failure import CheckFailed
-    from .machine import WorkflowMachine, state_machine
-    from .order import at_most_once, never_before
-    from .report import Report
+    from .invariants import at_most_once, never_before
+    from .report.failure import CheckFailed
+    from .report.summary import Report
     from .runner import check
-    from .simulation import Simulation
+    from .sim.simulation import Simulation
+    from .stateful import WorkflowMachine, state_machine
 
     settings.register_profile(
         "phasegate-long", settings.get_profile("default"), max_examples=2000, stateful_step_count=40

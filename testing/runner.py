@@ -13,12 +13,12 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 from ..fsm import Workflow
-from .failure import CheckFailed, arguments_at
-from .hints import Hints
-from .machine import TirelessMachine, machine_after, unhurried
-from .report import Report, untaken
-from .scout import Scout
-from .shrink import replay, shrink
+from .explore.scout import Scout
+from .explore.seeds import Hints
+from .report.failure import CheckFailed, arguments_at
+from .report.shrink import replay, shrink
+from .report.summary import Report, untaken
+from .stateful import TirelessMachine, machine_after, unhurried
 from .subject import Options, Subject
 
 STEPS = 12  # After a trail, in place of Hypothesis's default of 50, since trails give the depth.

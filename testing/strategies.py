@@ -6,8 +6,8 @@ from typing import Any
 from hypothesis import strategies as st
 
 from ..models import Call, Reply
-from .hostile import Hostile, Spec
-from .values import Dice
+from .generate.replies import Hostile, Spec
+from .generate.values import Dice
 
 __all__ = ["arguments", "calls", "replies"]
 

@@ -18,10 +18,10 @@ from ..fsm.runtime.binding import source_of
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain
-from .coverage import Coverage
-from .fakes import Snapshot
-from .ids import Ids
-from .stage import rig, watched_factory
+from .generate.ids import Ids
+from .report.coverage import Coverage
+from .sim.instrument import rig, watched_factory
+from .sim.restore import Snapshot
 
 Invariant = Callable[[Run], object]
 Guide = Model | Run | Sequence[Event]

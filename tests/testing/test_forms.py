@@ -16,7 +16,7 @@ from phasegate.phases.decide import prompt
 from phasegate.phases.events import Questioned
 from phasegate.phases.fold.turn import Turn
 from phasegate.testing import CheckFailed, Simulation, check, never_before, strategies
-from phasegate.testing.hostile import REASONING
+from phasegate.testing.generate.replies import REASONING
 
 QUICK = settings(max_examples=10, database=None)
 ASK = Phase(

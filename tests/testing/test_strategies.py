@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, find, given, settings
 from pydantic import BaseModel, Field
 
 from phasegate.testing import strategies
-from phasegate.testing.fakes import Snapshot
+from phasegate.testing.sim.restore import Snapshot
 from phasegate.tools import ArgumentError, tool
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from copy import deepcopy
 from typing import Any
 
-from ..diagrams import Overlay, diagram
-from ..phases.exit import Route
-from ..tools.text import counted, legible
-from .bytecode import is_simple
-from .subject import Subject
+from ...diagrams import Overlay, diagram
+from ...phases.exit import Route
+from ...tools.text import counted, legible
+from ..explore.introspect import is_simple
+from ..subject import Subject
 
 MOST_TOOLS = 7
 

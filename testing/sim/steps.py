@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..models import Call
+from ...models import Call
 
 
 @dataclass(init=False)

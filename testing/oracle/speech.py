@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..fsm import Workflow
-from ..fsm import events as ev
-from ..models import Message
-from ..phases import Phase
-from ..phases import events as turn
-from ..tools.text import as_text
-from .hostile import REASONING, WRITTEN
+from ...fsm import Workflow
+from ...fsm import events as ev
+from ...models import Message
+from ...phases import Phase
+from ...phases import events as turn
+from ...tools.text import as_text
+from ..generate.replies import REASONING, WRITTEN
 
 
 class Talk:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any, Literal, cast
 
-from ..fsm import Workflow
-from ..models import Model, Reply, Request, Usage
-from ..phases import Exit, Phase, Reviewer
-from ..tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
-from .clock import VirtualLoop
-from .monitor import Monitor
-from .process import current_process
+from ...fsm import Workflow
+from ...models import Model, Reply, Request, Usage
+from ...phases import Exit, Phase, Reviewer
+from ...tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
+from ..oracle.guarantees import Monitor
+from .faults import current_process
+from .virtual_time import VirtualLoop
 
 Failure = Literal["transient", "argument", "business", "fatal", "timeout"]
 INJECTED = "a fault injected by the check"

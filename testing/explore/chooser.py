@@ -4,11 +4,11 @@ from collections import Counter
 from functools import partial
 from random import Random
 
-from .player import Player
-from .spots import Spot
-from .steps import Step
-from .subject import Subject
-from .values import Dice
+from ..generate.values import Dice
+from ..sim.steps import Step
+from ..subject import Subject
+from .moves import Player
+from .situations import Spot
 
 _DETOURS = ("batch", "talk", "stall", "reject", "refuse", "send", "fail", "expire")
 

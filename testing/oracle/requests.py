@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from ..models import Message, Request
+from ...models import Message, Request
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

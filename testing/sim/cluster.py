@@ -7,21 +7,21 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..fsm import CommandError, Controller, Run
-from ..fsm.fold import FINAL, Fold, reader
-from ..fsm.run import snapshot
-from ..models import Reply, Request
-from ..store.protocol import LEASE_SECONDS
-from ..tools.state.codec import StateError
-from ..tools.text import explain, trace
-from .clock import VirtualLoop, borrow_loop, return_loop
-from .failure import CheckFailed
-from .monitor import Monitor
-from .order import breach
-from .process import Crashed, Process, ShakyStore, current_process
-from .stage import Stage, current_stage, run_user_code
+from ...fsm import CommandError, Controller, Run
+from ...fsm.fold import FINAL, Fold, reader
+from ...fsm.run import snapshot
+from ...models import Reply, Request
+from ...store.protocol import LEASE_SECONDS
+from ...tools.state.codec import StateError
+from ...tools.text import explain, trace
+from ..invariants import breach
+from ..oracle.guarantees import Monitor
+from ..report.failure import CheckFailed
+from ..subject import Subject
+from .faults import Crashed, Process, ShakyStore, current_process
+from .instrument import Stage, current_stage, run_user_code
 from .steps import Step
-from .subject import Subject
+from .virtual_time import VirtualLoop, borrow_loop, return_loop
 
 MOST_TICKS = 50_000  # Looks at the clock in one step, after which a run counts as restless.
 

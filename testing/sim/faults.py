@@ -6,11 +6,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..fsm import Controller
-from ..store import Claim, Listing, StoreError, Write
-from ..store.memory import MemoryStore
-from ..store.polling import Watch
-from .monitor import Monitor
+from ...fsm import Controller
+from ...store import Claim, Listing, StoreError, Write
+from ...store.memory import MemoryStore
+from ...store.polling import Watch
+from ..oracle.guarantees import Monitor
 
 
 @dataclass(eq=False)

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
-from ..fsm import Workflow
-from ..models import Call, ContextOverflow, ModelError, ModelUnavailable, Reply, Usage
-from ..phases import Budget, Pending
-from .harness import Harness
-from .ids import results
-from .process import Mishap
-from .stage import INJECTED, Failure, Fault
+from ...fsm import Workflow
+from ...models import Call, ContextOverflow, ModelError, ModelUnavailable, Reply, Usage
+from ...phases import Budget, Pending
+from ..generate.ids import results
+from ..subject import Setting, Subject
+from .cluster import Harness
+from .faults import Mishap
+from .instrument import INJECTED, Failure, Fault
 from .steps import Step
-from .subject import Setting, Subject
 
 P = ParamSpec("P")
 LONGEST_DELAY = 120  # Seconds of a run at work, which renews its lease in every one of them.

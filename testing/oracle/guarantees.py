@@ -11,22 +11,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..fsm import Run, Workflow
-from ..fsm import events as ev
-from ..fsm.fold import FINAL, Fold, reader
-from ..fsm.run import snapshot
-from ..models import Call, Request
-from ..phases import Budget
-from ..phases import events as turn
-from ..phases.exit import ENDS, Route
-from ..phases.phase import READ_RESULT
-from ..store import Write
-from ..tools import Tool
-from ..tools.state.codec import Json, StateError
-from ..tools.text import explain
-from .coverage import Coverage
-from .talk import Talk
-from .wellformed import malformations
+from ...fsm import Run, Workflow
+from ...fsm import events as ev
+from ...fsm.fold import FINAL, Fold, reader
+from ...fsm.run import snapshot
+from ...models import Call, Request
+from ...phases import Budget
+from ...phases import events as turn
+from ...phases.exit import ENDS, Route
+from ...phases.phase import READ_RESULT
+from ...store import Write
+from ...tools import Tool
+from ...tools.state.codec import Json, StateError
+from ...tools.text import explain
+from ..report.coverage import Coverage
+from .requests import malformations
+from .speech import Talk
 
 
 @dataclass(frozen=True)

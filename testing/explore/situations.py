@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ..tools.state.codec import Json
-from .hints import Trail
-from .simulation import Simulation
+from ...tools.state.codec import Json
+from ..sim.simulation import Simulation
+from .seeds import Trail
 
 
 class Area(NamedTuple):

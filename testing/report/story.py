@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ..fsm import events as ev
-from ..phases import events as turn
-from ..tools.text import as_json, counted, cut, legible
+from ...fsm import events as ev
+from ...phases import events as turn
+from ...tools.text import as_json, counted, cut, legible
 
 _VERDICTS = {
     "approve": "A person approves.",

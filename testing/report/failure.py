@@ -8,16 +8,16 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..diagrams import Overlay, diagram
-from ..fsm import Event, Workflow
-from ..tools.text import legible
-from .ids import Origin
-from .monitor import Monitor
-from .steps import Step
+from ...diagrams import Overlay, diagram
+from ...fsm import Event, Workflow
+from ...tools.text import legible
+from ..generate.ids import Origin
+from ..oracle.guarantees import Monitor
+from ..sim.steps import Step
 from .story import tell
 
 if TYPE_CHECKING:
-    from .subject import Subject
+    from ..subject import Subject
 
 _SETTING = ("deps", "invariants", "state", "options", "reset", "stand_ins")
 _OURS = tuple(

@@ -9,13 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
+from ..sim.simulation import Simulation
+from ..sim.steps import Step
 from .chooser import Chooser
-from .departures import Departure, batches, calls_of, mishaps, other_arguments, other_data
-from .hints import Hints, Trail
-from .player import Player
-from .simulation import Simulation
-from .spots import Area, Spot, area_of, details_of, succeeded
-from .steps import Step
+from .moves import Player
+from .mutations import Departure, batches, calls_of, mishaps, other_arguments, other_data
+from .seeds import Hints, Trail
+from .situations import Area, Spot, area_of, details_of, succeeded
 
 WALK = 14  # The most moves after the end of a trail,
 DULL = 4  # and the most in a row that lead nowhere new.

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from ..fsm import Run, Workflow
-from .hints import Hints
-from .player import Player
-from .scout import Scout
-from .simulation import Simulation
-from .steps import Step
+from .explore.moves import Player
+from .explore.scout import Scout
+from .explore.seeds import Hints
+from .generate.values import Dice
+from .sim.simulation import Simulation
+from .sim.steps import Step
 from .subject import Options, Subject
-from .values import Dice
 
 _MACHINE = st.runner()  # Made once, since Hypothesis validates each new strategy at length.
 

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..fsm import events as ev
-from ..models import Call, Reply, Request
-from ..phases import events as turn
-from ..phases.exit import Route
-from ..tools import Tool
-from ..tools.text import as_text
-from . import bytecode
-from .hints import Hints
-from .hostile import Hostile
-from .simulation import Simulation
-from .stage import INJECTED
-from .steps import Step
-from .values import Dice, Pool, Values
+from ...fsm import events as ev
+from ...models import Call, Reply, Request
+from ...phases import events as turn
+from ...phases.exit import Route
+from ...tools import Tool
+from ...tools.text import as_text
+from ..generate.replies import Hostile
+from ..generate.values import Dice, Pool, Values
+from ..sim.instrument import INJECTED
+from ..sim.simulation import Simulation
+from ..sim.steps import Step
+from . import introspect as bytecode
+from .seeds import Hints
 
 Move = Callable[[Dice], list[Step]]
 FAILURES = ("transient", "argument", "business", "fatal", "timeout")

@@ -9,7 +9,7 @@ from functools import cache, partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
-from ..models import ScriptedModel
+from ...models import ScriptedModel
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..sim.simulation import Simulation
+from ..sim.steps import Step
+from ..subject import Subject
 from .failure import CheckFailed
-from .simulation import Simulation
-from .steps import Step
-from .subject import Subject
 
 MOST_TRIES = 400
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..models import ToolSpec
-from ..phases.exit import Route
+from ...models import ToolSpec
+from ...phases.exit import Route
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..models import Call, Reply, ToolSpec
-from ..phases.phase import FILL_IN
-from ..tools import Tool
+from ...models import Call, Reply, ToolSpec
+from ...phases.phase import FILL_IN
+from ...tools import Tool
 from .values import Dice, Pool, Values
 
 Spec = Tool | ToolSpec

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from ..models import Call
-from ..phases.events import Called, Event, Returned
+from ...models import Call
+from ...phases.events import Called, Event, Returned
 
 _ID = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{3,}")
 _QUOTED = re.compile(f'(?<=")({_ID.pattern})(?=")')

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from ..models import Call
-from .hints import Hints, Trail
-from .steps import Step, arguments_of
-from .values import Dice, Pool, Schema, Values
+from ...models import Call
+from ..generate.values import Dice, Pool, Schema, Values
+from ..sim.steps import Step, arguments_of
+from .seeds import Hints, Trail
 
 VARIATIONS = 20  # For each tool or signal.
 Departure = tuple[Trail, list[Step]]  # The part that stays, and what follows it.

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..fsm import Event, Run
-from ..fsm import events as ev
-from ..models import Call, Model
-from ..phases import events as turn
-from .bytecode import constants
-from .steps import Step, arguments_of
-from .subject import Subject
-from .values import Pool
+from ...fsm import Event, Run
+from ...fsm import events as ev
+from ...models import Call, Model
+from ...phases import events as turn
+from ..generate.values import Pool
+from ..sim.steps import Step, arguments_of
+from ..subject import Subject
+from .introspect import constants
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
 Trail = tuple[Step, ...]

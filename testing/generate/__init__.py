@@ -1,0 +1,1 @@
+"""Makes the arguments, ids and replies that a simulated model gives."""

@@ -1,0 +1,1 @@
+"""What a check tells its user: a shrunk failure, or what it covered."""

@@ -1,0 +1,1 @@
+"""Simulates one run on the real controller, with virtual time, crashes and failing tools."""
