@@ -9,7 +9,7 @@ from importlib import import_module
 
 import typer
 
-from .plain import printable
+from .terminal.plain import printable
 
 COMMANDS = {
     "gifts": "start",
@@ -47,7 +47,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name, module in COMMANDS.items():
-        app.command(name)(getattr(import_module(f".{module}", __package__), name))
+        app.command(name)(getattr(import_module(f".commands.{module}", __package__), name))
     return app
 
 

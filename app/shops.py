@@ -9,7 +9,7 @@ from typing import Any
 
 from ..fsm import Workflow
 from .loading import GIFTS
-from .plain import say
+from .terminal.plain import say
 
 
 def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:

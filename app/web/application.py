@@ -17,8 +17,8 @@ from ...phases import Budget
 from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
-from .guard import Guard
 from .mcp_server import Endpoint, build_server
+from .request_checks import Guard
 from .service import MAX_MESSAGE, MAX_QUEUE, UNAVAILABLE, Busy, Service, TooLong, log
 
 MAX_BODY = 256 * 1024  # Bytes.

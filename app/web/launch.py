@@ -11,8 +11,8 @@ from ...gifts import Product
 from ...gifts.catalog import read_catalog
 from ...models import Model
 from ..loading import load_model, load_workflow, remember
-from ..session import _require_models
 from ..shops import preload
+from ..terminal.session import _require_models
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import uvicorn
 from ...fsm import Controller
 from ...store.memory import MemoryStore
 from ...store.sqlite import SQLiteStore
+from ..commands.worker import _log_to_terminal
 from ..loading import opened_store
-from ..plain import say
 from ..queue import queue_waker, run_worker
-from ..worker import _log_to_terminal
+from ..terminal.plain import say
 from .access import Tokens, is_loopback
 from .application import create_app
 from .launch import Launch

@@ -13,8 +13,8 @@ from trips import ANSWER, MESSAGES, PRIVATE, QUESTION, REASONING, SCRIPT, WRITTE
 from typer import Exit
 from web_service import frames, post, service
 
-from phasegate.app import stepper
-from phasegate.app.session import Session
+from phasegate.app.terminal import stepper
+from phasegate.app.terminal.session import Session
 from phasegate.diagrams import diagram, run_page
 from phasegate.diagrams.timeline import Timeline
 from phasegate.diagrams.trace import lines

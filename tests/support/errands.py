@@ -43,7 +43,8 @@ def errands_at(version=1, patience=3600):
 errands = errands_at()
 
 if __name__ == "__main__":  # The command line, with a brief lease and little patience with hangs.
-    from phasegate.app import cli, loading, worker
+    from phasegate.app import cli, loading
+    from phasegate.app.commands import worker
     from phasegate.store.sqlite import SQLiteStore
 
     loading.load_store = lambda path: SQLiteStore(path, lease=0.2)

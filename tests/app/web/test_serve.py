@@ -13,8 +13,8 @@ import pytest
 from web_service import client, frames, listening, post, refunds
 
 from phasegate.app import create_app
+from phasegate.app.commands.serve import serve
 from phasegate.app.queue import run_worker
-from phasegate.app.serve import serve
 from phasegate.app.web.launch import Launch
 from phasegate.app.web.server import _controller
 from phasegate.fsm import Controller

@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from phasegate.app.catalog import catalog
+from phasegate.app.commands.catalog import catalog
 from phasegate.gifts.catalog import CatalogError
 
 OPTIONS = ("--shop-url", "https://shop.example.com", "--currency", "USD")

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import typer
 
-from ..fsm import Controller, Run, Workflow
-from ..models import Model
-from .loading import GIFTS, OFFLINE, load_store
+from ...fsm import Controller, Run, Workflow
+from ...models import Model
+from ..loading import GIFTS, OFFLINE, load_store
 from .plain import printable, say
 from .report import finish
 

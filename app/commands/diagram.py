@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ..terminal.plain import say
 from . import options as opt
-from .plain import say
 from .show import read_run, workflow_of
 
 if TYPE_CHECKING:
-    from ..diagrams.graph import Graph
-    from ..fsm import Workflow
+    from ...diagrams.graph import Graph
+    from ...fsm import Workflow
 
 SUFFIXES = {".txt": "text", ".mmd": "mermaid", ".md": "mermaid", ".gv": "dot"}
 
@@ -37,9 +37,9 @@ def diagram(
     """Draw a workflow."""
     import asyncio
 
-    from ..diagrams.draw import render
-    from ..diagrams.overlay import run_graph
-    from .loading import gift_options, load_workflow, pairs
+    from ...diagrams.draw import render
+    from ...diagrams.overlay import run_graph
+    from ..loading import gift_options, load_workflow, pairs
 
     format = format or _format(output)
     if format == "png" and not output and sys.stdout.isatty():
@@ -63,8 +63,8 @@ def _format(output: Path | None) -> str:
 
 async def _with_tools(workflow: "Workflow", options: dict[str, Any]) -> "Graph":
     """The deps are opened only if tools come from them, and the diagram can do without."""
-    from ..diagrams.graph import graph
-    from ..tools.text import explain
+    from ...diagrams.graph import graph
+    from ...tools.text import explain
 
     if callable(workflow.deps) and any(callable(phase.tools) for phase in workflow.phases):
         try:

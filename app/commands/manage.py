@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
+from ..terminal.plain import printable, say
 from . import options as opt
-from .plain import printable, say
 from .resume import login
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -28,7 +28,7 @@ def runs(
     as_json: opt.JsonOption = False,
 ) -> None:
     """List runs, newest first."""
-    from .loading import load_workflow, with_runs
+    from ..loading import load_workflow, with_runs
 
     name = load_workflow(workflow).name if workflow and ":" in workflow else workflow
     filters = {"workflow": name, "status": status, "owner": owner, "after": after}
@@ -69,8 +69,8 @@ def cancel(
     as_json: opt.JsonOption = False,
 ) -> None:
     """End a run now."""
-    from .loading import with_runs
-    from .report import finish
+    from ..loading import with_runs
+    from ..terminal.report import finish
 
     run = with_runs(store, lambda stored: stored.cancel(run_id, reason, by=by or login()))
     finish(run, as_json)
@@ -78,6 +78,6 @@ def cancel(
 
 def delete(run_id: opt.RunId, store: opt.StoreOption = None) -> None:
     """Remove every trace of a run."""
-    from .loading import with_runs
+    from ..loading import with_runs
 
     with_runs(store, lambda stored: stored.delete(run_id))

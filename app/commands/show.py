@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ..terminal.plain import say
 from . import options as opt
-from .plain import say
 
 if TYPE_CHECKING:
-    from ..diagrams.timeline import Row, Timeline
-    from ..diagrams.trace import Line
-    from ..fsm import Event, Workflow
-    from ..fsm.runtime.stored import Runs
+    from ...diagrams.timeline import Row, Timeline
+    from ...diagrams.trace import Line
+    from ...fsm import Event, Workflow
+    from ...fsm.runtime.stored import Runs
 
 RunOrFile = Annotated[
     str, Argument(metavar="RUN", help="The run's id, or a .json file from `show --json`.")
@@ -41,10 +41,10 @@ def show(
     store: opt.StoreOption = None,
 ) -> None:
     """Show what happened in a run. Secrets are masked."""
-    from ..diagrams import run_page
-    from ..diagrams.timeline import Timeline
-    from ..fsm.audit.export import export
-    from .loading import with_runs
+    from ...diagrams import run_page
+    from ...diagrams.timeline import Timeline
+    from ...fsm.audit.export import export
+    from ..loading import with_runs
 
     if (follow and (step or as_json or html)) or (step and html):
         raise ValueError("Give only one of --follow, --step and --html. --follow has no --json.")
@@ -68,10 +68,10 @@ def is_export(run: str) -> bool:
 
 def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
     """The id and the events so far, from the store or from an export."""
-    from ..fsm import UnknownRun
-    from ..fsm.audit.export import read_export
-    from ..fsm.fold import Fold
-    from .loading import with_runs
+    from ...fsm import UnknownRun
+    from ...fsm.audit.export import read_export
+    from ...fsm.fold import Fold
+    from ..loading import with_runs
 
     if is_export(run):
         return read_export(run)
@@ -83,7 +83,7 @@ def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
 
 def workflow_of(events: "list[Event]", name: str | None) -> "Workflow | None":
     """The one that the user names, or the bundled one. A store never names code to import."""
-    from .loading import GIFTS, load_workflow
+    from ..loading import GIFTS, load_workflow
 
     recorded = vars(events[0])["workflow"]
     workflow = load_workflow(name) if name or recorded == GIFTS else None
@@ -129,7 +129,7 @@ async def _follow(runs: "Runs", timeline: "Timeline") -> None:
 def _print_step(timeline: "Timeline", step: int, as_json: bool) -> None:
     from pydantic_core import to_jsonable_python
 
-    from ..diagrams.trace import lines, request_lines
+    from ...diagrams.trace import lines, request_lines
 
     every = [*timeline.rows, *timeline.busy()]
     rows = list(timeline.shown(row for row in every if row.step == step and row.kind != "phase"))
@@ -146,7 +146,7 @@ def _print_step(timeline: "Timeline", step: int, as_json: bool) -> None:
 
 
 def _print_rows(timeline: "Timeline", rows: "Iterable[Row]") -> None:
-    from ..diagrams.trace import lines
+    from ...diagrams.trace import lines
 
     _print(lines(timeline.shown(rows), _columns()))
 
@@ -156,7 +156,7 @@ def _columns() -> int:
 
 
 def _print(lines: "Iterable[Line]") -> None:
-    from ..tools.text import legible
+    from ...tools.text import legible
 
     if not sys.stdout.isatty():
         plain = ("".join(text for text, _ in line) + "\n" for line in lines)

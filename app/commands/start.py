@@ -30,7 +30,7 @@ def gifts(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Find gifts with GiftGenius."""
-    from .loading import gift_options, load_budget
+    from ..loading import gift_options, load_budget
 
     options = gift_options(catalog, shop_url, currency, rate)
     budget = load_budget(steps, tokens, cost, seconds)
@@ -65,7 +65,7 @@ def run(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Start a run of your own workflow."""
-    from .loading import load_budget, load_fields, pairs
+    from ..loading import load_budget, load_fields, pairs
 
     budget = load_budget(steps, tokens, cost, seconds)
     given = {"key": key, "state": load_fields(state), "budget": budget}
@@ -83,10 +83,10 @@ def begin(
     after: str | None,
     **given: Any,
 ) -> None:
-    from ..fsm.commands import check_message
-    from .loading import load_run, load_workflow, recall, remember
-    from .session import Session
-    from .shops import preload
+    from ...fsm.commands import check_message
+    from ..loading import load_run, load_workflow, recall, remember
+    from ..shops import preload
+    from ..terminal.session import Session
 
     check_message(message)
     workflow = load_workflow(name)

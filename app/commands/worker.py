@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ..terminal.plain import printable
 from . import options as opt
-from .plain import printable
 
 if TYPE_CHECKING:
-    from ..fsm import Workflow
-    from ..models import Model
+    from ...fsm import Workflow
+    from ...models import Model
 
 HUNG_SECONDS = 120.0
 QUIET_SECONDS = 60.0
@@ -38,8 +38,8 @@ def worker(
     """Drive queued runs, and take over those of dead workers."""
     import asyncio
 
-    from .loading import load_model, load_workflow
-    from .session import _require_models
+    from ..loading import load_model, load_workflow
+    from ..terminal.session import _require_models
 
     if store and store.endswith(":memory:"):
         raise ValueError("No other process can reach :memory:. Name a Redis or a SQLite file.")
@@ -56,9 +56,9 @@ async def _work(flow: "Workflow", model: "Model | None", url: str | None, **opti
     import signal
     from contextlib import suppress
 
-    from ..fsm import Controller
-    from .loading import opened_store
-    from .queue import run_worker
+    from ...fsm import Controller
+    from ..loading import opened_store
+    from ..queue import run_worker
 
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None

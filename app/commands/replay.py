@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from ..terminal.plain import printable
 from . import options as opt
-from .plain import printable
 from .show import RunOrFile, is_export, read_run, workflow_of
 
 
@@ -23,8 +23,8 @@ def replay(
     """Find the first step where a run would now differ. No model or tool is called."""
     import asyncio
 
-    from ..fsm.audit.replay import replayed
-    from ..tools.text import counted
+    from ...fsm.audit.replay import replayed
+    from ...tools.text import counted
 
     run_id, events = read_run(run, store)
     today = workflow_of(events, workflow)

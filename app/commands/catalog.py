@@ -13,8 +13,8 @@ import typer
 if TYPE_CHECKING:
     from decimal import Decimal
 
-    from ..gifts.catalog.reader import Catalog, Listing
-    from ..gifts.catalog.rows import Skipped
+    from ...gifts.catalog.reader import Catalog, Listing
+    from ...gifts.catalog.rows import Skipped
 
 SHOWN = 5
 
@@ -32,7 +32,7 @@ def catalog(
     ] = False,
 ) -> None:
     """Say what a catalog file holds, and which rows are skipped and why."""
-    from ..gifts.catalog.reader import Catalog, Listing
+    from ...gifts.catalog.reader import Catalog, Listing
 
     source = Catalog(file, shop_url=shop_url, currency=currency)
     skipped: list[Skipped] = []

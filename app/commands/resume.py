@@ -9,7 +9,7 @@ from typer import Argument, Option
 from . import options as opt
 
 if TYPE_CHECKING:
-    from ..fsm import Controller, Run, Workflow
+    from ...fsm import Controller, Run, Workflow
 
 
 def resume(
@@ -43,9 +43,9 @@ def resume(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Go on with a run: answer it, decide for it, signal it, or raise its budget."""
-    from .loading import GIFTS, load_budget, load_fields, load_json, load_run, recall
-    from .session import Session
-    from .shops import preload
+    from ..loading import GIFTS, load_budget, load_fields, load_json, load_run, recall
+    from ..shops import preload
+    from ..terminal.session import Session
     from .start import begin
 
     budget, who = load_budget(steps, tokens, cost, seconds, visits), by or login()
@@ -92,9 +92,9 @@ def fork(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Start a new run from between two turns of another."""
-    from .loading import load_run, recall, remember
-    from .session import Session
-    from .shops import preload
+    from ..loading import load_run, recall, remember
+    from ..shops import preload
+    from ..terminal.session import Session
 
     stored = load_run(run_id, store)
     flow, the_model = _workflow_of(stored, workflow), recall(stored.options, model, base_url, api)
@@ -106,7 +106,7 @@ def fork(
 
 
 def _workflow_of(run: "Run", name: str | None) -> "Workflow":
-    from .loading import load_workflow
+    from ..loading import load_workflow
 
     workflow = load_workflow(name)
     if workflow.name != run.workflow:

@@ -45,9 +45,9 @@ def serve(
     seconds: opt.SecondsOption = None,
 ) -> None:
     """Serve a workflow: HTTP API, widget, operator's page and MCP."""
-    from .loading import gift_options, load_budget, pairs
-    from .web.launch import prepare
-    from .web.server import admission, run_server
+    from ..loading import gift_options, load_budget, pairs
+    from ..web.launch import prepare
+    from ..web.server import admission, run_server
 
     access = admission(host, token or [], operator_token or [], allow_host or [])
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from ..fsm import Run
-from .loading import GIFTS
+from ...fsm import Run
+from ..loading import GIFTS
 from .plain import printable
 
 if TYPE_CHECKING:
-    from ..gifts import Card
+    from ...gifts import Card
 
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "waiting": 3}

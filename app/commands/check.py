@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from ..terminal.plain import printable, say
 from .options import RunOptions, WorkflowArgument
-from .plain import printable, say
 
 _FORMATS = {".txt": "text", ".mmd": "mermaid", ".dot": "dot", ".svg": "svg", ".png": "png"}
 _WISHES = (  # What GiftGenius's user says, unless told otherwise.
@@ -43,8 +43,8 @@ def check(
 
     from hypothesis import settings
 
-    from .. import testing
-    from .loading import GIFTS, load_fields, load_workflow, pairs
+    from ... import testing
+    from ..loading import GIFTS, load_fields, load_workflow, pairs
 
     if diagram and diagram.suffix.lower() not in _FORMATS:
         raise ValueError(f"--diagram takes a file that ends in one of {', '.join(_FORMATS)}.")
@@ -79,7 +79,7 @@ def check(
 
 
 def _examples(text: str | None) -> dict[str, list[Any]]:
-    from .loading import load_json
+    from ..loading import load_json
 
     examples = {} if text is None else load_json(text, "--examples")
     if not isinstance(examples, dict) or not all(isinstance(e, list) for e in examples.values()):

@@ -10,9 +10,9 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ..fsm import Controller, Workflow
-from ..fsm import events as ev
-from ..phases import events as pe
+from ...fsm import Controller, Workflow
+from ...fsm import events as ev
+from ...phases import events as pe
 from .plain import printable
 
 

@@ -22,11 +22,11 @@ def mcp(
     """Offer a workflow to a chat host as one MCP tool, on stdio."""
     import asyncio
 
-    from ..fsm import Controller
-    from .loading import gift_options, load_budget, opened_store, pairs
-    from .web.launch import prepare
-    from .web.mcp_server import build_server
-    from .web.service import Service
+    from ...fsm import Controller
+    from ..loading import gift_options, load_budget, opened_store, pairs
+    from ..web.launch import prepare
+    from ..web.mcp_server import build_server
+    from ..web.service import Service
 
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
     launch = prepare(workflow, (model, base_url, api), options)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from ..terminal.plain import say
 from . import options as opt
-from .plain import say
 
 if TYPE_CHECKING:
-    from ..fsm import Workflow
-    from ..models import Model
-    from ..testing.evaluation.cases import Case
-    from ..testing.evaluation.report import Evaluation
-    from ..testing.evaluation.runner import Evaluator
+    from ...fsm import Workflow
+    from ...models import Model
+    from ...testing.evaluation.cases import Case
+    from ...testing.evaluation.report import Evaluation
+    from ...testing.evaluation.runner import Evaluator
 
 TOO_FEW_PASSED, UNSCORED = 1, 4
 
@@ -70,9 +70,9 @@ def eval(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Run a file of cases on a model, and report how many pass."""
-    from ..testing.evaluation.report import load_reports
-    from ..testing.evaluation.runner import Evaluator, new_key
-    from .loading import gift_options, load_budget, load_workflow, pairs
+    from ...testing.evaluation.report import load_reports
+    from ...testing.evaluation.runner import Evaluator, new_key
+    from ..loading import gift_options, load_budget, load_workflow, pairs
 
     if not (cases or compare):
         raise ValueError("Name a file of cases to run, or saved reports with --compare.")
@@ -119,7 +119,7 @@ def _check_destination(out: Path, cases: Path | None) -> None:
 
 
 def _load_check(name: str) -> Any:
-    from .loading import _import
+    from ..loading import _import
 
     where, _, attribute = name.rpartition(":")
     if not where or not attribute:
@@ -131,7 +131,7 @@ def _load_check(name: str) -> Any:
 
 
 def _load_models(names: list[str], urls: list[str], api: str | None) -> "list[Model | None]":
-    from .loading import load_model
+    from ..loading import load_model
 
     every: list[str | None] = [*names] or [None]
     if len(urls) not in (0, 1, len(every)):
@@ -142,9 +142,9 @@ def _load_models(names: list[str], urls: list[str], api: str | None) -> "list[Mo
 
 def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "list[Case]":
     """Also opens GiftGenius's catalogs, so that a bad one is an error before any run."""
-    from ..testing.evaluation.cases import read_cases
-    from .loading import GIFTS, gift_options
-    from .shops import preload
+    from ...testing.evaluation.cases import read_cases
+    from ..loading import GIFTS, gift_options
+    from ..shops import preload
 
     cases, opened = [], []
     for case in read_cases(path, workflow):
@@ -165,8 +165,8 @@ def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "
 
 
 def _run(evaluators: "list[Evaluator]", cases: "list[Case]", again: str) -> "list[Evaluation]":
-    from .loading import remember
-    from .session import INTERRUPTED
+    from ..loading import remember
+    from ..terminal.session import INTERRUPTED
 
     say(f"If this is interrupted, {again}")  # Now, since a killed process has no last word.
     reports = []
@@ -185,7 +185,7 @@ def _report(
     shown: "list[Evaluation]", made: "list[Evaluation]", out: Path | None, as_json: bool
 ) -> None:
     """The table has the saved reports too. The JSON has only those that were made now."""
-    from ..testing.evaluation.table import describe
+    from ...testing.evaluation.table import describe
 
     data = [report.model_dump(mode="json") for report in made]
     text = json.dumps(data[0] if len(data) == 1 else data, indent=2)

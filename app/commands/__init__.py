@@ -1,0 +1,1 @@
+"""The commands of `phasegate`, which `cli.py` lists."""

@@ -1,0 +1,1 @@
+"""Shows a run in a terminal, and takes the user's answers."""
