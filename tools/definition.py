@@ -41,7 +41,8 @@ class Tool:
             raise WorkflowError(f"Tool {self.name!r} needs timeout > 0 and retries >= 0.")
 
     @cached_property
-    def _secrets(self) -> frozenset[str]:
+    def secret_names(self) -> frozenset[str]:
+        """The names of its secret arguments, at any depth."""
         return frozenset(secret_names(self.parameters))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

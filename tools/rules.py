@@ -11,6 +11,17 @@ from types import CodeType
 from typing import Any
 
 
+def takes(function: object, count: int) -> bool:
+    """Whether this can be called with `count` arguments. A builtin that does not say, can."""
+    try:
+        inspect.signature(function).bind(*range(count))  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    except ValueError:
+        pass
+    return True
+
+
 def holds(rule: Callable[[Any], object], subject: object) -> bool:
     """A rule answers with a truth value or, if it never returns one, just asserts."""
     try:

@@ -43,7 +43,7 @@ def format_of(workflow: Workflow) -> int:
 
 def secret_fields(workflow: Workflow) -> tuple[str, ...]:
     tools = [tool for phase in workflow.phases for tool in phase._fixed.values()]
-    arguments = {name for tool in tools for name in tool._secrets}
+    arguments = {name for tool in tools for name in tool.secret_names}
     return tuple(sorted(arguments.union(workflow._codec.secrets)))
 
 

@@ -37,7 +37,9 @@ class Scope:
         self.form = form
         self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
-        self._secrets = set(codec.secrets).union(*[tool._secrets for tool in self.tools.values()])
+        self._secrets = set(codec.secrets).union(
+            *[tool.secret_names for tool in self.tools.values()]
+        )
         self._loaded: tuple[Json | None, Any] = None, None
 
     @property

@@ -15,7 +15,7 @@ from ..generate.values import Dice, Pool, Values
 from ..sim.instrument import INJECTED
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
-from . import introspect as bytecode
+from . import introspect
 from .seeds import Hints
 
 Move = Callable[[Dice], list[Step]]
@@ -135,11 +135,11 @@ class Player:
         if not (self.subject.stand_ins and tool.context) or dice.one_in(8):
             return [Step("release")]
         guards = [route.exit.when for route in self.routes if route.exit.when]
-        judged = {name for guard in guards for name in bytecode.names(guard, state)}
+        judged = {name for guard in guards for name in introspect.names(guard, state)}
         values, now = self._values(dice), self.sim.fold.state
         fields = {
             name: values.make(schemas[name], name, null=name in judged and now.get(name) is None)
-            for name in bytecode.written(tool.fn, state)
+            for name in introspect.written(tool.fn, state)
             if name in schemas
         }
         return [Step("release", fields) if fields else Step("release")]

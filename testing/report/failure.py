@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SETTING = ("deps", "invariants", "state", "options", "reset", "stand_ins")
 _OURS = tuple(
-    str(Path(__file__).parents[1] / name) for name in ("fsm", "phases", "tools", "testing")
+    str(Path(__file__).parents[2] / name) for name in ("fsm", "phases", "tools", "testing")
 )
 _STAND_INS = (
     "Stand-ins wrote this state. If the real tools never could, rule it out with an invariant of "

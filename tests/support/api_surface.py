@@ -56,14 +56,16 @@ def exported(module):
 
 
 def members(name, kind):
-    builtin = not inspect.isfunction(kind.__init__)
-    yield line(name, [] if builtin else parameters(kind))
+    fields = kind.model_fields if issubclass(kind, BaseModel) else {}
+    if fields:
+        yield line(name, ["*", *(n + "=..." * (not f.is_required()) for n, f in fields.items())])
+    else:
+        yield line(name, parameters(kind) if inspect.isfunction(kind.__init__) else [])
     ours = [base for base in kind.__mro__ if base.__module__.startswith("phasegate.")]
     for base in kind.__mro__[1:]:
         if issubclass(base, Exception):
             yield line(f"{name} is a {base.__name__}", [])
-    fields = kind.model_fields if issubclass(kind, BaseModel) else ()
-    for member in sorted({member for base in ours for member in vars(base)}.union(fields)):
+    for member in sorted({member for base in ours for member in vars(base)}):
         value = inspect.getattr_static(kind, member, None)
         if not member.startswith(("_", "model_")):
             yield line(f"{name}.{member}", parameters(value) if inspect.isfunction(value) else [])

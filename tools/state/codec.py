@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
@@ -78,6 +79,14 @@ class Codec:
         """The JSON of a state with some fields replaced."""
         return self.store(self.build({**_fields(self.load(data)), **fields}))
 
+    def assign_json(self, data: Json, fields: Json) -> Json:
+        """Like `assign`, for values that are JSON: a strict `datetime` field takes its text."""
+        try:
+            state = self.model.model_validate_json(to_json({**data, **fields}), by_name=True)
+        except ValidationError as error:
+            raise StateError(_explain(error)) from None
+        return self.store(state)
+
 
 def storable(value: T, what: str) -> T:
     """Refuse what could be written to a journal but not read back from inside an event."""
@@ -93,18 +102,19 @@ def _fields(state: BaseModel) -> dict[str, Any]:
     return {name: getattr(state, name) for name in type(state).__pydantic_fields__}
 
 
-def faithful(value: Any, data: Any) -> Any:
-    """Mend a dump: secrets are kept, and sets have one order in every process."""
-    if isinstance(value, Secret | SecretStr | SecretBytes):
+def faithful(value: Any, data: Any, *, secrets: bool = True) -> Any:
+    """Mend `data`, pydantic's dump of `value`: sort its sets, and unmask it if `secrets` is set."""
+    inner = partial(faithful, secrets=secrets)
+    if isinstance(value, Secret | SecretStr | SecretBytes) and secrets:
         return to_jsonable_python(value.get_secret_value())
     if isinstance(value, set | frozenset) and isinstance(data, list):
         return sorted(data, key=to_json)
     if isinstance(data, dict) and (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)):
-        return {key: faithful(getattr(value, key, None), item) for key, item in data.items()}
+        return {key: inner(getattr(value, key, None), item) for key, item in data.items()}
     if isinstance(value, dict) and isinstance(data, dict) and len(value) == len(data):
-        return dict(zip(data, map(faithful, value.values(), data.values()), strict=True))
+        return dict(zip(data, map(inner, value.values(), data.values()), strict=True))
     if isinstance(value, list | tuple) and isinstance(data, list) and len(value) == len(data):
-        return list(map(faithful, value, data))
+        return list(map(inner, value, data))
     return data
 
 
