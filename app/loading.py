@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from ..fsm import Run, Workflow, WorkflowError
-from ..fsm.runtime.stored import Runs
+from ..fsm.runtime.stored import StoredRuns
 from ..models import Model, OpenAIModel
 from ..phases import Budget
 from ..store import Store, open_store
@@ -105,12 +105,12 @@ def load_store(url: str | None) -> Store:
     return open_store(url, blobs=os.environ.get("PHASEGATE_BLOBS") or None)
 
 
-def with_runs(url: str | None, work: Callable[[Runs], Awaitable[T]]) -> T:
+def with_runs(url: str | None, work: Callable[[StoredRuns], Awaitable[T]]) -> T:
     """Do one thing with the stored runs, and close the store."""
 
     async def main() -> T:
         async with opened_store(url) as store:
-            return await work(Runs(store))
+            return await work(StoredRuns(store))
 
     return asyncio.run(main())
 

@@ -143,7 +143,7 @@ class _Worker:
     async def _admit(self, run_id: str) -> asyncio.Task[None] | None:
         await self._until_fewer_than(self.concurrency)
         try:
-            fold = await self.controller._open(run_id, None)
+            fold = await self.controller.dispatcher.open(run_id)
         except Exception as error:
             self._set_aside(run_id, error)
             return None
@@ -170,7 +170,7 @@ class _Worker:
 
     async def _drive(self, fold: Fold) -> None:
         try:
-            if await self.controller._drive(fold):
+            if await self.controller.dispatcher.drive(fold):
                 log.info("Run %s is %s.", fold.id, fold.status)
             self._aside.pop(fold.id, None)
         except Fenced:
@@ -193,13 +193,9 @@ class _Worker:
 
     def let_go(self) -> None:
         """Have each run released once its calls under way are journaled."""
-        ours = set(self.driving.values())
-
-        def tell() -> None:
-            for driver in self.controller._drivers:
-                driver.draining |= driver.fold in ours
-
-        asyncio.get_running_loop().call_soon(tell)  # A task just made has no driver until then.
+        # Not at once, since a task that was just made has no driver yet.
+        tell, ours = self.controller.dispatcher.let_go, set(self.driving.values())
+        asyncio.get_running_loop().call_soon(tell, ours)
 
 
 def _is_suspect(fold: Fold) -> bool:

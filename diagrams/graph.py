@@ -75,13 +75,13 @@ class Graph:
 def graph(workflow: "Workflow", deps: Any = None) -> Graph:
     """`deps` give the names of the tools that come from them."""
     deps = workflow.deps if deps is None and not callable(workflow.deps) else deps
-    nodes = [_node(phase, workflow._routes[phase.name], deps) for phase in workflow.phases]
-    routes = [route for row in workflow._routes.values() for route in row]
+    nodes = [_node(phase, workflow.plan.routes[phase.name], deps) for phase in workflow.phases]
+    routes = workflow.plan.all_routes
     edges = [
         Edge(
             route.source,
             route.exit.to,
-            _label(route, workflow._routes[route.source]),
+            _label(route, workflow.plan.routes[route.source]),
             (route.trigger,),
         )
         for route in routes
@@ -93,7 +93,7 @@ def graph(workflow: "Workflow", deps: Any = None) -> Graph:
             edges.append(Edge(ANY, exit.to, _label(rows[0], rows), tuple(r.trigger for r in rows)))
     nodes += [end(name) for name in ENDS if any(edge.to == name for edge in edges)]
     nodes += [Node(ANY, look="any")] * any(edge.source == ANY for edge in edges)
-    return Graph(workflow.name, nodes, edges, _limits(workflow._budget, "a run"))
+    return Graph(workflow.name, nodes, edges, _limits(workflow.plan.budget, "a run"))
 
 
 def end(name: str) -> Node:

@@ -36,7 +36,7 @@ class Overlay:
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Overlay":
         """One run, from its events."""
-        fold, exits, usages = Fold(""), Counter[str](), defaultdict[str, Usage](Usage)
+        fold, exits, usages = Fold.of(""), Counter[str](), defaultdict[str, Usage](Usage)
         for event in (event for event in events if not isinstance(event, ev.Text)):
             visit = fold.visit
             fold.apply(event)
@@ -50,7 +50,7 @@ class Overlay:
             awaited = ", ".join(dict.fromkeys(pending.kind for pending in fold.pending))
             notes[here] += f"\nhere: {fold.status}" + (f" ({awaited})" if awaited else "")
         title = f"{fold.status}: {counted(fold.usage.steps, 'step')} · {spent(fold.usage)}"
-        return cls(visits=fold.visits, exits=exits, notes=notes, current=here, title=title)
+        return cls(visits=fold.progress.visits, exits=exits, notes=notes, current=here, title=title)
 
 
 def lay(overlay: Overlay, graph: Graph) -> Graph:

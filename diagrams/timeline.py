@@ -8,6 +8,7 @@ from ..fsm import events as ev
 from ..fsm.fold import Fold
 from ..models import Message, ToolSpec, Usage
 from ..phases import events as pe
+from ..phases import long_results
 from ..phases.decide.verify import VERDICT
 from ..phases.exit import ENDS
 from ..phases.fold.transcript import Entry, size
@@ -46,7 +47,7 @@ class Timeline:
     """Its rows are not masked until they pass through `shown`, which uses all known by then."""
 
     def __init__(self, run_id: str, events: Iterable[pe.Event] = ()) -> None:
-        self.fold = Fold(run_id)
+        self.fold = Fold.of(run_id)
         self.rows: list[Row] = []
         self._began: dict[str, tuple[pe.Intent, Row]] = {}
         self._turns: dict[int, Entry] = {}
@@ -57,7 +58,7 @@ class Timeline:
         if isinstance(event, ev.Text):
             return
         fold = self.fold
-        visit, waits, since = fold.visit, [*fold.visit.pending, *fold.pending], fold.updated
+        visit, waits, since = fold.visit, [*fold.awaited, *fold.pending], fold.updated
         fold.apply(event)
         if isinstance(event, pe.Intent):
             self._began[event.key] = event, self._begin(event)
@@ -75,7 +76,7 @@ class Timeline:
 
     def busy(self) -> list[Row]:
         """The work under way."""
-        rows = [self._began[key][1] for key in self.fold.busy]
+        rows = [self._began[key][1] for key in self.fold.progress.busy]
         return [replace(row, kind="busy", figures="under way") for row in rows]
 
     def shown(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -90,7 +91,7 @@ class Timeline:
             yield replace(row, details=details, messages=messages)
 
     def heading(self) -> list[str]:
-        fold, after = self.fold, self.fold.started.after
+        fold, after = self.fold, self.fold.after
         facts = [
             counted(fold.usage.steps, "step"),
             spent(fold.usage),
@@ -98,7 +99,7 @@ class Timeline:
             after and f"follows {after}",
         ]
         return [
-            f"{fold.started.workflow} {fold.id}: {fold.status}",
+            f"{fold.workflow} {fold.id}: {fold.status}",
             " · ".join(filter(None, facts)),
         ]
 
@@ -127,11 +128,11 @@ class Timeline:
                 [VERDICT] * bool(intent.model),
             )
             return Row("check", head.removesuffix(" · "), messages=intent.messages, tools=tools)
-        slot = fold.turn.slots[intent.key]
+        state = fold.progress.calls[intent.key]
         if isinstance(intent, pe.Summarising):
-            return Row("call", f"summary of {slot.call.name} by {intent.model}")
-        again = f" (attempt {slot.attempts})" * (slot.attempts > 1)
-        return Row("call", slot.call.name + again, details=[_input(slot.call.arguments)])
+            return Row("call", f"summary of {state.call.name} by {intent.model}")
+        again = f" (attempt {state.attempts})" * (state.attempts > 1)
+        return Row("call", state.call.name + again, details=[_input(state.call.arguments)])
 
     def _finish(self, result: pe.Result) -> Row:
         if isinstance(result, pe.Replied) and result.by_code:
@@ -141,12 +142,14 @@ class Timeline:
         figures = [duration(seconds), _tokens(result.usage)]
         word, tone, details = _outcome(result)
         if isinstance(result, pe.Replied):
-            self._turns[row.step] = self.fold.visit.entry
-            private = self.fold.turn.private and result.text.strip()
+            self._turns[row.step] = self.fold.visit.transcript.entries[
+                self.fold.progress.turn.entry
+            ]
+            private = self.fold.progress.turn.private and result.text.strip()
             details += [("private" if private else "says", result.text)]
             figures += ["text not shown to the user"] if private or result.stray else []
         elif isinstance(result, pe.Returned):
-            shown = self.fold.turn.slots[result.key].shown(result)
+            shown = long_results.shown(result, summary=None)
             figures += [f"~{counted(len(shown) // 4 + 1, 'token')}" + " (shortened)" * result.long]
         return replace(
             row,
@@ -165,7 +168,7 @@ class Timeline:
         figures = " · ".join(filter(None, [cause, f"the visit took {spent(usage)}"]))
         yield Row("exit", f"exit to {move.to}", figures, details, tones.get(move.to, "plain"))
         if move.to not in ENDS:
-            visits = self.fold.visits[move.to]
+            visits = self.fold.progress.visits[move.to]
             yield Row("phase", move.to, f"visit {visits}" * (visits > 1))
 
     def _other(self, event: pe.Event) -> Iterator[Row]:
@@ -206,12 +209,12 @@ class Timeline:
                 )
 
     def _recall(self, count: int) -> Row:
-        names = [slot.call.name for slot in self.fold.recallable()[-count:]]
+        names = [state.call.name for state in self.fold.progress.recallable()[-count:]]
         head, step = f"recalls {counted(count, 'earlier result')}", self.fold.usage.steps + 1
         return Row("check", head, details=[("of", ", ".join(dict.fromkeys(names)))], step=step)
 
     def _at_the_gate(self, event: pe.Refused | pe.Chose | pe.Read | pe.ReadState) -> Row:
-        call = self.fold.turn.slots[event.key].call
+        call = self.fold.progress.calls[event.key].call
         given = _input(call.arguments)
         if isinstance(event, pe.Refused):
             details = [given, ("result", event.text)]

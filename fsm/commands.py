@@ -1,8 +1,12 @@
 """Whether a command applies. The caller asks before posting it, and the driver asks again."""
 
+from ..models.base import without_keys
 from ..phases.events import Event
+from ..tools.state.codec import Codec
+from ..tools.state.patch import apply
+from ..tools.text import explain
 from . import events as ev
-from .fold import FINAL, Fold, repeat_key
+from .fold import FINAL, Fold
 
 LONGEST_MESSAGE = 100_000  # Characters.
 _SETTLES = {
@@ -22,15 +26,25 @@ def check_message(message: str) -> str:
         message.encode()
     except UnicodeError:
         raise ValueError("The message is not valid Unicode text.") from None
-    return message
+    return without_keys(message)
 
 
-def admit(fold: Fold, command: ev.Command) -> Event:
-    """The command itself, or the record of why it is dropped."""
-    if command.id in fold.commands or repeat_key(command) in fold.keys:
+def admit(fold: Fold, command: ev.Command, codec: Codec | None = None) -> Event:
+    """The command itself, or the record of why it is dropped. The driver gives the `codec`."""
+    if fold.commands.is_repeat(command):
         return ev.Dropped(id=command.id)
-    reason = _objection(fold, command)
+    reason = _objection(fold, command) or (codec and _misfit(fold, command, codec))
     return ev.Dropped(id=command.id, reason=reason) if reason else command
+
+
+def _misfit(fold: Fold, command: ev.Command, codec: Codec) -> str | None:
+    """The state may have changed since `resolve` checked the fields that it was given."""
+    try:
+        if isinstance(command, ev.Decided) and command.patch:
+            codec.check(apply(fold.state, command.patch))
+    except Exception as error:
+        return f"The run's state has changed, and no longer fits the one given. {explain(error)}."
+    return None
 
 
 def _objection(fold: Fold, command: ev.Command) -> str | None:
@@ -38,13 +52,13 @@ def _objection(fold: Fold, command: ev.Command) -> str | None:
         return f"Run {fold.id} has ended ({fold.status}), and takes no more commands."
     if not isinstance(command, ev.Decided):
         return None
-    open_ = {p.id: p for p in (*fold.visit.pending, *(p for _, p in fold.unknown.values()))}
+    open_ = {p.id: p for p in (*fold.awaited, *fold.progress.ledger.unknown.values())}
     if command.pending not in open_:
         now = ", ".join(open_) or "nothing"
         return f"{command.pending!r} is not pending in run {fold.id}. It waits for: {now}."
     kind = open_[command.pending].kind
     if kind not in _SETTLES[command.verdict]:
         return f"{command.pending!r} is a pending {kind}, which {command.verdict!r} cannot settle."
-    if kind != "outcome" and fold.is_late(command):
+    if kind != "outcome" and fold.wait.is_late(command):
         return f"The wait for {command.pending!r} has expired."
     return None

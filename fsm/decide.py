@@ -1,21 +1,21 @@
-"""The next event of a run, as a pure function of its fold, its workflow and the time.
+"""The next event of a run, as a function of its fold, its workflow and the time.
 
-In order: settle the open turn; leave by an exit that is due; take up a signal; then take the
-next turn, wait, or halt.
+In order: settle the open turn; leave by an exit that is due; take the next turn. If none of these
+can happen, the run takes up a signal or else rests.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from ..phases.budget import Halt
-from ..phases.decide import gate
-from ..phases.decide import next_turn as loop
+from ..phases.decide import Await, Next, gate
+from ..phases.decide.next_turn import calls_due, looping, next_turn, why_no_turn
 from ..phases.decide.prompt import next_request
 from ..phases.decide.scope import Scope, SetupError
-from ..phases.decide.verify import verifying
-from ..phases.events import Event, Pending
+from ..phases.decide.verify import review, verifying
+from ..phases.events import Event
 from ..phases.exit import ENDS, Route
 from ..tools.state.codec import StateError
 from ..tools.state.patch import Patch, diff
@@ -24,7 +24,7 @@ from . import events as ev
 from .fold import Fold
 from .workflow import Workflow
 
-Step = Event | Halt | loop.Waits
+MOST_CRASHES = 5  # In a row, with no work finished in between.
 _AWAITED = {
     "question": "an answer",
     "approval": "approval of {}",
@@ -35,117 +35,98 @@ _AWAITED = {
 
 
 class Decision:
-    def __init__(self, workflow: Workflow, scope: Scope, fold: Fold, now: float) -> None:
-        self.workflow, self.scope, self.fold, self.now = workflow, scope, fold, now
-        self.visit = fold.visit
-        self.mid_turn = bool(fold.visit.turn and fold.visit.turn.open)
+    """One choice of the next event. It changes nothing: a `Moved` from here is only a proposal.
+
+    `barred` has the triggers that the machine has just refused, as a guard changed its answer.
+    """
+
+    def __init__(
+        self, workflow: Workflow, scope: Scope, fold: Fold, now: float, barred: Collection[str]
+    ) -> None:
+        self.workflow, self.scope, self.fold = workflow, scope, fold
+        self.now, self.barred = now, barred
+        self.progress, self.visit = fold.progress, fold.progress.visit
+        self.mid_turn = bool(self.visit.turn and self.visit.turn.open)
 
     def next(self) -> Event | None:
         """None means that work is under way, and that its result comes next."""
-        held = gate.advance(self.scope) if self.mid_turn else None
-        if isinstance(held, Event):
-            return held
-        if self.fold.busy:
+        at_gate = gate.advance(self.scope) if self.mid_turn else None
+        if isinstance(at_gate, Event):
+            return at_gate
+        if self.progress.busy:
             return None
-        if self.fold.fatal:
-            return ev.Rested(status="failed", reason=self.fold.fatal)
-        if self.visit.expired and (timer := self._timer()):
+        if self.progress.fatal:
+            return ev.Rested(status="failed", reason=self.progress.fatal)
+        if self.fold.wait.expired and (timer := self._timer()):
             return self._move(timer)
-        step = self._blocked(held) if self.mid_turn else self._between_turns()
-        if isinstance(step, Halt):
-            return self._halt(step)
-        return step if isinstance(step, Event) else self._wait(step)
+        choice = at_gate or self._between_turns()
+        # A pause gives way to a signal too, unless that could skip calls that code must make.
+        if isinstance(choice, Await) or (isinstance(choice, Halt) and not self.scope.phase.calls):
+            choice = self._on_signal() or choice
+        if isinstance(choice, Halt):
+            return self._halt(choice)
+        return self._wait(choice) if isinstance(choice, Await) else choice
 
-    def _blocked(self, held: Pending | Halt | None) -> Step:
-        if held is None:  # On an unknown outcome, which a signal must not leave behind.
-            return self.scope.overrun() or ()
-        if isinstance(held, Halt):
-            return held
-        return self._leave(idle=False) or self._hear() or (held,)
-
-    def _between_turns(self) -> Step:
-        if self.visit.turn is None and (halt := self._refuse_entry()):
+    def _between_turns(self) -> Next:
+        entering = self.visit.turn is None
+        if entering and (halt := self._too_many_visits() or looping(self.scope)):
             return halt
-        if step := self._leave(idle=False):
-            return step
-        calls = loop.unwritten(self.scope)
-        idle = not self.scope.phase.uses_model and self.visit.turn is None
-        step = None if calls else self._hear() or (self._leave(idle) if idle else None)
-        return step or loop.next_turn(self.scope, calls)
+        if choice := self._leave(idle=False):
+            return choice
+        if calls := calls_due(self.scope):
+            return next_turn(self.scope, calls)
+        idle = entering and not self.scope.phase.uses_model
+        return self._hear() or (idle and self._leave(idle=True)) or next_turn(self.scope, ())
 
-    def _refuse_entry(self) -> Halt | None:
+    def _too_many_visits(self) -> Halt | None:
         (whole, _), (own, _) = self.scope.limits
-        name = self.visit.phase
-        cap = whole.visits if own.visits is None else own.visits
-        if cap is not None and self.fold.visits[name] > cap:
+        name, cap = self.visit.phase, whole.visits if own.visits is None else own.visits
+        if cap is not None and self.progress.visits.get(name, 0) > cap:
             return Halt("phase_budget", f"The budget of {name} is spent: {cap} of {cap} visits.")
-        return loop.looping(self.scope)
-
-    def _first(self, routes: Iterable[Route]) -> Route | None:
-        return next((route for route in routes if self.scope.holds(route)), None)
-
-    def _leave(self, idle: bool) -> Step | None:
-        """`idle` tries the plain exits of a phase that has no model and nothing to call."""
-        visit, turn = self.visit, self.visit.turn
-        # A closing turn's choice overrides the exit that was about to end the run.
-        overridden = bool(turn and turn.closing and turn.chosen)
-        chosen = turn.chosen if turn and overridden else visit.chosen
-        plain = not overridden and not self.mid_turn
-        worked = visit.succeeded or idle  # An exit with no guard asks for that, at the least.
-        answer = turn and turn.spoke and not (turn.told or turn.closing or self.fold.unread)
-        route = self._first(
-            route
-            for route in self.scope.routes
-            if (plain and route.exit.cause == "turn" and (worked or (chosen and route.exit.when)))
-            or (route.exit.replied and answer)
-            or route.trigger in chosen
-            or (route.exit.signal in visit.heard and not overridden)
-        )
-        if route is None:
-            return None
-        if route.exit.verify:
-            if visit.verdict is None or visit.verdict.key != route.trigger:
-                return self.fold.halt or verifying(self.scope, route)
-            if visit.verdict.reasons:
-                return self._review(route, visit.verdict.reasons)
-        return self._last_word(route) or self._move(route)
-
-    def _review(self, route: Route, reasons: tuple[str, ...]) -> loop.Waits | None:
-        """None sends the work back to the model."""
-        rounds_left = self.fold.rejections[route.trigger] < route.exit.rounds
-        if self.visit.reviewed or (
-            self.scope.phase.uses_model and (rounds_left or self.fold.unread)
-        ):
-            return None
-        why = f"The work of {route.source} was rejected: {' '.join(reasons)}"
-        name = f"review-{self.fold.usage.steps}-{self.fold.revision}"
-        return (Pending(id=name, kind="review", description=why),)
-
-    def _last_word(self, route: Route) -> Event | None:
-        """A message that no later phase may read is read now, though no tool is offered."""
-        ahead = self.workflow._phases.get(route.exit.to)
-        unheard = (
-            self.fold.unread and self.scope.phase.uses_model and not (ahead and ahead.uses_model)
-        )
-        if unheard and not self.mid_turn and not loop.why_no_turn(self.scope):
-            return next_request(self.scope, closing=True)
         return None
 
-    def _hear(self) -> ev.Heard | None:
-        awaited = {route.exit.signal for route in self.scope.routes}
-        signal = next((s for s in self.fold.signals if s.name in awaited), None)
-        if signal is None:
-            return None
-        kept = signal.name in self.workflow.state.model_fields
-        try:
-            patch = self._set({signal.name: signal.data} if kept else {})
-        except StateError as error:
-            return ev.Heard(name=signal.name, refused=str(error))
-        return ev.Heard(name=signal.name, patch=patch)
+    # Exits.
 
-    def _set(self, fields: dict[str, Any]) -> Patch:
-        state = self.fold.state
-        return diff(state, self.scope.codec.assign(state, fields)) if fields else []
+    def _first(self, routes: Iterable[Route]) -> Route | None:
+        open_ = (route for route in routes if route.trigger not in self.barred)
+        return next(filter(self.scope.holds, open_), None)
+
+    def _leave(self, idle: bool) -> Next | None:
+        route = self._first(route for route in self.scope.routes if self._is_due(route, idle))
+        return self._take(route) if route else None
+
+    def _is_due(self, route: Route, idle: bool) -> bool:
+        """Whether to try an exit between turns. `idle` is a phase with no model and no call."""
+        visit, turn = self.visit, self.visit.turn
+        if turn and turn.closing and turn.chosen:  # It overrides the exit that was about to fire.
+            return route.trigger in turn.chosen
+        match route.exit.cause:
+            case "turn":  # With no guard, a refused or failed call must not be enough.
+                return visit.succeeded or idle or bool(visit.chosen and route.exit.when)
+            case "offer":
+                return route.trigger in visit.chosen
+            case "reply":
+                unread = self.progress.conversation.unread
+                return bool(turn and turn.spoke and not (turn.told or turn.closing or unread))
+            case "signal":
+                return route.exit.signal in visit.heard
+        return False  # See `_timer` and `_halt`.
+
+    def _take(self, route: Route) -> Next | None:
+        """Have the work verified, and then move. None sends it back to the model."""
+        if route.exit.verify and route.trigger not in self.visit.verdicts:
+            return self.progress.halt or verifying(self.scope, route)
+        if self.visit.verdicts.get(route.trigger):
+            return review(self.scope, route)
+        return self._last_word(route) or self._move(route)
+
+    def _last_word(self, route: Route) -> Event | None:
+        """If no model would read the user's last message after this move, one reads it now."""
+        ahead = self.workflow.plan.phases.get(route.exit.to)
+        last = self.scope.phase.uses_model and not (ahead and ahead.uses_model)
+        if last and self.progress.conversation.unread and not self.mid_turn:
+            return None if why_no_turn(self.scope) else next_request(self.scope, closing=True)
+        return None
 
     def _move(self, route: Route, reason: str = "") -> ev.Moved:
         exit, state, output = route.exit, self.scope.state, self.workflow.output
@@ -155,11 +136,12 @@ class Decision:
             cause=exit.cause,
             reason=as_text(exit.reason or reason or exit.label),
             message=self._farewell(route),
-            patch=self._set(self._defaults(exit.to)),
+            patch=self._resets(exit.to),
             output=to_jsonable_python(output(state)) if output and exit.to == "done" else None,
         )
 
     def _farewell(self, route: Route) -> str:
+        """What the user is told on a move: the exit's message, the model's words, or both."""
         message, turn = route.exit.message, self.visit.turn
         text = as_text((message(self.scope.state) if callable(message) else message) or "")
         if turn is None:
@@ -174,42 +156,81 @@ class Decision:
             parts = [text or (turn.speech if route.exit.to in ENDS else "")]
         return "\n\n".join(dict.fromkeys(filter(None, parts)))
 
-    def _defaults(self, phase: str) -> dict[str, Any]:
-        fields, known = self.scope.codec.fields, vars(self.scope.state)
-        return {
-            name: fields[name].get_default(call_default_factory=True, validated_data=known)
-            for name in (() if phase in ENDS else self.workflow._phases[phase].resets)
+    def _resets(self, phase: str) -> Patch:
+        codec, state, known = self.scope.codec, self.progress.state, vars(self.scope.state)
+        defaults: dict[str, Any] = {
+            name: codec.fields[name].get_default(call_default_factory=True, validated_data=known)
+            for name in (() if phase in ENDS else self.workflow.plan.phases[phase].resets)
         }
+        return diff(state, codec.assign(state, defaults)) if defaults else []
+
+    # Signals, timers and rests.
+
+    def _hear(self) -> ev.Heard | None:
+        """Take up the oldest kept signal that an exit of this phase waits for."""
+        awaited = {route.exit.signal for route in self.scope.routes}
+        signal = next((s for s in self.fold.commands.signals if s.name in awaited), None)
+        if signal is None or signal.name not in self.scope.codec.fields:
+            return ev.Heard(name=signal.name) if signal else None
+        try:
+            state = self.scope.codec.assign_json(self.progress.state, {signal.name: signal.data})
+        except StateError as error:
+            return ev.Heard(name=signal.name, refused=str(error))
+        return ev.Heard(name=signal.name, patch=diff(self.progress.state, state))
+
+    def _on_signal(self) -> Next | None:
+        """What a signal makes of a run that is about to rest, whatever it would rest for."""
+        route = self._first(
+            route
+            for route in self._ways_out("signal")
+            if route.exit.signal in self.visit.heard and not self.visit.verdicts.get(route.trigger)
+        )
+        return self._take(route) if route else self._hear()
+
+    def _timer(self) -> Route | None:
+        return self._first(sorted(self._ways_out("expiry"), key=lambda route: route.exit.seconds))
+
+    def _ways_out(self, cause: str) -> list[Route]:
+        """No wait leads to an end while an outcome is unknown, as nobody could then resolve it."""
+        closed = ENDS if self.progress.ledger.unknown else ()
+        return [r for r in self.scope.routes if r.exit.cause == cause and r.exit.to not in closed]
 
     def _halt(self, halt: Halt) -> Event:
-        # Phases that only pass their exhaustion to each other would otherwise never rest.
-        circling = self.visit.turn is None and loop.looping(self.scope)
+        # Two phases whose `exhausted` exits lead to each other would otherwise never rest.
+        circling = self.visit.turn is None and looping(self.scope)
         if halt.cause in ("phase_budget", "loop", "stuck") and not circling:
             route = self._first(route for route in self.scope.routes if route.exit.exhausted)
             if route:
                 return self._move(route, halt.reason)
         return ev.Rested(status="paused", cause=halt.cause, reason=halt.reason)
 
-    def _timer(self) -> Route | None:
-        timers = [route for route in self.scope.routes if route.exit.cause == "expiry"]
-        if self.fold.unknown:  # An ended run takes no command, so nobody could resolve it.
-            timers = [route for route in timers if route.exit.to not in ENDS]
-        return self._first(sorted(timers, key=lambda route: route.exit.seconds))
-
-    def _wait(self, waits: loop.Waits) -> Event:
-        timer = self._timer()
-        wake_at = (self.visit.since or self.now) + timer.exit.seconds if timer else None
-        if timer and wake_at is not None and wake_at <= self.now:
-            return self._move(timer)
-        pending = [*waits, *(pending for _, pending in self.fold.unknown.values())]
+    def _wait(self, wait: Await) -> Event:
+        wake_at = None
+        if timer := self._timer():
+            wake_at = (self.fold.wait.since or self.now) + timer.exit.seconds
+            if wake_at <= self.now:
+                return self._move(timer)
+        pending = [*wait.pending, *self.progress.ledger.unknown.values()]
         what = " or ".join(_AWAITED[p.kind].format(p.description) for p in pending) or "a timer"
         reason = f"Waiting for {what.rstrip('.')}."
-        return ev.Rested(status="waiting", reason=reason, pending=waits, wake_at=wake_at)
+        return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
+
+
+def forced_end(fold: Fold) -> ev.Rested | None:
+    """The ends that need no workflow: a cancel, and too many crashes."""
+    if cancel := fold.commands.cancel:
+        who = f" by {cancel.by}" if cancel.by else ""
+        why = f": {cancel.reason}" if cancel.reason else "."
+        return ev.Rested(status="cancelled", reason=f"Cancelled{who}{why}")
+    if fold.crashes >= MOST_CRASHES:
+        reason = f"The process driving this run died {MOST_CRASHES} times with no progress."
+        return ev.Rested(status="failed", cause="crash", reason=reason)
+    return None
 
 
 def on_error(fold: Fold, error: Exception) -> Event | None:
     """The workflow's own code raised. Work under way finishes first, and it then raises again."""
-    if fold.busy:
+    if fold.progress.busy:
         return None
     if isinstance(error, SetupError):
         return ev.Rested(status="paused", cause="setup", reason=str(error))

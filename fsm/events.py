@@ -1,24 +1,19 @@
-"""What happens to a run as a whole, and the journal's stored form: one JSON object an event."""
+"""What happens to a run as a whole, as the journal records it. See also `phases/events.py`."""
 
-from collections.abc import Callable
 from dataclasses import field
-from functools import cache
-from typing import Annotated, Any, Literal, Union
-
-from pydantic import Field, TypeAdapter, ValidationError
+from typing import Any, Literal
 
 from ..models import Message
 from ..phases import Budget
-from ..phases.events import Event, Pending, adapter
+from ..phases.events import Event, Pending
 from ..phases.exit import Cause
-from ..store import StoreError
 from ..tools.state.codec import Json
 from ..tools.state.patch import Patch
 
-FORMAT = 2  # The newest that can be read. See `begin.format_of` for the one that is written.
-
 
 class Started(Event):
+    """The first event of every run."""
+
     type: Literal["started"] = "started"
     format: int
     workflow: str
@@ -37,6 +32,8 @@ class Started(Event):
 
 
 class Moved(Event):
+    """An exit fired. `to` is the state that the machine arrived in."""
+
     type: Literal["moved"] = "moved"
     to: str
     exit: str  # The trigger.
@@ -57,7 +54,7 @@ class Heard(Event):
 
 
 class Rested(Event):
-    """The driver lets go. A move to an end does that too."""
+    """The run waits, pauses or is stopped, and its driver lets go of it."""
 
     type: Literal["rested"] = "rested"
     status: Literal["waiting", "paused", "failed", "cancelled"]
@@ -66,9 +63,13 @@ class Rested(Event):
     pending: tuple[Pending, ...] = ()
     wake_at: float | None = None
     traceback: str | None = None
+    arguments: str = ""  # Of a call that awaits approval: as validated, and with their defaults.
+    exit: str = ""  # The trigger of an exit that awaits a review.
 
 
 class Migrated(Event):
+    """The run was brought to a newer version of its workflow."""
+
     type: Literal["migrated"] = "migrated"
     version: int
     phase: str
@@ -95,17 +96,23 @@ class Command(Event):
 
 
 class Said(Command):
+    """The user wrote."""
+
     type: Literal["said"] = "said"
     text: str
 
 
 class Signalled(Command):
+    """News came from outside."""
+
     type: Literal["signalled"] = "signalled"
     name: str
     data: Any = None
 
 
 class Decided(Command):
+    """A person settled an approval, a review or an unknown outcome."""
+
     type: Literal["decided"] = "decided"
     pending: str
     verdict: Literal["approve", "reject", "happened", "retry"]
@@ -114,11 +121,15 @@ class Decided(Command):
 
 
 class Resumed(Command):
+    """A person told the run to go on, perhaps with new limits."""
+
     type: Literal["resumed"] = "resumed"
     budget: Budget | None = None
 
 
 class Cancelled(Command):
+    """A person told the run to end."""
+
     type: Literal["cancelled"] = "cancelled"
     reason: str = ""
 
@@ -137,28 +148,3 @@ class Text(Event):
     type: Literal["text"] = "text"
     text: str
     restart: bool = False  # The request is being retried: forget the pieces before this one.
-
-
-def encode(event: Event) -> str:
-    fields = adapter(type(event)).serializer.to_json(event, exclude_defaults=True).decode()[1:]
-    return f'{{"type":"{event.type}"{"" if fields == "}" else ","}{fields}'
-
-
-def decode(line: str) -> Event:
-    try:
-        event = _reader()(line)
-    except ValidationError as error:
-        fault = error.errors()[0]["msg"][:80]
-        raise StoreError(f"The journal is damaged, or from a newer phasegate: {fault}") from None
-    if type(event) is Started and event.format > FORMAT:
-        raise StoreError(f"The run is stored in format {event.format}. Upgrade phasegate.")
-    return event
-
-
-@cache
-def _reader() -> Callable[[str], Event]:
-    kinds = [Event]
-    for kind in kinds:
-        kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("phasegate.")]
-    union: Any = Union[*(k for k in kinds if hasattr(k, "type"))]
-    return TypeAdapter(Annotated[union, Field(discriminator="type")]).validator.validate_json

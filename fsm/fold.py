@@ -1,238 +1,247 @@
 """A run is the fold of its events. No guard or tool runs here, so new code cannot alter it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
 
-from ..models import Message
-from ..phases.events import Event, Interrupted, Pending, Questioned, Result
+from ..models import Message, Usage
+from ..phases.events import Event, Interrupted, Pending, Result, dispatch
 from ..phases.exit import ENDS
-from ..phases.fold.progress import Progress, Visit
-from ..phases.fold.transcript import Transcript
+from ..phases.fold.conversation import Conversation
+from ..phases.fold.progress import WHOLE_RUN, Progress
+from ..phases.fold.visit import Visit
 from ..tools.state.codec import Json
 from . import events as ev
 from .masking import Mask
+from .secrets import Secrets
 
+Status = Literal["running", "waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
 FINAL = ("completed", "gave_up", "failed", "cancelled")
-# The test kit sets one that remembers, since its runs read the same lines thousands of times.
-reader = ContextVar[Callable[[str], Event]]("reader", default=ev.decode)
 
 
-class Fold(Progress):
-    started: ev.Started
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """What the run last rested for. A move or a person's answer replaces it with a blank one."""
 
-    def __init__(self, run_id: str) -> None:
-        super().__init__(run_id)
-        self.position = 0
-        self.created = self.updated = 0.0
-        self.version = 1
-        self.options: Json = {}
-        self.status, self.reason = "running", ""
-        self.rest: ev.Rested | None = None  # The last, until the run moves or its wait is over.
-        self.told: list[str] = []  # To the user, since they last wrote.
-        self.output: Any = None
-        self.path: list[str] = []
-        self.visits: dict[str, int] = defaultdict(int)
-        self.signals: list[ev.Signalled] = []
-        self.commands: dict[str, str] = {}  # By id: why it was dropped, or "".
-        self.keys: set[tuple[str, str]] = set()
-        self.cancel: ev.Cancelled | None = None
-        self.crashes = 0  # Since any work last finished.
-        self.mask = Mask(self.secrets)
-        self.trace = ""
+    pending: tuple[Pending, ...] = ()
+    revision: int = 0  # `pending` is void once the run has another.
+    exit: str = ""  # The trigger of the exit under review.
+    cause: str = ""  # Of a pause.
+    since: float | None = None  # Resting again for the same wait does not restart its timer.
+    wake_at: float | None = None
+    expired: bool = False  # A command was sent after `wake_at`, so the timer comes first.
 
-    def extend(self, lines: Iterable[str]) -> list[Event]:
-        events = list(map(reader.get(), lines))
-        for event in events:
+    def is_late(self, command: ev.Command) -> bool:
+        """Whether it was sent after the wait expired, however soon a driver noticed that."""
+        return bool(self.wake_at and command.sent >= self.wake_at)
+
+
+@dataclass(slots=True)
+class Commands:
+    """The commands that the run has taken from its inbox. None takes effect twice."""
+
+    taken: dict[str, str] = field(default_factory=dict)  # By id: why it was dropped, or "".
+    keys: set[tuple[str, str]] = field(default_factory=set)
+    signals: list[ev.Signalled] = field(default_factory=list)  # Kept until a phase wants them.
+    cancel: ev.Cancelled | None = None
+
+    def take(self, command: ev.Command) -> None:
+        self.taken[command.id] = ""
+        self.keys.update([_repeat_key(command)] if command.key else [])
+
+    def is_repeat(self, command: ev.Command) -> bool:
+        return command.id in self.taken or _repeat_key(command) in self.keys
+
+
+def _repeat_key(command: ev.Command) -> tuple[str, str]:
+    kind = f"signal {command.name}" if isinstance(command, ev.Signalled) else command.type
+    return kind, command.key or ""
+
+
+@dataclass(eq=False)
+class Fold:
+    """Where a run stands, as plain data: its status and four parts.
+
+    `progress` is what has happened inside phases, `wait` what the run rests for, `commands` what
+    people have sent, and `secrets` what must be masked. An `on_<type>` method folds the event of
+    that type from `events.py`. No object is in two places, so `journal.save` can write it as JSON.
+    """
+
+    progress: Progress
+    wait: Wait = field(default_factory=Wait)
+    commands: Commands = field(default_factory=Commands)
+    secrets: Secrets = field(default_factory=Secrets)
+    position: int = 0  # How many events it has folded.
+    workflow: str = ""
+    version: int = 1
+    options: Json = field(default_factory=dict)
+    request: str = ""  # The first message.
+    after: str | None = None  # The run that it follows.
+    trace: str = ""
+    created: float = 0.0
+    updated: float = 0.0
+    status: Status = "running"
+    reason: str = ""
+    path: list[str] = field(default_factory=list)
+    output: Any = None
+    crashes: int = 0  # Since any work last finished.
+
+    @classmethod
+    def of(cls, run_id: str, events: Iterable[Event] = ()) -> "Fold":
+        fold = cls(Progress(run_id))
+        fold.extend(events)
+        return fold
+
+    @property
+    def id(self) -> str:
+        return self.progress.id
+
+    @property
+    def owner(self) -> str | None:
+        return self.progress.owner
+
+    @property
+    def state(self) -> Json:
+        return self.progress.state
+
+    @property
+    def visit(self) -> Visit:
+        return self.progress.visit
+
+    @property
+    def usage(self) -> Usage:
+        return self.progress.usage
+
+    @cached_property
+    def mask(self) -> Mask:
+        return Mask(self.secrets)
+
+    @property
+    def awaited(self) -> tuple[Pending, ...]:
+        """What the run last waited for, unless a message or a new state has voided it."""
+        return self.wait.pending if self.wait.revision == self.progress.revision else ()
+
+    @property
+    def pending(self) -> list[Pending]:
+        awaited = self.awaited if self.status == "waiting" else ()
+        return [*awaited, *self.progress.ledger.unknown.values()]
+
+    def extend(self, events: Iterable[Event]) -> list[Event]:
+        for event in (events := list(events)):
             self.apply(event)
         return events
 
     def apply(self, event: Event) -> None:
+        before = self.progress.state
         event.position, self.updated = self.position, event.at
         self.position += 1
         self.status, self.reason = "running", ""
         if isinstance(event, ev.Command):
-            self.commands[event.id] = ""
-            self.keys.update([repeat_key(event)] if event.key else [])
+            self.commands.take(event)
         elif self.crashes and isinstance(event, Result | ev.Rested):
             self.crashes = 0
-        super().apply(event)
-        self.mask.learn(event, self.state)
-
-    @property
-    def pending(self) -> list[Pending]:
-        waits = self.visit.pending if self.status == "waiting" else ()
-        return [*waits, *(pending for _, pending in self.unknown.values())]
-
-    def is_late(self, command: ev.Command) -> bool:
-        """Whether it was sent after the wait expired, however soon a driver noticed that."""
-        return bool(self.rest and self.rest.wake_at and command.sent >= self.rest.wake_at)
+        self.progress.apply(event)
+        dispatch(self, event)
+        self.secrets.learn(event, self.progress.state, before)
 
     def on_started(self, event: ev.Started) -> None:
-        self.started, self.created, self.version = event, event.at, event.version
-        self.owner, self.options, self.state = event.owner, event.options, event.state
-        self.conversation = [*event.conversation, Message("user", event.message)]
-        if event.budget:
-            self.budgets[None] = event.budget
-        self.trace = event.trace
+        self.workflow, self.version, self.options = event.workflow, event.version, event.options
+        self.request, self.after = event.message, event.after
+        self.created, self.trace = event.at, event.trace
+        talk = Conversation([*event.conversation, Message("user", event.message)])
+        budgets, names = {WHOLE_RUN: event.budget} if event.budget else {}, {*event.secrets}
+        self.progress = Progress(
+            self.id,
+            event.owner,
+            event.state,
+            conversation=talk,
+            budgets=budgets,
+            secret_names=names,
+        )
         self._enter(event.phase)
 
-    def _enter(self, phase: str) -> None:
-        self.watch.entered(phase, self.state, after_turn=self.visit.turn is not None)
-        self.visit, self.rest = Visit(phase, Transcript(self.conversation)), None
-        self.visit.earlier = len(self.calls)
+    def _enter(self, phase: str, after_wait: bool = False) -> None:
+        self.progress.enter(phase, after_wait=after_wait)
         self.path.append(phase)
-        self.visits[phase] += 1
+        self.wait = Wait()
 
     def on_moved(self, event: ev.Moved) -> None:
-        self.change(event.patch)
-        self._tell(event.message)
-        if event.cause == "exhaustion":
-            self.watch.failures.clear()
-        if event.cause in ("expiry", "signal") and self.visit.since:
-            self.watch.forgive()
-        self.halt = None
-        self._enter(event.to)
+        self.progress.change(event.patch)
+        self.progress.conversation.tell(event.message)
+        self._enter(event.to, event.cause in ("expiry", "signal") and self.wait.since is not None)
         if event.to in ENDS:
             self.status, self.reason, self.output = ENDS[event.to], event.reason, event.output
 
-    def _tell(self, text: str) -> None:
-        if text:
-            self.told.append(text)
-            self.conversation.append(Message("assistant", text))
-
-    def _share_reply(self) -> None:
-        turn = self.visit.turn
-        if turn and turn.spoke and turn.speech:
-            turn.told, self.visit.unsaid = True, []
-            self._tell(turn.reply.text)
-
-    def on_questioned(self, event: Questioned) -> None:
-        visit = self.visit
-        if not self.turn.slots and not self.turn.told:  # It takes the place of unseen text.
-            visit.transcript.take_back(visit.entry)
-        self.turn.told, visit.question, visit.unsaid = True, event.text, []
-        self._tell(event.text)
-        visit.transcript.add("conversation", self.conversation[-1])
+    def on_rested(self, event: ev.Rested) -> None:
+        self.status, self.reason, since = event.status, event.reason, self.wait.since
+        if event.arguments:
+            self.progress.ask_approval(_call_key(event.pending[0].id), event.arguments)
+        if event.status == "waiting":
+            since = since or event.at
+            self.progress.share_reply()
+        elif event.status in FINAL:
+            self.progress.ledger.close()
+        revision, expired = self.progress.revision, self.wait.expired
+        self.wait = Wait(
+            event.pending, revision, event.exit, event.cause, since, event.wake_at, expired
+        )
 
     def on_heard(self, event: ev.Heard) -> None:
-        self.signals.remove(next(s for s in self.signals if s.name == event.name))
+        signals = self.commands.signals
+        signals.remove(next(signal for signal in signals if signal.name == event.name))
         if not event.refused:
-            self.change(event.patch)
-            self.visit.heard.add(event.name)
-
-    def on_rested(self, event: ev.Rested) -> None:
-        self.status, self.reason, self.rest = event.status, event.reason, event
-        self.visit.pending = event.pending
-        if event.status == "waiting":
-            self.visit.since = self.visit.since or event.at
-            self._share_reply()
+            self.progress.hear_signal(event.name, event.patch)
 
     def on_interrupted(self, event: Interrupted) -> None:
         self.crashes += event.cause == "crash"
-        super().on_interrupted(event)
 
     def on_migrated(self, event: ev.Migrated) -> None:
-        self.version, self.visit.phase = event.version, event.phase
-        self.change(event.patch)
+        self.version = event.version
+        self.progress.migrate(event.phase, event.patch)
 
     def on_forked(self, event: ev.Forked) -> None:
-        self.forked, self.options, self.created = True, event.options, event.at
-        self.halt = self.fatal = self.cancel = self.rest = None
-        self.visit.since = self.visit.verdict = None
-        self.trace = event.trace
+        self.options, self.created, self.trace = event.options, event.at, event.trace
+        self.wait, self.commands.cancel = Wait(), None
+        self.progress.fork()
 
     def on_said(self, event: ev.Said) -> None:
-        self._share_reply()
-        turn = self.visit.turn
-        if turn and turn.private and not turn.slots:  # Or the model would think that it was read.
-            self.visit.transcript.take_back(self.visit.entry)
-        self.told, self.unread, self.halt = [], True, None
-        self.visit.question, self.visit.unsaid = "", []
-        self.revision += 1
-        self.watch.forgive()
-        self.conversation.append(Message("user", event.text))
-        self.visit.transcript.add("conversation", self.conversation[-1])
-        kinds = {pending.kind for pending in self.visit.pending}
-        self.visit.pending = ()
-        if self.is_late(event):
-            self.visit.expired = True
+        kinds = {pending.kind for pending in self.awaited}
+        self.progress.hear_message(event.text)
+        if self.wait.is_late(event):
+            self.wait = replace(self.wait, expired=True)
         elif kinds and "signal" not in kinds:  # Chatting does not put off a signal's deadline.
-            self.rest = self.visit.since = None
+            self.wait = Wait()
 
     def on_signalled(self, event: ev.Signalled) -> None:
-        self.signals.append(event)
-        self.visit.expired |= self.is_late(event)
+        self.commands.signals.append(event)
+        if self.wait.is_late(event):
+            self.wait = replace(self.wait, expired=True)
 
     def on_decided(self, event: ev.Decided) -> None:
-        if event.pending in self.unknown:
-            self._resolve(event)
-            return
-        kind = next(p.kind for p in self.visit.pending if p.id == event.pending)
-        self.visit.pending, self.rest, self.visit.since = (), None, None
-        why = f"a person rejected it. {event.text}".strip()
-        if kind == "review":
-            self._review(event.verdict == "approve", why)
-            return
-        slot = self.turn.slots[event.pending.split("-")[1]]
-        if event.verdict == "approve":
-            slot.approved = self.revision
+        progress, why = self.progress, f"a person rejected it. {event.text}".strip()
+        if lost := progress.ledger.unknown_call(event.pending):
+            if not progress.resolve(lost, event.verdict == "happened", event.text, event.patch):
+                return  # The run has moved on, and waits for something else.
+        elif event.pending.startswith("review"):
+            # Older journals do not name the exit. It was then the last to be verified.
+            trigger = self.wait.exit or [*progress.visit.verdicts][-1]
+            progress.review(trigger, event.verdict == "approve", why)
+        elif event.verdict == "approve":
+            progress.approve(_call_key(event.pending))
         else:
-            self.turn.abandoned = "a call before it was rejected"
-            self.settle(slot, "rejected", f"Not run: {why}")
-
-    def _review(self, accepted: bool, why: str) -> None:
-        visit = self.visit
-        assert visit.verdict is not None
-        self.rejections[visit.verdict.key] = 0
-        self.watch.forgive()
-        if accepted:
-            visit.verdict = replace(visit.verdict, reasons=())
-        else:
-            visit.reviewed = True
-            visit.transcript.note(f"The work was reviewed, and {why}")
-
-    def _resolve(self, event: ev.Decided) -> None:
-        slot, _ = self.unknown.pop(event.pending)
-        self.change(event.patch)
-        slot.outcome = "ok" if event.verdict == "happened" else "not_run"
-        if self.visit.turn is None or self.turn.open.get(slot.key) is not slot:
-            return  # The run has left that visit.
-        self.rest, self.visit.since, self.visit.expired = None, None, False
-        if event.verdict == "retry":
-            slot.status, slot.approved = "new", self.revision
-        else:
-            self.turn.progress = True
-            self.visit.confirmed.add(slot.like)
-            self.settle(slot, "ok", event.text or "A person confirmed that this happened.")
+            progress.reject(_call_key(event.pending), why)
+        self.wait = Wait()
 
     def on_resumed(self, event: ev.Resumed) -> None:
-        cause = self.rest.cause if self.rest else ""
-        self.halt = self.visit.room = None
-        if cause in ("loop", "stuck"):
-            self.watch.forgive()
-            made = self.visit.written.items()
-            self.visit.written = {call: slot for call, slot in made if slot.outcome != "transient"}
-        if event.budget:
-            whose = self.visit.phase if cause == "phase_budget" else None
-            self.budgets[whose] = self.budgets.get(whose, event.budget) | event.budget
+        self.progress.resume(self.wait.cause, event.budget)
 
     def on_cancelled(self, event: ev.Cancelled) -> None:
-        self.cancel = event
+        self.commands.cancel = event
 
     def on_dropped(self, event: ev.Dropped) -> None:
-        self.commands.setdefault(event.id, event.reason)
+        self.commands.taken.setdefault(event.id, event.reason)
 
 
-def folded(run_id: str, events: Iterable[Event]) -> Fold:
-    fold = Fold(run_id)
-    for event in events:
-        fold.apply(event)
-    return fold
-
-
-def repeat_key(command: ev.Command) -> tuple[str, str]:
-    kind = f"signal {command.name}" if isinstance(command, ev.Signalled) else command.type
-    return kind, command.key or ""
+def _call_key(approval_id: str) -> str:
+    return approval_id.split("-")[1]

@@ -1,13 +1,7 @@
-"""Keeps secrets out of what people are shown. The journal itself holds them, to resume from.
-
-A name is secret if its schema says so. Whatever has stood under such a name is a secret value,
-and is masked wherever else it turns up: in a message, a result or a traceback.
-"""
+"""Hides secrets in what people are shown. The journal itself holds them, to resume from."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -15,55 +9,19 @@ from urllib.parse import quote, quote_plus
 from pydantic_core import from_json
 
 from ..models import Message
-from ..phases.events import Event, Replied
-from ..phases.repair import without_reasoning
-from ..tools.state.codec import Json
-from . import events as ev
+from .secrets import Secrets
 
 STARS = "*" * 10  # As pydantic shows a secret.
-SHORT = 6  # A shorter secret is masked only where it stands apart, or no text would be left.
+SHORT = 6  # A shorter secret is masked only as a whole word, or it would hide too much.
 PIECE = 16  # Pieces of this length are masked too, since long text gets cut.
-_PAIR = r"""\b(\w++)["']?\s*+[:=]\s*+(?:"([^"]*)|'([^']*)|<\|"\|>([^<]*)|([\w.-]+))"""
-_TAGGED = r'(?:<parameter=|name="|<arg_key>)(\w++)(?:</arg_key>\s*+<arg_value|[^<>]{0,40})>([^<]*)'
 
 
 class Mask:
-    def __init__(self, names: set[str]) -> None:
-        self.names = names
-        self.values: dict[str, int] = {}  # With a number for each, from 1.
-        self._state: Json | None = None
+    """Replaces a run's secret values wherever they turn up, as in a message or a traceback."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.names, self.values = secrets.names, secrets.values
         self._pattern: tuple[int, re.Pattern[str], list[str]] | None = None
-
-    def learn(self, event: Event, state: Json) -> None:
-        """`state` is the run's after the event."""
-        fields = vars(event)
-        if names := fields.get("secrets"):
-            self.names.update(names)
-            self._state = None
-        if values := fields.get("hidden"):
-            self._add(values)
-        if not self.names:
-            return
-        if state is not self._state:
-            self._state = state
-            self._add(self._within(state))
-        for data in _carried(event):
-            self._add(self._within(data))
-
-    def _add(self, values: Iterable[str]) -> None:
-        for value in values:
-            if value.strip():
-                self.values.setdefault(value, len(self.values) + 1)
-
-    def _within(self, data: Any, secret: bool = False) -> Iterator[str]:
-        if isinstance(data, dict):
-            for name, item in data.items():
-                yield from self._within(item, secret or name in self.names)
-        elif isinstance(data, list):
-            for item in data:
-                yield from self._within(item, secret)
-        elif secret and data is not None and not isinstance(data, bool):
-            yield str(data)
 
     def stand_in(self, value: str) -> str:
         return STARS
@@ -112,39 +70,6 @@ class Mask:
             return self.text(text)
         masked = self.data(given)
         return text if masked == given else json.dumps(masked, ensure_ascii=False)
-
-
-def _carried(event: Event) -> Iterator[Any]:
-    """The data in an event, under its names. It may never reach the state."""
-    for verb, path, value in vars(event).get("patch", ()):
-        for name in reversed(path):
-            value = {name: value}
-        if verb != "splice":
-            yield value
-    if isinstance(event, ev.Started | ev.Forked):
-        yield event.options
-    elif isinstance(event, ev.Signalled):
-        yield {event.name: event.data}
-    elif isinstance(event, Replied):
-        for call in event.calls:
-            yield _lenient(call.arguments)
-        if event.raw:
-            yield _pairs(without_reasoning(event.raw))  # Prose would give false pairs.
-
-
-def _lenient(arguments: str) -> Any:
-    """What can be read of arguments, even if they were cut off or are nearly JSON."""
-    with suppress(ValueError):
-        if not isinstance(value := from_json(arguments), str):
-            return value
-    return _pairs(arguments)
-
-
-def _pairs(text: str) -> list[dict[str, str]]:
-    """Names with their values, in what is nearly JSON, Python or a chat template's tags."""
-    text = re.sub(r"""(?<!\\)\\++(?=["'])""", "", text)  # It may be encoded twice.
-    pairs = [*re.findall(_PAIR, text), *re.findall(_TAGGED, text)]
-    return [{name: "".join(value).strip()} for name, *value in pairs]
 
 
 def _forms(value: str) -> set[str]:

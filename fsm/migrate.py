@@ -29,8 +29,8 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
     mend = (
         f" Set version={fold.version + 1} on the workflow, with migrations={{{fold.version}: ...}}."
     )
-    if fold.started.workflow != workflow.name:
-        raise CommandError(f"{refusal}it belongs to the workflow {fold.started.workflow!r}.")
+    if fold.workflow != workflow.name:
+        raise CommandError(f"{refusal}it belongs to the workflow {fold.workflow!r}.")
     if fold.version > workflow.version:
         raise CommandError(f"{refusal}it is at version {fold.version}, newer than this workflow.")
     state, phase = fold.state, fold.visit.phase
@@ -43,7 +43,7 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
     try:
         for old in range(fold.version, workflow.version):
             state, phase = workflow.migrations[old](deepcopy(state), phase)
-        codec = workflow._codec
+        codec = workflow.plan.codec
         typed = codec.load(state)
         gone = [name for name in state if name not in codec.fields]
         if gone and not typed.model_extra and fold.status not in FINAL:
@@ -53,7 +53,7 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
         raise CommandError(
             f"{refusal}its state does not fit. {explain(error)}.{mend * current}"
         ) from error
-    if phase not in workflow._phases and phase not in ENDS:
+    if phase not in workflow.plan.phases and phase not in ENDS:
         raise CommandError(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
     if current:
         return typed, None

@@ -1,31 +1,93 @@
-"""The table of a workflow's moves, and the `transitions` machine that makes them.
+"""`Plan`: a workflow as the engine uses it, with the `transitions` machine that makes its moves."""
 
-Every exit is one trigger from one phase, with its guard as the condition. The workflow's own
-exits come first in every phase but the one that they lead to. The runtime, the diagrams and the
-test kit all read this table.
-"""
-
-import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transitions import Machine
 
-from ..phases import Exit, Phase
-from ..phases.exit import ENDS as ENDS
-from ..phases.exit import Route
+from ..models import Model
+from ..models.messages import legal_name
+from ..phases import Budget, Exit, Phase, Reviewer
+from ..phases.exit import ENDS, ModelSource, Route
+from ..phases.form import form
+from ..tools import Tool
+from ..tools.state.codec import Codec
+
+if TYPE_CHECKING:
+    from .workflow import Workflow
+
+DEFAULT_BUDGET = Budget(steps=50)
 
 
-def routes(phase: Phase, shared: Sequence[Exit]) -> tuple[Route, ...]:
+class Plan:
+    """What is derived from a workflow, once. The runtime, the diagrams and the test kit share it.
+
+    `routes` is the table of moves: for each phase, its exits in the order in which they are tried.
+    """
+
+    def __init__(self, workflow: "Workflow") -> None:
+        self.phases = {phase.name: phase for phase in workflow.phases}
+        self.routes = {phase.name: _routes(phase, workflow.exits) for phase in workflow.phases}
+        self.all_routes = [route for row in self.routes.values() for route in row]
+        self.signals = sorted({route.exit.signal for route in self.all_routes if route.exit.signal})
+        self.codec = Codec(workflow.state, workflow.invariants)
+        self.budget = DEFAULT_BUDGET | workflow.budget
+
+    @cached_property
+    def machine(self) -> Machine:
+        """Each route is one trigger, whose condition is the exit's guard."""
+        states = [*self.phases, *ENDS]
+        # With auto_transitions, to_done() would skip every guard.
+        machine = Machine(model=None, states=states, initial=states[0], auto_transitions=False)
+        for route in self.all_routes:
+            guard = partial(_holds, route.exit.when) if route.exit.when else None
+            machine.add_transition(route.trigger, route.source, route.exit.to, conditions=guard)
+        return machine
+
+    def allows(self, route: Route, state: Any) -> bool:
+        """Whether the machine's conditions for this move hold. Nothing is triggered."""
+        transition: Any = self.machine.events[route.trigger].transitions[route.source][0]
+        return all(each.func(state) == each.target for each in transition.conditions)
+
+    def move(self, source: str, trigger: str, state: Any) -> str | None:
+        """Trigger a move, and say where the machine arrived. None if it refused."""
+        run = SimpleNamespace(state=source)  # Between moves, the journal holds where a run stands.
+        return str(run.state) if self.machine.events[trigger].trigger(run, state) else None
+
+    @cached_property
+    def forms(self) -> dict[str, Tool]:
+        """The `fill_in` of each phase that has one."""
+        return {name: form(self.codec, p.fills) for name, p in self.phases.items() if p.fills}
+
+    def tools(self, phase: Phase) -> dict[str, Tool]:
+        """Those of the phase's tools that are known without the deps."""
+        own = self.forms.get(phase.name)
+        return phase.static_tools | ({own.name: own} if own else {})
+
+    def model_sources(self, phase: Phase, default: Model | None) -> Iterator[ModelSource]:
+        """Whatever the phase asks: for its turns, its summaries and its reviews."""
+        yield (phase.model or default) if phase.uses_model else None
+        yield phase.summariser
+        verifiers = (route.exit.verify for route in self.routes[phase.name])
+        yield from (each.model for each in verifiers if isinstance(each, Reviewer))
+
+    def models(self, default: Model | None, phases: Sequence[Phase] | None = None) -> list[Model]:
+        """The models of these phases or of all, each once, less any that come from the deps."""
+        phases = [*self.phases.values()] if phases is None else phases
+        sources = (source for phase in phases for source in self.model_sources(phase, default))
+        return [*{id(each): each for each in sources if isinstance(each, Model)}.values()]
+
+
+def _routes(phase: Phase, shared: Sequence[Exit]) -> tuple[Route, ...]:
+    """The workflow's own exits come first, in every phase but the one that they lead to."""
     table = []
     triggers, tools = Counter[str](), Counter[str]()
     for exit in [*(e for e in shared if e.to != phase.name), *phase.exits]:
         trigger = _numbered(f"{phase.name}>{exit.to}", triggers, "#")
-        tool = "go_to_" + re.sub(r"[^A-Za-z0-9_-]", "_", exit.to)[:50]
-        tool = _numbered(tool, tools, "_") if exit.offer else ""
+        tool = _numbered(f"go_to_{legal_name(exit.to)[:50]}", tools, "_") if exit.offer else ""
         table.append(Route(trigger, phase.name, exit, tool))
     return tuple(table)
 
@@ -35,21 +97,5 @@ def _numbered(name: str, used: Counter[str], mark: str) -> str:
     return name if used[name] == 1 else f"{name}{mark}{used[name]}"
 
 
-def build(table: dict[str, tuple[Route, ...]]) -> Machine:
-    # With auto_transitions, to_done() would skip every guard.
-    machine = Machine(
-        model=None, states=[*table, *ENDS], initial=next(iter(table)), auto_transitions=False
-    )
-    for route in (route for row in table.values() for route in row):
-        guard = partial(_holds, route.exit.when) if route.exit.when else None
-        machine.add_transition(route.trigger, route.source, route.exit.to, conditions=guard)
-    return machine
-
-
 def _holds(guard: Callable[[Any], object], state: Any) -> bool:
     return bool(guard(state))  # transitions compares with == True.
-
-
-def fire(machine: Machine, route: Route, state: Any) -> bool:
-    """Whether the machine makes this move. Only the journal remembers where a run stands."""
-    return bool(machine.events[route.trigger].trigger(SimpleNamespace(state=route.source), state))

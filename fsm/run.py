@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal, cast
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from pydantic_core import to_jsonable_python
@@ -11,12 +11,24 @@ from pydantic_core import to_jsonable_python
 from ..models import Usage
 from ..phases import Pending
 from .errors import CommandError
-from .fold import Fold
+from .fold import Fold, Status
 from .masking import Mask
 from .migrate import fit
+from .secrets import Secrets
 from .workflow import Workflow
 
-Status = Literal["running", "waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
+# What the user is told of a rest. The cause can quote an error or a call, so it goes to `reason`.
+NOTICES = {
+    "approval": "This is waiting for a person's approval.",
+    "review": "This is waiting for a person to check it.",
+    "outcome": "A person must check whether the last step went through.",
+    "waiting": "This is waiting for news from elsewhere.",
+    "limit": "I reached my limit of time or steps before I could finish.",
+    "paused": "I had to stop before I could finish. Please try again.",
+    "gave_up": "I could not finish this.",
+    "failed": "Something went wrong on our side, and I could not finish.",
+    "cancelled": "This was cancelled.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,16 +42,30 @@ class CallRecord:
 
 
 class Run(BaseModel):
+    """One run of a workflow, as it stood when a controller returned it.
+
+    Attributes:
+        status: "running", "waiting" (for a person or a signal), "paused" (it can be resumed), or
+            the final "completed", "gave_up", "failed" or "cancelled".
+        reason: Why it has that status, for developers and operators. It may quote an error.
+        path: The phases that it has entered, the end included.
+        message: What to show the user: all that they have been told since they last wrote.
+        state: The workflow's model, or plain JSON if it was read with no workflow that fits.
+        output: What the workflow's `output` gave, once the run has completed.
+        pending: What it waits for.
+        calls: The calls whose tools were started, each with its `name`, `arguments` and `outcome`.
+    """
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str
     workflow: str
     status: Status
-    reason: str  # Why it has this status, in a sentence.
+    reason: str
     phase: str
     path: list[str]
-    message: str  # For the user.
-    state: Any  # The workflow's model; plain JSON if it is read with no workflow that fits.
+    message: str
+    state: Any
     output: Any
     pending: list[Pending]
     usage: Usage
@@ -54,14 +80,14 @@ class Run(BaseModel):
         return {**asdict(usage), "tokens": usage.tokens}
 
 
-def snapshot(fold: Fold, workflow: Workflow | None = None) -> Run:
-    """With no workflow it is for an onlooker, so the secrets are masked in all of it."""
+def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
+    """A fold as callers see it. With no workflow it is for an onlooker, so all is masked."""
     state, output = _typed(fold, workflow)
-    mask = Mask(set()) if workflow else fold.mask
+    mask = Mask(Secrets()) if workflow else fold.mask
     return Run(
         id=fold.id,
-        workflow=fold.started.workflow,
-        status=cast(Status, fold.status),
+        workflow=fold.workflow,
+        status=fold.status,
         reason=fold.mask.text(fold.reason),
         phase=fold.visit.phase,
         path=list(fold.path),
@@ -76,7 +102,7 @@ def snapshot(fold: Fold, workflow: Workflow | None = None) -> Run:
         options=dict(fold.options),
         calls=[
             CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome)
-            for s in fold.calls
+            for s in fold.progress.ledger.history()
         ],
     )
 
@@ -86,12 +112,21 @@ def _masked(pending: Pending, mask: Mask) -> Pending:
     return pending.model_copy(update={"description": mask.text(pending.description), "call": call})
 
 
+def notice(fold: Fold) -> str:
+    """Why the run rests, in words for the user. "" if it runs, or if they have been told."""
+    kinds = [pending.kind for pending in fold.pending if fold.status == "waiting"]
+    if "question" in kinds or (fold.status == "gave_up" and fold.progress.conversation.told):
+        return ""
+    if fold.status == "paused" and fold.wait.cause in ("budget", "phase_budget"):
+        return NOTICES["limit"]
+    return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")
+
+
 def _message(fold: Fold) -> str:
-    """What the user has been told since they last wrote and, if that is not all, why it rests."""
     turn = fold.visit.turn
-    asked = fold.status == "waiting" and turn is not None and turn.told
-    enough = asked or fold.status == "completed" or (fold.status == "gave_up" and fold.told)
-    return "\n\n".join(filter(None, [*fold.told, "" if enough else fold.mask.text(fold.reason)]))
+    explained = fold.status == "waiting" and turn and turn.told  # As in "Please pay."
+    parts = [*fold.progress.conversation.told, "" if explained else notice(fold)]
+    return "\n\n".join(filter(None, parts))
 
 
 def _typed(fold: Fold, workflow: Workflow | None) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from inspect import iscoroutinefunction
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, PydanticUserError
@@ -11,6 +11,7 @@ from pydantic import BaseModel, PydanticUserError
 from ..phases import Budget, Exit, Phase
 from ..phases.exit import ENDS
 from ..tools import WorkflowError
+from ..tools.rules import misfit
 
 if TYPE_CHECKING:
     from .workflow import Workflow
@@ -34,14 +35,14 @@ def _shape(workflow: "Workflow") -> Iterator[str]:
         yield "give its exits as a list: exits=[Exit(...)]."
     if not isinstance(workflow.invariants, list | tuple) or isinstance(workflow.keeps, str):
         yield "give invariants= and keeps= as lists."
-    if any(map(iscoroutinefunction, [*workflow.invariants, workflow.output])):
-        yield "make its invariants and its output plain functions, not async."
+    rules = [("output", workflow.output), *(("invariants", rule) for rule in workflow.invariants)]
+    yield from (f"{mend}." for wrong, mend in starmap(misfit, rules) if wrong)
     if not _all([b for b in (workflow.budget, *(p.budget for p in workflow.phases)) if b], Budget):
         yield "give each budget as Budget(steps=...)."
     if any(not 1 <= old < workflow.version for old in workflow.migrations):
         yield f"a migration's key is the version that it starts from, below {workflow.version}."
     try:
-        _ = workflow._codec
+        _ = workflow.plan
     except PydanticUserError as error:
         cause = error.message.splitlines()[0]
         yield f"its state cannot be stored as JSON ({cause}). Put such objects in the deps."
@@ -58,13 +59,13 @@ def _names(workflow: "Workflow") -> Iterator[str]:
             yield f"duplicate phase name {name!r}. Rename one of them."
         if name in ENDS:
             yield f"{name!r} is an end, not a phase. Remove the phase, and use Exit({name!r})."
-    for source, routes in workflow._routes.items():
-        phase = workflow._phases[source]
+    for source, routes in workflow.plan.routes.items():
+        phase = workflow.plan.phases[source]
         for route in routes:
             if route.exit.to not in (*names, *ENDS):
                 mend = _suggest(route.exit.to, [*names, *ENDS])
                 yield f"{source!r} has an exit to the unknown phase {route.exit.to!r}. {mend}"
-            if route.tool in phase._fixed:
+            if route.tool in phase.static_tools:
                 yield f"in {source!r} an offered exit is called {route.tool!r}. Rename that tool."
 
 
@@ -81,11 +82,11 @@ def _fields(workflow: "Workflow") -> Iterator[str]:
             yield f"{where} names {name!r}, which the state lacks. {_suggest(name, fields)}"
         if where.startswith("resets") and fields[name].is_required():
             yield f"{where} names {name!r}, which has no default. Give it one."
-    _ = workflow._forms  # A field that no model could fill is refused now, not in a run.
+    _ = workflow.plan.forms  # A field that no model could fill is refused now, not in a run.
 
 
 def _paths(workflow: "Workflow") -> Iterator[str]:
-    onward = {name: {r.exit.to for r in routes} for name, routes in workflow._routes.items()}
+    onward = {name: {r.exit.to for r in routes} for name, routes in workflow.plan.routes.items()}
     first = workflow.phases[0].name
     reachable = reach(onward, first)
     for name in onward:

@@ -1,4 +1,4 @@
-"""`Workflow`: phases, their state and their limits, checked when it is defined."""
+"""`Workflow`, as its author writes it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -10,27 +10,25 @@ from transitions import Machine
 
 from ..models import Model
 from ..phases import Budget, Exit, Phase
-from ..phases.exit import Route
-from ..phases.form import form
-from ..tools import Tool
-from ..tools.state.codec import Codec, Json
-from .plan import build, routes
+from ..tools.state.codec import Json
+from .plan import Plan
 from .validate import validate
-
-DEFAULT_BUDGET = Budget(steps=50)
 
 
 class NoState(BaseModel, defer_build=True):
-    pass
+    """The state of a workflow that names none."""
 
 
 @dataclass(frozen=True, eq=False)
 class Workflow:
-    """A run begins in the first phase, and ends in `done` or `gave_up`.
+    """The definition of an agent: its phases, its state and its limits.
+
+    A mistake in it raises `WorkflowError` at once.
 
     Args:
         name: Runs are stored under it, so it should not change.
         state: A pydantic model: the data that tools change and guards read.
+        phases: A run begins in the first, and ends in `done` or `gave_up`.
         budget: Limits on a run. It has 50 steps unless this says otherwise.
         exits: Exits that apply in every phase, before the phase's own.
         invariants: Functions of the state that must hold after every change.
@@ -72,32 +70,11 @@ class Workflow:
         return f"```mermaid\n{mermaid(graph(self))}```"
 
     @cached_property
-    def _phases(self) -> dict[str, Phase]:
-        return {phase.name: phase for phase in self.phases}
+    def plan(self) -> Plan:
+        """The workflow as the engine uses it. It is not part of the public API."""
+        return Plan(self)
 
-    @cached_property
-    def _routes(self) -> dict[str, tuple[Route, ...]]:
-        return {phase.name: routes(phase, self.exits) for phase in self.phases}
-
-    @cached_property
+    @property
     def machine(self) -> Machine:
         """The `transitions` machine that makes every move."""
-        return build(self._routes)
-
-    @cached_property
-    def _codec(self) -> Codec:
-        return Codec(self.state, self.invariants)
-
-    @cached_property
-    def _forms(self) -> dict[str, Tool]:
-        """The `fill_in` of each phase that has one."""
-        return {phase.name: form(self._codec, phase.fills) for phase in self.phases if phase.fills}
-
-    def _tools(self, phase: Phase) -> dict[str, Tool]:
-        """Those of the phase's tools that are known without the deps."""
-        own = self._forms.get(phase.name)
-        return phase._fixed | ({own.name: own} if own else {})
-
-    @cached_property
-    def _budget(self) -> Budget:
-        return DEFAULT_BUDGET | self.budget
+        return self.plan.machine

@@ -7,6 +7,13 @@ from .messages import Reply, Request, Usage
 KEYS: list[str] = []  # The API keys that this process holds, which no journal may.
 
 
+def without_keys(text: str) -> str:
+    """An error may quote a model's key, as in the headers of a failed request."""
+    for key in KEYS:
+        text = text.replace(key, "[API key]")
+    return text
+
+
 class ModelError(Exception):
     """A request failed and asking again will not help. The run pauses with this message."""
 

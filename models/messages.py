@@ -1,11 +1,17 @@
 """What goes to a model and what comes back, in no provider's format."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
+
+
+def legal_name(name: str) -> str:
+    """The nearest name for a tool that every provider accepts."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..models import Usage
+from ..models import Model, Usage
 from ..tools import WorkflowError
 
 NO_TIME = 0.002  # Seconds. A timer may fire a hair early, and nothing useful fits in the rest.
@@ -10,13 +10,21 @@ NO_TIME = 0.002  # Seconds. A timer may fire a hair early, and nothing useful fi
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """On a workflow it limits the run; on a phase, each visit. None sets no limit."""
+    """Limits on what a run may spend or, on a phase, each visit. None sets no limit.
+
+    Attributes:
+        steps: Turns, by the model or by code.
+        tokens: Those of every request, reviewers and summarisers included.
+        cost: In US dollars.
+        seconds: Of work. Waiting and downtime are free.
+        visits: To this phase or, on a workflow, to any one phase.
+    """
 
     steps: int | None = None
     tokens: int | None = None
-    cost: float | None = None  # In US dollars.
-    seconds: float | None = None  # Of work: waiting and downtime are free.
-    visits: int | None = None  # To this phase or, on a workflow, to any one phase.
+    cost: float | None = None
+    seconds: float | None = None
+    visits: int | None = None
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
@@ -44,7 +52,17 @@ class Budget:
 
 @dataclass(frozen=True)
 class Halt:
-    """Why no more work may start. Only a phase's own halts can be routed by an exit."""
+    """Why no more work may start. The run pauses, unless an `exhausted` exit takes it on."""
 
-    cause: str  # "budget", "phase_budget", "loop", "stuck", "model" or "setup".
+    cause: str  # "budget", "phase_budget", "loop", "stuck" or "model".
     reason: str
+
+
+def priced(model: Model, usage: Usage) -> Usage:
+    cost = usage.cost or model.cost(usage)
+    return replace(usage, cost=cost) if cost else usage
+
+
+def estimate(model: Model, characters: int) -> Usage:
+    """What a request of this size is taken to cost when its real usage is never learnt."""
+    return priced(model, Usage(input_tokens=characters // 4 + 1, estimated=True))

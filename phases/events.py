@@ -3,6 +3,7 @@
 Fields at their default are not stored, so a default is part of the format and never changes.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,7 +19,15 @@ FREE = Usage()
 
 
 class Pending(BaseModel):
-    """Something that only a person or the outside world can settle."""
+    """Something that a run waits for, which only a person or the outside world can settle.
+
+    Attributes:
+        id: What to pass to `approve`, `reject` or `resolve`.
+        kind: "question" is settled by `send`, "approval" and "review" by `approve` or `reject`,
+            "outcome" by `resolve`, and "signal" by `signal`.
+        description: The question, or what a person is to decide.
+        call: The call that an approval or an outcome is about.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -31,12 +40,19 @@ class Pending(BaseModel):
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 @dataclass(kw_only=True)
 class Event:
-    """One entry of a journal, as a dataclass. `type` says which."""
+    """One entry of a run's journal, as a dataclass.
+
+    Attributes:
+        type: Which kind it is, and so which other fields it has.
+        at: The Unix time.
+        worked: The working seconds since the event before.
+        position: Its index in the journal.
+    """
 
     type: str
-    at: float = 0  # Unix time.
-    worked: float = 0  # Working seconds since the event before.
-    position: Annotated[int, Field(exclude=True)] = 0  # Its index in the journal.
+    at: float = 0
+    worked: float = 0
+    position: Annotated[int, Field(exclude=True)] = 0
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True)(cls)
@@ -47,19 +63,32 @@ adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def checked(event: E) -> E:
-    """For one that holds what a caller or a model gave, which must not spoil the journal."""
+    """Validate an event that holds what a caller or a model gave, so that it can be read back."""
     return cast(E, adapter(type(event)).validate_python(vars(event)))
+
+
+def dispatch(part: object, event: Event) -> None:
+    """Call `part.on_<type>(event)`, if this part of the fold has such a method."""
+    if handler := getattr(part, _handler(event.type), None):
+        handler(event)
+
+
+@cache
+def _handler(kind: str) -> str:
+    return sys.intern(f"on_{kind}")  # Python caches its look-ups of interned names only.
 
 
 class Intent(Event):
     """Work that starts only once this is journaled, so that no crash can hide it."""
 
-    key: str  # Its `Result` has the same.
+    key: str
     model: str = ""
     estimate: Usage = FREE  # Charged if the answer is lost.
 
 
 class Result(Event):
+    """What came of the `Intent` with the same key."""
+
     key: str
     usage: Usage = FREE
     retries: tuple[str, ...] = ()  # The errors of the tries before.
@@ -83,6 +112,8 @@ class Asked(Intent):
 
 
 class Replied(Result):
+    """A turn, by the model or by the phase's code."""
+
     type: Literal["replied"] = "replied"
     key: str = "turn"
     text: str = ""
@@ -111,21 +142,26 @@ class Recalled(Event):
 
 
 class Unanswered(Result):
+    """A model or a verifier was unavailable. With `overflow`, the request was too long."""
+
     type: Literal["unanswered"] = "unanswered"
     error: str
     overflow: bool = False
 
 
 class Called(Intent):
-    """`key` is the turn and the position in it, as in "3.0"."""
+    """A tool is about to run. `key` is the turn and the position in it, as in "3.0"."""
 
     type: Literal["called"] = "called"
     tool: str
     idempotent: bool = False
-    like: str  # Equal for calls that differ only trivially.
+    like: str  # The call's fingerprint, for the loop detector.
+    arguments: str = ""  # With their defaults, if it has any that no approval has pinned.
 
 
 class Returned(Result):
+    """A tool's result or failure, with the change that it made to its copy of the state."""
+
     type: Literal["returned"] = "returned"
     kind: Kind = "ok"
     text: str
@@ -136,8 +172,11 @@ class Returned(Result):
 
 
 class Merged(Event):
+    """A returned call's change takes effect."""
+
     type: Literal["merged"] = "merged"
     key: str
+    early: bool = False  # The driver merged it ahead of a command, a migration or the run's end.
 
 
 class Refused(Event):
@@ -150,6 +189,8 @@ class Refused(Event):
 
 
 class Chose(Event):
+    """The model chose an offered exit, and its guard holds."""
+
     type: Literal["chose"] = "chose"
     key: str
     exit: str
@@ -173,24 +214,30 @@ class ReadState(Event):
 
 
 class Summarising(Intent):
+    """A request for a summary of a call's long result."""
+
     type: Literal["summarising"] = "summarising"
 
 
 class Summarised(Result):
+    """The summary. It is empty if the summariser failed, and the result is then cut."""
+
     type: Literal["summarised"] = "summarised"
-    text: str = ""  # Empty if the summariser failed, and the cut stands.
+    text: str = ""
 
 
 class Verifying(Intent):
-    """`key` is the exit's trigger."""
+    """An exit's verifier is about to run. `key` is the exit's trigger."""
 
     type: Literal["verifying"] = "verifying"
     messages: tuple[Message, ...] = ()  # For a reviewer.
 
 
 class Verified(Result):
+    """The verifier's reasons to reject the work. With none, it has passed."""
+
     type: Literal["verified"] = "verified"
-    reasons: tuple[str, ...] = ()  # Empty if the work passed.
+    reasons: tuple[str, ...] = ()
 
 
 class Faulted(Result):
@@ -213,3 +260,6 @@ class Interrupted(Event):
 
     type: Literal["interrupted"] = "interrupted"
     cause: Literal["crash", "cancel", "deadline", "stop"]
+
+
+AnyIntent = Asked | Called | Summarising | Verifying

@@ -1,6 +1,5 @@
 """The ways out of a phase."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
@@ -9,20 +8,27 @@ from typing import Any, Literal
 
 from ..models import Model
 from ..tools import WorkflowError
-from ..tools.rules import wording
+from ..tools.rules import misfit, takes, wording
 
 Cause = Literal["turn", "offer", "reply", "signal", "expiry", "exhaustion"]
-ENDS = {"done": "completed", "gave_up": "gave_up"}  # With the status that each gives a run.
+# The ends, with the status that each gives a run.
+ENDS: dict[str, Literal["completed", "gave_up"]] = {"done": "completed", "gave_up": "gave_up"}
 ModelSource = Model | Callable[[Any], Model | None] | None
 
 
 @dataclass(frozen=True)
 class Reviewer:
-    """A model as a verifier. It sees the user's words and the state, and has no tools."""
+    """A model as a verifier. It sees the user's words and the state, and has no tools.
+
+    Args:
+        prompt: What it is to look for.
+        model: By default the phase's, in a fresh context.
+        view: From the state to the part that it is to judge.
+    """
 
     prompt: str
     _: KW_ONLY
-    model: ModelSource = None  # By default the phase's, in a fresh context.
+    model: ModelSource = None
     view: Callable[[Any], object] | None = None
 
 
@@ -34,6 +40,7 @@ class Exit:
     `replied`, `signal`, `after` and `exhausted` gives it another occasion.
 
     Args:
+        to: The name of a phase, "done" or "gave_up".
         when: The guard, a function of the state.
         offer: Shown to the model, which may choose this exit.
         replied: Tried when the model replies in text, with no call. The user gets that text.
@@ -65,7 +72,10 @@ class Exit:
             (not isinstance(self.to, str), "name its destination with a string"),
             (len(self._causes) > 1, "give only one of offer, replied, signal, after and exhausted"),
             (self.when is not None and not callable(self.when), "make when= a function"),
-            (inspect.iscoroutinefunction(self.when), "make when= a plain function, not async"),
+            misfit("when", self.when),
+            misfit("message", self.message),
+            misfit("view", getattr(self.verify, "view", None)),
+            (callable(self.verify) and not takes(self.verify, 1), "give verify= one parameter"),
             (self.verify and (self.exhausted or self.after is not None), "remove verify="),
             (self.rounds < 1, "give rounds= at least 1"),
             (not 0 <= self.seconds < 1e10, "give after= a time of 0 or more"),

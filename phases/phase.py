@@ -3,25 +3,28 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from inspect import iscoroutinefunction
 from typing import Any
 
 from ..models import Call
 from ..tools import Tool, WorkflowError, tool
+from ..tools.rules import misfit
 from .budget import Budget
 from .exit import Exit, ModelSource
+from .long_results import READ_RESULT
 
 Tools = Sequence[Tool | Callable[..., Any]]
-READ_RESULT, FILL_IN = "read_result", "fill_in"
+FILL_IN = "fill_in"
 
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """A prompt, the only tools that the model may call under it, and the ways out.
+    """One stage of a workflow: a prompt, the only tools that may be called, and the ways out.
 
     Args:
+        name: What exits call it.
         prompt: A text or a function of the state. With none, `calls` and the exits act alone.
         tools: A list, or a function from the deps to a list.
+        exits: The ways out, which are tried in order.
         asks_user: A reply with no call is a question, and the run waits for the answer.
         resets: Fields of the state that return to their defaults on entry.
         budget: Limits on each visit.
@@ -62,7 +65,7 @@ class Phase:
 
     def __post_init__(self) -> None:
         exits = isinstance(self.exits, Sequence) and all(isinstance(e, Exit) for e in self.exits)
-        rules = self.prompt, self.tools, self.view, self.calls, self.model, self.question
+        rules = ["prompt", "tools", "view", "calls", "question", "model", "summariser", "label"]
         for wrong, mend in [
             (not isinstance(self.name, str) or not self.name.strip(), "give it a name"),
             (not (isinstance(self.prompt, str) or callable(self.prompt)), "make its prompt text"),
@@ -74,7 +77,7 @@ class Phase:
             (not (self.question is None or callable(self.question)), "make question= a function"),
             (self.calls is not None and not callable(self.calls), "make calls= a function"),
             (isinstance(self.model, str), "give model= a Model, such as OpenAIModel(name)"),
-            (any(map(iscoroutinefunction, rules)), "use plain functions in it, not async"),
+            *(misfit(name, getattr(self, name)) for name in rules),
             (self.concurrency < 1, "give concurrency= at least 1"),
             (not all(map(_is_example, self.examples)), "write examples as (text, Call, result)"),
         ]:
@@ -85,10 +88,11 @@ class Phase:
 
     def toolbox(self, deps: Any) -> dict[str, Tool]:
         """The phase's tools by name, apart from `fill_in`, which the workflow makes."""
-        return self._index(self.tools(deps)) if callable(self.tools) else self._fixed
+        return self._index(self.tools(deps)) if callable(self.tools) else self.static_tools
 
     @cached_property
-    def _fixed(self) -> dict[str, Tool]:
+    def static_tools(self) -> dict[str, Tool]:
+        """The tools that are known without the deps."""
         return {} if callable(self.tools) else self._index(self.tools)
 
     def _index(self, functions: Tools) -> dict[str, Tool]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
 from .bucket import Bucket
-from .polling import Watch
+from .polling import Poller
 from .protocol import Claim, Fenced, Listing, Store, StoreError, Write
 
 BLOB_BYTES = 64 * 1024
@@ -29,19 +29,19 @@ class Packed:
 class Backend(Store):
     def __init__(self, blobs: str | None) -> None:
         self._bucket = Bucket(blobs) if blobs else None
-        self._watch = Watch(self._lengths)
+        self.poller = Poller(self._lengths)
 
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
         created = await self._create(listing, await self._pack(listing.id, events))
         if created:
-            self._watch.tell(listing.id, len(events))
+            self.poller.tell(listing.id, len(events))
         return created
 
     async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
         position = max(position, 0)
         entries = await self._read(run_id, position)
         if not entries and wait > 0:
-            await self._watch.wait(run_id, position, wait)
+            await self.poller.wait(run_id, position, wait)
             entries = await self._read(run_id, position)
         return await self._unpack(run_id, entries)
 
@@ -64,7 +64,7 @@ class Backend(Store):
                 await self._bucket.clear(run_id)  # Uploaded after the run was deleted.
             raise
         if write.then == "hold" or not inbox:
-            self._watch.tell(run_id, write.position + len(write.events))
+            self.poller.tell(run_id, write.position + len(write.events))
         return inbox
 
     async def delete(self, run_id: str) -> bool:

@@ -12,8 +12,11 @@ POLL_SECONDS_A_RUN = 0.0004  # Keeps the poll to a small share of the CPU with m
 Lengths = Callable[[list[str]], Awaitable[list[int]]]
 
 
-class Watch:
-    """This process's writes wake readers at once; `lengths` finds those of other processes."""
+class Poller:
+    """Wakes the readers of journals that have grown.
+
+    This process's writes wake readers at once; `lengths` finds those of other processes.
+    """
 
     def __init__(self, lengths: Lengths | None) -> None:
         self._lengths = lengths

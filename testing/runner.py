@@ -54,7 +54,7 @@ def check(
     failure = _search(subject, unreached, settings, seed)
     if failure:
         failure = _polish(subject, failure, settings)
-        failure.arguments |= arguments_at(sys._getframe(1))
+        failure.arguments |= arguments_at(sys._getframe(1))  # noqa: SLF001
         raise failure.with_traceback(None)
     report = Report(subject, unreached)
     for warning in report.warnings:

@@ -7,13 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import lru_cache
 from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
-from ..fsm.events import decode
 from ..fsm.runtime.binding import source_of
 from ..models import Model, OpenAIModel
 from ..phases import Phase
@@ -68,13 +66,12 @@ class Subject:
         if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
             self.workflow = self._with_tools_listed()
         self.coverage, self.ids = Coverage(), Ids()
-        self.reader = lru_cache(4096)(decode)
         self.epoch = math.ceil(time.time())
         self.rigged = rig(self.workflow, self.stand_ins)
-        self.routes = [route for row in self.workflow._routes.values() for route in row]
-        boxes = map(self.workflow._tools, self.workflow.phases)
+        self.routes = self.workflow.plan.all_routes
+        boxes = map(self.workflow.plan.tools, self.workflow.phases)
         self.tools = {name: tool for box in boxes for name, tool in box.items()}
-        self.signals = sorted({route.exit.signal for route in self.routes if route.exit.signal})
+        self.signals = self.workflow.plan.signals
         self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
         self._check_names()
         self.guides = self._guides()

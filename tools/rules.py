@@ -14,7 +14,7 @@ from typing import Any
 def takes(function: object, count: int) -> bool:
     """Whether this can be called with `count` arguments. A builtin that does not say, can."""
     try:
-        inspect.signature(function).bind(*range(count))  # type: ignore[arg-type]
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))  # type: ignore[arg-type]
     except TypeError:
         return False
     except ValueError:
@@ -43,6 +43,12 @@ def _has_return(code: CodeType) -> bool:
         last.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
         for before, last in pairwise(dis.get_instructions(code))
     )
+
+
+def misfit(name: str, value: object) -> tuple[bool, str]:
+    """Whether the option `name` is a function that would fail in a run, and how to mend it."""
+    wrong = callable(value) and (inspect.iscoroutinefunction(value) or not takes(value, 1))
+    return wrong, f"make {name}= a plain function of one argument, as in `lambda s: ...`, not async"
 
 
 def wording(rule: Callable[..., Any]) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ...diagrams.timeline import Row, Timeline
     from ...diagrams.trace import Line
     from ...fsm import Event, Workflow
-    from ...fsm.runtime.stored import Runs
+    from ...fsm.runtime.stored import StoredRuns
 
 RunOrFile = Annotated[
     str, Argument(metavar="RUN", help="The run's id, or a .json file from `show --json`.")
@@ -71,11 +71,13 @@ def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
     from ...fsm import UnknownRun
     from ...fsm.audit.export import read_export
     from ...fsm.fold import Fold
+    from ...fsm.journal import decode
     from ..loading import with_runs
 
     if is_export(run):
         return read_export(run)
-    events = Fold(run).extend(with_runs(store, lambda runs: runs.store.read(run)))
+    lines = with_runs(store, lambda runs: runs.store.read(run))
+    events = Fold.of(run).extend(map(decode, lines))
     if not events:
         raise UnknownRun(f"There is no run {run!r}.")
     return run, events
@@ -109,14 +111,14 @@ def _print_footing(timeline: "Timeline") -> None:
         _print([[], *wrapped, [(f"For all of it, add: --step {heaviest[0]}", "dim")]])
 
 
-async def _follow(runs: "Runs", timeline: "Timeline") -> None:
+async def _follow(runs: "StoredRuns", timeline: "Timeline") -> None:
     fold, printed = timeline.fold, len(timeline.rows)
     _print_heading(timeline)
     _print_rows(timeline, [*timeline.rows, *timeline.busy()])
     async for event in runs.events(fold.id, start=fold.position, follow=True):
         timeline.add(event)
         # A user's words wait for the turn that they cause, which may show them to hold a secret.
-        if fold.unread and fold.status == "running" and fold.mask.names:
+        if fold.progress.conversation.unread and fold.status == "running" and fold.mask.names:
             continue
         begun = timeline.busy()[-1:] if event.type in ("called", "asked") else []
         _print_rows(timeline, [*timeline.rows[printed:], *begun])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from ...fsm import Run
+from ...fsm.run import NOTICES
 from ..loading import GIFTS
 from .plain import printable
 
@@ -35,6 +36,8 @@ def _print_run(run: Run, as_json: bool, asked: bool) -> None:
         return
     if not asked:
         print(printable(run.message or f"The run is {run.status}."))
+    if run.message.endswith(tuple(NOTICES.values())):  # Whoever has the terminal may know why.
+        print(printable(run.reason))
     if run.workflow == GIFTS and hasattr(run.output, "gifts"):
         for number, card in enumerate(run.output.gifts, 1):
             _print_card(number, card)

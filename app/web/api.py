@@ -10,8 +10,7 @@ from sse_starlette import EventSourceResponse
 
 from ...fsm import UnknownRun
 from ...fsm.events import Text
-from ...fsm.fold import FINAL
-from ...fsm.run import Status
+from ...fsm.fold import FINAL, Status
 from ...phases import Budget
 from ...store import StoreError
 from ...tools.text import as_json

@@ -11,8 +11,9 @@ from fastapi import APIRouter, Depends, Query, Request
 from ...diagrams.page import run_section, run_style
 from ...fsm import Event, UnknownRun
 from ...fsm.audit.export import export
-from ...fsm.fold import Fold
-from ...fsm.run import Status, snapshot
+from ...fsm.fold import Fold, Status
+from ...fsm.journal import decode
+from ...fsm.run import to_run
 from ...store import Listing
 from .access import Operator, Served, as_operator
 from .service import Service
@@ -26,9 +27,9 @@ _DRAUGHTSMAN = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thr
 
 async def details(service: Service, run_id: str) -> dict[str, Any]:
     fold = await service.load(run_id, None)
-    run = snapshot(fold)
+    run = to_run(fold)
     more = {
-        "request": fold.mask.text(fold.started.message),
+        "request": fold.mask.text(fold.request),
         "calls": [asdict(call) for call in run.calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
@@ -91,7 +92,7 @@ async def inspect(id: str, service: Served) -> dict[str, Any]:
 
 async def _events(id: str, service: Served) -> list[Event]:
     await service.load(id, None)
-    return Fold(id).extend(await service.controller.store.read(id))
+    return Fold.of(id).extend(map(decode, await service.controller.store.read(id)))
 
 
 Events = Annotated[list[Event], Depends(_events)]

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from ...fsm import UnknownRun
-from ...fsm.run import Status
+from ...fsm.fold import Status
 from ...gifts import Card
 from ...store import StoreError
 from .access import Access

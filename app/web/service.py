@@ -61,7 +61,7 @@ class Service:
             raise ValueError(f"The limit on a message must be 1 to {LONGEST_MESSAGE:,} characters.")
         if self.max_queue < 1:
             raise ValueError("The limit on the queue must be at least 1.")
-        self.controller._check_prices(self.budget)
+        self.controller.dispatcher.check_prices(self.budget)
         self.workflow = self.controller.workflow
         self._entering: list[str] = []
         self._labels: dict[str, str] = {}
@@ -136,8 +136,8 @@ class Service:
         )
 
     async def load(self, run_id: str, owner: str | None) -> Fold:
-        fold = await self.controller._load(run_id, owner)
-        if fold.started.workflow != self.workflow.name:  # Workflows may share a store.
+        fold = await self.controller.dispatcher.load(run_id, owner)
+        if fold.workflow != self.workflow.name:  # Workflows may share a store.
             raise UnknownRun(f"There is no run {run_id!r}.")
         return fold
 
@@ -151,14 +151,17 @@ class Service:
         self, caller: Caller, run_id: str, seen: int
     ) -> AsyncGenerator[RunView | Text, None]:
         """The run at each visible change after position `seen`, and questions as they stream."""
-        fold, shown, fresh = Fold(run_id), None, True
+        fold, shown, fresh = Fold.of(run_id), None, True
         asking = {phase.name for phase in self.workflow.phases if phase.asks_user or phase.question}
         events = self.controller.events(run_id, follow=True, owner=caller.scope)
         async with aclosing(cast(AsyncGenerator[Event, None], events)):
             async for event in events:
                 if not isinstance(event, Text):
                     fold.apply(event)
-                    before, shown = shown, (fold.status, len(fold.path), len(fold.conversation))
+                    before, shown = (
+                        shown,
+                        (fold.status, len(fold.path), len(fold.progress.conversation.messages)),
+                    )
                     if shown != before and event.position > seen:
                         yield await self._view(caller, fold)
                 elif fold.visit.phase in asking and fold.owner == caller.owner:
@@ -210,17 +213,20 @@ class Service:
     @asynccontextmanager
     async def _deps(self) -> AsyncIterator[Any]:
         """The deps as a run with no owner would get them."""
-        blank = Fold("")
+        blank = Fold.of("")
         blank.options = dict(self.options)
-        engine = self.controller._engine(blank)
+        binding = self.controller.dispatcher.bind(blank)
+        assert binding
         async with AsyncExitStack() as stack:
-            if failure := await engine.open(stack):
+            if failure := await binding.open(stack):
                 raise ValueError(failure.reason)
-            yield engine.deps
+            yield binding.deps
 
     def keep_sweeping(self) -> None:
         """Take up expired waits and orphaned runs, unless a queue's workers do."""
-        if self.controller._wake is None and (self._sweeper is None or self._sweeper.done()):
+        if self.controller.dispatcher.wake is None and (
+            self._sweeper is None or self._sweeper.done()
+        ):
             self._sweeper = asyncio.create_task(self._sweep())
 
     @asynccontextmanager

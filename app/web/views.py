@@ -7,26 +7,14 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ...fsm import Workflow
-from ...fsm.fold import FINAL, Fold
+from ...fsm.fold import FINAL, Fold, Status
 from ...fsm.masking import Mask
-from ...fsm.run import Status, snapshot
+from ...fsm.run import NOTICES, notice, to_run
+from ...fsm.secrets import Secrets
 from ...gifts.cards import _facts
 from ...gifts.results import Gifts
 from ...gifts.search import delivery
 from ...gifts.state import Card, GiftState
-
-LIMITS = ("budget", "phase_budget")
-NOTICES = {
-    "approval": "This is waiting for a person's approval.",
-    "review": "This is waiting for a person to check it.",
-    "outcome": "A person must check whether the last step went through.",
-    "waiting": "This is waiting for news from elsewhere.",
-    "limit": "I reached my limit of time or steps before I could finish.",
-    "paused": "I had to stop before I could finish. Please try again.",
-    "gave_up": "I could not finish this.",
-    "failed": "Something went wrong on our side, and I could not finish.",
-    "cancelled": "This was cancelled.",
-}
 
 
 class Line(BaseModel):
@@ -67,48 +55,41 @@ def is_gifts(workflow: Workflow) -> bool:
 
 def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> RunView:
     """For anyone but its owner, it has no conversation and its secrets are masked."""
-    mask = Mask(set()) if own else fold.mask
+    mask = Mask(Secrets()) if own else fold.mask
     places = {name: place for place, name in enumerate(labels, 1)}
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
-    spent = fold.status == "paused" and fold.rest is not None and fold.rest.cause in LIMITS
-    notice = "" if question else NOTICES["limit"] if spent else _notice(fold)
+    note = notice(fold)
     return RunView(
         id=fold.id,
-        status=fold.status,  # type: ignore[arg-type]
+        status=fold.status,
         phase=phase,
         label=labels[phase],
         step=places[phase],
         steps=len(places),
         path=fold.path,
-        message=mask.text("\n\n".join(filter(None, [*fold.told, notice]))),
+        message=mask.text("\n\n".join(filter(None, [*fold.progress.conversation.told, note]))),
         question=question and mask.text(question),
-        notice=notice,
-        conversation=[Line(role=m.role, text=m.content) for m in fold.conversation if own],
+        notice=note,
+        conversation=[
+            Line(role=m.role, text=m.content) for m in fold.progress.conversation.messages if own
+        ],
         pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
         output=mask.data(fold.output),
         partial=_partial(fold, workflow),
-        takes_messages=not (spent or fold.status in FINAL),
-        after=fold.started.after,
+        takes_messages=note != NOTICES["limit"] and fold.status not in FINAL,
+        after=fold.after,
         position=fold.position - 1,
         created=datetime.fromtimestamp(fold.created, UTC),
         updated=datetime.fromtimestamp(fold.updated, UTC),
     )
 
 
-def _notice(fold: Fold) -> str:
-    """`Fold.reason` can quote an exception or a call's arguments, so it is for operators."""
-    if fold.status == "gave_up" and fold.told:
-        return ""
-    kinds = [p.kind for p in fold.pending if fold.status == "waiting"]
-    return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")
-
-
 def _partial(fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
     """The gifts that passed the filter, in the shape of the output."""
     if fold.status not in ("gave_up", "paused") or not is_gifts(workflow):
         return None
-    state = snapshot(fold, workflow).state
+    state = to_run(fold, workflow).state
     if not isinstance(state, GiftState) or not state.picks:
         return None
     cards = [

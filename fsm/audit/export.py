@@ -11,22 +11,24 @@ from ...store import StoreError
 from ...tools.state.codec import Json
 from ...tools.state.patch import Change, Patch, apply
 from .. import events as ev
-from ..fold import Fold, folded
+from ..fold import Fold
+from ..journal import decode, encode
 from ..masking import Mask
-from ..run import snapshot
+from ..run import to_run
+from ..secrets import Secrets
 
-# Fields that hold the journal together, or that come from the workflow's definition.
+# Fields that are never masked: ids and kinds, and names from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
     model workflow phase to exit source after secrets trace parameters""".split()  # noqa: SIM905
 _DATA = ("state", "options", "output", "echo")
 
 
 def export(run_id: str, events: Sequence[Event]) -> Json:
-    fold = folded(run_id, events)
-    stored = [json.loads(ev.encode(event)) for event in events]
+    fold = Fold.of(run_id, events)
+    stored = [json.loads(encode(event)) for event in events]
     if fold.mask.values:
-        stored = _Exporter(fold.mask).events(events, stored)
-    return {**snapshot(fold).model_dump(mode="json"), "events": stored}
+        stored = _Exporter(fold.secrets).events(events, stored)
+    return {**to_run(fold).model_dump(mode="json"), "events": stored}
 
 
 def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
@@ -34,8 +36,9 @@ def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
     content = Path(path).read_bytes()
     try:
         document = json.loads(content)
-        events = [ev.decode(json.dumps(event)) for event in document["events"]]
-        snapshot(folded(document["id"], events))
+        events = [decode(json.dumps(event)) for event in document["events"]]
+        if not to_run(Fold.of(document["id"], events)).workflow:
+            raise ValueError("no start")
     except StoreError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError, StopIteration):
@@ -44,25 +47,26 @@ def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
 
 
 class _Exporter(Mask):
-    """Its stand-ins keep a secret's length, and which secrets are equal, so the run replays."""
+    """Masks stored events. Its stand-ins keep secrets' lengths and equality, so the run replays."""
 
-    def __init__(self, mask: Mask) -> None:
-        super().__init__(mask.names)
-        self.values = mask.values
-        self.likes: dict[str, str] = {}
+    def __init__(self, secrets: Secrets) -> None:
+        super().__init__(secrets)
+        self.fingerprints: dict[str, str] = {}
 
     def stand_in(self, value: str) -> str:
         number = str(self.values.get(value, ""))
         return (number if len(number) < len(value) else "").rjust(len(value), "*")
 
     def events(self, events: Sequence[Event], stored: list[Json]) -> list[Json]:
-        fold, masked, seen = Fold(""), [], dict[str, Json]()
+        fold, masked, seen = Fold.of(""), [], dict[str, Json]()
         for event, fields in zip(events, stored, strict=True):
             base = seen[event.key] if isinstance(event, Returned) else fold.state
             masked.append(self._fields(fields))
             if isinstance(event, Called):  # Its hash would give a short secret away.
                 seen[event.key] = fold.state
-                masked[-1]["like"] = self.likes.setdefault(event.like, str(len(self.likes)))
+                masked[-1]["like"] = self.fingerprints.setdefault(
+                    event.like, str(len(self.fingerprints))
+                )
             elif isinstance(event, ev.Signalled) and "data" in fields:
                 masked[-1]["data"] = self.data(event.data, event.name in self.names)
             elif isinstance(event, Asked) and event.view:

@@ -13,26 +13,29 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...models import Model, Reply, Request, Usage
-from ...phases import Reviewer
 from ...phases import events as pe
 from ...phases.events import Event
+from ...phases.fold.progress import Progress
+from ...phases.fold.visit import Visit
 from ...tools.state.codec import StateError
 from ...tools.state.patch import apply
 from ...tools.text import as_text, cut
 from .. import events as ev
 from ..errors import CommandError
-from ..fold import Fold, folded
+from ..fold import Fold
 from ..migrate import current_state, migration
-from ..runtime.binding import Engine
+from ..runtime.binding import Binding
 from ..workflow import Workflow
 from .export import read_export
 
-_AT_THE_GATE = (pe.Merged, pe.Refused, pe.Chose, pe.Read, pe.ReadState)
+_AT_THE_GATE = (pe.Refused, pe.Chose, pe.Read, pe.ReadState)
 _DECISIONS = (pe.Intent, *_AT_THE_GATE, pe.Questioned, pe.Recalled, ev.Moved, ev.Heard)
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One place where today's workflow parts from the recorded run."""
+
     step: int
     phase: str
     recorded: str
@@ -45,6 +48,8 @@ class Difference:
 
 @dataclass
 class Replay:
+    """What a replay found."""
+
     steps: int = 0  # How many were fed through.
     difference: Difference | None = None  # The first in what the run does.
     wording: list[Difference] = field(default_factory=list)  # In what is said: each kind's first.
@@ -80,13 +85,13 @@ async def replayed(
     deps: Any = None,
     exported: bool = False,
 ) -> Replay:
-    whole, engine = folded(run_id, events), Engine(workflow, Fold(run_id), _Silent(), deps)
-    if whole.started.workflow != workflow.name:
-        raise ValueError(f"Run {run_id} is of {whole.started.workflow!r}, not {workflow.name!r}.")
-    replayer = _Replayer(engine, whole, masked=exported and bool(whole.mask.values))
+    whole, binding = Fold.of(run_id, events), Binding(workflow, Fold.of(run_id), _Silent(), deps)
+    if whole.workflow != workflow.name:
+        raise ValueError(f"Run {run_id} is of {whole.workflow!r}, not {workflow.name!r}.")
+    replayer = _Replayer(binding, whole, masked=exported and bool(whole.mask.values))
     replayer.feed(events[0])
     async with AsyncExitStack() as stack:
-        if _needs_deps(workflow) and (failure := await engine.open(stack)):
+        if _needs_deps(workflow) and (failure := await binding.open(stack)):
             raise ValueError(failure.reason)
         for event in events[1:]:
             if not replayer.result.difference:
@@ -95,6 +100,8 @@ async def replayed(
 
 
 class _Silent(Model):
+    """Stands in for the controller's model."""
+
     async def complete(self, request: Request) -> Reply:
         raise AssertionError("A replay asks no model.")
 
@@ -103,16 +110,18 @@ class _Silent(Model):
 
 
 def _needs_deps(workflow: Workflow) -> bool:
-    verifiers = [route.exit.verify for row in workflow._routes.values() for route in row]
-    sources: list[object] = [v.model for v in verifiers if isinstance(v, Reviewer)]
-    sources += [each for p in workflow.phases for each in (p.tools, p.model, p.summariser)]
+    sources = [
+        each for p in workflow.phases for each in (p.tools, *workflow.plan.model_sources(p, None))
+    ]
     return any(callable(source) and not isinstance(source, Model) for source in sources)
 
 
 class _Replayer:
-    def __init__(self, engine: Engine, whole: Fold, masked: bool) -> None:
+    """Folds the recorded events, and asks today's workflow before each one that it decided."""
+
+    def __init__(self, binding: Binding, whole: Fold, masked: bool) -> None:
         """With `masked`, what is made from the secrets cannot be made again."""
-        self.engine, self.fold, self.workflow = engine, engine.fold, engine.workflow
+        self.binding, self.fold, self.workflow = binding, binding.fold, binding.workflow
         self.mask, self.masked, self.result = whole.mask, masked, Replay()
         self.reworded: set[str] = set()
 
@@ -131,34 +140,36 @@ class _Replayer:
             if was != now:
                 self._differ(event, f"starts in {was}", f"starts in {now}")
         elif isinstance(event, pe.Merged):
-            self.workflow._codec.check(current_state(self.workflow, self.fold))
+            self.workflow.plan.codec.check(current_state(self.workflow, self.fold))
 
     @contextmanager
     def _migrated(self) -> Iterator[None]:
-        """The fold keeps its recorded shape, which the later changes fit."""
+        """Migrate the fold only for a moment, since the recorded changes fit its old shape."""
         fold, before = self.fold, (self.fold.state, self.fold.visit.phase)
         if fold.version != self.workflow.version and (event := migration(self.workflow, fold)):
-            fold.state, fold.visit.phase = apply(fold.state, event.patch), event.phase
-        elif fold.visit.phase not in self.workflow._phases:
+            fold.progress.state, fold.visit.phase = apply(fold.state, event.patch), event.phase
+        elif fold.visit.phase not in self.workflow.plan.phases:
             raise CommandError(f"the workflow has no phase {fold.visit.phase!r}")
         try:
             yield
         finally:
-            fold.state, fold.visit.phase = before
+            fold.progress.state, fold.visit.phase = before
 
     def _judge(self, recorded: Event) -> Event:
         """Compare, and give the event to go on with."""
         with self._migrated():
-            today = self.engine.decide(recorded.at)
+            today = self.binding.decide(recorded.at, move=False)
         was, now = self._deed(self._renamed(recorded)), self._deed(today)
         if was != now or today is None:
             self._differ(recorded, was + _why(recorded), now + _why(today))
             return recorded
         for (what, old), (_, new) in zip(self._words(recorded), self._words(today), strict=True):
             self._compare(recorded, what, old, new)
-        # What today's code will look for later must be its own, since an export's is masked.
+        # An export's fingerprints and calls are masked, so today's code could not match them later.
         if isinstance(today, pe.Called) and isinstance(recorded, pe.Called):
             return replace(recorded, like=today.like)
+        if isinstance(today, ev.Rested) and isinstance(recorded, ev.Rested) and self.masked:
+            return replace(recorded, arguments=today.arguments)
         if isinstance(today, pe.Replied) and isinstance(recorded, pe.Replied):
             return replace(recorded, calls=today.calls)
         return recorded
@@ -167,9 +178,10 @@ class _Replayer:
         """A move, with the name that the migrations give to its destination."""
         if not isinstance(event, ev.Moved) or self.fold.version == self.workflow.version:
             return event
-        there = Fold(self.fold.id)
-        there.apply(replace(self.fold.started, phase=event.to))
-        there.version, there.state = self.fold.version, apply(self.fold.state, event.patch)
+        progress = Progress(
+            self.fold.id, state=apply(self.fold.state, event.patch), visit=Visit(event.to)
+        )
+        there = replace(self.fold, progress=progress)
         migrated = migration(self.workflow, there)
         return replace(event, to=migrated.phase if migrated else event.to)
 
@@ -204,7 +216,7 @@ class _Replayer:
         return "waits for the work under way"
 
     def _tool(self, key: str) -> str:
-        return f"{self.fold.turn.slots[key].call.name} (call {key})"
+        return f"{self.fold.progress.calls[key].call.name} (call {key})"
 
     def _resets(self, move: ev.Moved) -> str:
         names = sorted({str(path[0]) for _, path, _ in move.patch} & self.fold.state.keys())
@@ -254,6 +266,8 @@ def _is_decision(event: Event) -> bool:
     if isinstance(event, ev.Rested):
         # A cancel, a missing set-up or crashes are not the workflow's.
         return event.status != "cancelled" and event.cause not in ("setup", "crash")
+    if isinstance(event, pe.Merged):
+        return not event.early
     return event.by_code if isinstance(event, pe.Replied) else isinstance(event, _DECISIONS)
 
 

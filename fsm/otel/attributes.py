@@ -10,7 +10,7 @@ from ...models import Call, Message, Model, Usage
 from ...phases import Reviewer
 from ...phases import events as pe
 from ...phases.decide.scope import Scope
-from ...phases.decide.verify import summary_request
+from ...phases.decide.summarise import summary_request
 from ...tools.outcome import SUCCESS
 from ...tools.text import as_text
 from ..fold import Fold
@@ -41,7 +41,7 @@ def common(fold: Fold) -> Attributes:
 
 def workflow(fold: Fold) -> Attributes:
     """Later conventions than 1.41 name a workflow as an agent, so it has both names."""
-    names = dict.fromkeys(["gen_ai.workflow.name", "gen_ai.agent.name"], fold.started.workflow)
+    names = dict.fromkeys(["gen_ai.workflow.name", "gen_ai.agent.name"], fold.workflow)
     return {**common(fold), **names, "gen_ai.operation.name": "invoke_workflow"}
 
 
@@ -69,7 +69,7 @@ def work(scope: Scope, intent: pe.Intent) -> tuple[str, Attributes]:
             "gen_ai.tool.name": intent.tool,
             "gen_ai.tool.type": "function",
             "gen_ai.tool.description": scope.tools[intent.tool].description,
-            "gen_ai.tool.call.id": scope.progress.turn.slots[intent.key].call.id,
+            "gen_ai.tool.call.id": scope.progress.calls[intent.key].call.id,
         }
     if not intent.model:
         return f"verify {intent.key}", step
@@ -146,8 +146,8 @@ def given(scope: Scope, intent: pe.Intent) -> Given:
         return scope.progress.visit.transcript.messages()
     if isinstance(intent, pe.Verifying):
         return intent.messages
-    slot = scope.progress.turn.slots[intent.key]
-    return slot.call if isinstance(intent, pe.Called) else summary_request(scope, slot)
+    state = scope.progress.calls[intent.key]
+    return state.call if isinstance(intent, pe.Called) else summary_request(scope, state)
 
 
 def content(given: Given, result: pe.Result | None, mask: Mask) -> Attributes:

@@ -3,24 +3,30 @@
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
+from ...phases.events import Event
+from ..events import Forked, Started
 from ..fold import Fold
-
-if TYPE_CHECKING:
-    from .spans import Spans
+from ..runtime.observer import Observer
 
 log = logging.getLogger("phasegate")
 
 
-def new_spans(fold: Fold) -> "Spans | None":
-    """The spans for one drive of one run, if the program has a tracer provider or asks for one."""
+def observer_for(fold: Fold, new: Sequence[Event] = ()) -> Observer:
+    """One that also makes spans, if the program has a tracer provider or asks for one.
+
+    `new` are the events of a run that is about to be stored. They get its span's context.
+    """
     if not _has_provider() and not (_exporter_name() and _install_provider()):
-        return None
+        return Observer(fold)
     from .spans import Spans
 
-    return Spans(fold)
+    spans = Spans(fold)
+    for first in [event for event in new if isinstance(event, Started | Forked)][-1:]:
+        first.trace = fold.trace = spans.begin()
+    return spans
 
 
 def _has_provider() -> bool:

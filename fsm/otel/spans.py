@@ -19,21 +19,21 @@ from ...phases import events as pe
 from ...phases.decide.scope import Scope
 from ...phases.events import Event
 from ...phases.exit import ENDS
-from ...phases.perform.performers import perform
 from ...tools.state.codec import Json
 from .. import events as ev
 from ..fold import Fold
-from ..runtime.binding import Engine
-from ..runtime.lease import Journal
+from ..runtime.observer import Observer
 from . import attributes as genai
 
 _W3C = TraceContextTextMapPropagator()
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
-class Spans:
+class Spans(Observer):
+    """The observer of a traced run."""
+
     def __init__(self, fold: Fold) -> None:
-        self.fold = fold
+        super().__init__(fold)
         self._tracer = trace.get_tracer("phasegate")
         self._capture = os.environ.get(CAPTURE, "").lower() in genai.CAPTURING
         self._run: Span | None = None
@@ -43,7 +43,7 @@ class Spans:
 
     def begin(self, parent: Context | None = None) -> str:
         """Start the run's span, by default under the current one, and give its context."""
-        name, carrier = self.fold.started.workflow, dict[str, str]()
+        name, carrier = self.fold.workflow, dict[str, str]()
         attributes = genai.workflow(self.fold)
         self._run = self._tracer.start_span(
             f"invoke_workflow {name}", parent, attributes=attributes
@@ -52,13 +52,8 @@ class Spans:
         _W3C.inject(carrier, trace.set_span_in_context(self._run))
         return " ".join(carrier.values())
 
-    def attach(self, journal: Journal, engine: Engine | None) -> None:
-        self.fold, journal.observe = journal.fold, self.observe
-        if engine:
-            engine.performer = self.perform
-
-    def observe(self, events: Sequence[Event]) -> None:
-        """Events that are now durable. The fold has passed them all."""
+    def written(self, events: Sequence[Event]) -> None:
+        super().written(events)
         moves = sum(isinstance(event, ev.Moved) for event in events)
         for event in events:
             span = self._open_phase(self.fold.path[-1 - moves] if moves else self.fold.visit.phase)
@@ -117,7 +112,7 @@ class Spans:
         result = None
         try:
             with trace.use_span(span, record_exception=False, set_status_on_exception=False):
-                result = await perform(scope, intent, state, on_text)
+                result = await super().perform(scope, intent, state, on_text)
             return result
         finally:
             self._unended.append(partial(self._end, span, time.time_ns(), given, result))
@@ -141,7 +136,6 @@ class Spans:
             self._unended.pop(0)()
 
     def close(self) -> None:
-        """The drive is over, or never began here."""
         self._end_work()
         for span in filter(None, (self._phase, self._run)):
             span.set_attributes(genai.standing(self.fold))

@@ -1,31 +1,28 @@
-"""A workflow bound to one drive of one run, with its deps open."""
+"""`Binding`: a workflow with the deps and the model for one drive of one run."""
 
 import inspect
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from functools import partial
 from typing import Any
 
 from ...models import Model
 from ...phases.decide.scope import Scope, SetupError
-from ...phases.events import Event, Intent, Result
-from ...phases.perform.performers import perform
-from ...tools.state.codec import Json
+from ...phases.events import Event
 from ...tools.text import explain, trace
 from ..decide import Decision, on_error
-from ..events import Rested
+from ..events import Moved, Rested
 from ..fold import Fold
-from ..plan import fire
 from ..workflow import Workflow
 
 
-class Engine:
+class Binding:
+    """The driver's way into the core: it opens the deps, and gives each decision its `Scope`."""
+
     def __init__(self, workflow: Workflow, fold: Fold, model: Model | None, deps: Any) -> None:
-        self.workflow, self.fold = workflow, fold
+        self.workflow, self.plan, self.fold = workflow, workflow.plan, fold
         self.deps, self.must_open = source_of(workflow, deps)
         self.model = model or workflow.model
-        self.performer = perform  # Telemetry puts its own here.
         self._scopes: dict[str, Scope] = {}
+        self._arrivals: dict[tuple[int, str], str] = {}  # By visit and trigger.
 
     async def open(self, stack: AsyncExitStack) -> Rested | None:
         """Open the deps, or say why the run must pause."""
@@ -44,34 +41,45 @@ class Engine:
 
     @property
     def scope(self) -> Scope:
-        name, workflow = self.fold.visit.phase, self.workflow
+        name, plan = self.fold.visit.phase, self.plan
         if name not in self._scopes:
             try:
                 self._scopes[name] = Scope(
-                    workflow._phases[name],
-                    self.fold,
-                    routes=workflow._routes[name],
-                    fires=partial(fire, workflow.machine),
-                    codec=workflow._codec,
-                    budget=workflow._budget,
+                    plan.phases[name],
+                    self.fold.progress,
+                    routes=plan.routes[name],
+                    allows=plan.allows,
+                    codec=plan.codec,
+                    budget=plan.budget,
                     model=self.model,
                     deps=self.deps,
-                    form=workflow._forms.get(name),
+                    form=plan.forms.get(name),
                 )
             except Exception as error:
                 raise SetupError(f"The deps gave no tools for {name}: {explain(error)}") from error
         return self._scopes[name]
 
-    def decide(self, now: float) -> Event | None:
+    def decide(self, now: float, *, move: bool = True) -> Event | None:
+        """The next event. If it is a move, the machine makes it, unless `move` is off."""
+        barred: list[str] = []
         try:
-            return Decision(self.workflow, self.scope, self.fold, now).next()
+            while True:
+                event = Decision(self.workflow, self.scope, self.fold, now, barred).next()
+                if not (move and isinstance(event, Moved)) or self._trigger(event):
+                    return event
+                barred.append(event.exit)
         except Exception as error:
             return on_error(self.fold, error)
 
-    async def perform(
-        self, intent: Intent, state: Json, on_text: Callable[[str], None] | None
-    ) -> Result:
-        return await self.performer(self.scope, intent, state, on_text)
+    def _trigger(self, event: Moved) -> bool:
+        # A move to an end is decided twice if a command comes just before it is written.
+        key = len(self.fold.path), event.exit
+        to = self._arrivals.get(key) or self.plan.move(
+            self.fold.visit.phase, event.exit, self.scope.state
+        )
+        if to:
+            event.to, self._arrivals = to, {key: to}
+        return bool(to)
 
 
 def source_of(workflow: Workflow, given: Any) -> tuple[Any, bool]:

@@ -1,4 +1,4 @@
-"""Drives one run until it rests: records what is decided, and starts what is journaled."""
+"""`Driver`: records what the core decides, and starts work once its intent is stored."""
 
 import asyncio
 import logging
@@ -6,30 +6,34 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Literal
 
+from ...phases.decide.merge import early_merge
 from ...phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
 from ...phases.exit import ENDS
-from ...tools.state.codec import Json
+from ...tools.state.codec import Codec, Json
 from .. import events as ev
+from ..decide import forced_end
 from ..errors import CommandError
+from ..fold import FINAL
 from ..migrate import migration
-from .binding import Engine
-from .lease import Journal
+from .binding import Binding
+from .lease import Lease
 
-MOST_CRASHES = 5  # In a row, with no work finished in between.
 OPEN_SECONDS = 600
 
 log = logging.getLogger("phasegate")
 
 
 class Driver:
+    """Runs the cycle for one run, from taking its lease until the run rests."""
+
     def __init__(
         self,
-        journal: Journal,
-        engine: Engine | None,
+        lease: Lease,
+        binding: Binding | None,
         streamer: Callable[[int], Callable[[str], None] | None],
     ) -> None:
-        """With no engine it can only cancel. `streamer` gives where a reply's text should go."""
-        self.journal, self.fold, self.engine = journal, journal.fold, engine
+        """With no binding it can only cancel. `streamer` gives where a reply's text should go."""
+        self.lease, self.fold, self.binding = lease, lease.fold, binding
         self.streamer = streamer
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
         self.let_go: asyncio.Event | None = None  # From when it has the lease.
@@ -40,18 +44,18 @@ class Driver:
 
     async def drive(self) -> bool:
         """False if the run has ended, or another driver has it. Raises `Fenced` if one takes it."""
-        claim = await self.journal.acquire()
+        claim = await self.lease.acquire()
         if claim is None:
             return False
         self.let_go = asyncio.Event()
-        heart = asyncio.create_task(self.journal.keep_alive(self.alert))
+        heart = asyncio.create_task(self.lease.keep_alive(self.alert))
         stack = AsyncExitStack()
         try:
             await self._recover(claim.lapsed)
             await self._run(stack)
         except (asyncio.CancelledError, CommandError):
             self._stop("stop")
-            await self.journal.abandon()
+            await self.lease.abandon()
             raise
         finally:
             for task in (heart, *self._tasks):
@@ -68,94 +72,96 @@ class Driver:
             log.exception("The deps of run %s could not be closed", self.fold.id)
 
     async def _recover(self, lapsed: bool) -> None:
-        if self.fold.busy or lapsed:
-            self.journal.record(Interrupted(cause="crash"))
-            await self.journal.flush()  # Counted before whatever killed the last driver runs again.
-        if self.engine and (migrated := migration(self.engine.workflow, self.fold)):
-            self.journal.record(migrated)
-        self.journal.skip_time()  # Taking over is not the run's work.
+        if self.fold.progress.busy or lapsed:
+            self.lease.record(Interrupted(cause="crash"))
+            await self.lease.flush()  # Count the crash now: its cause may kill this driver too.
+        if self.binding and self.fold.version != self.binding.workflow.version:
+            self._merge_early(None)  # A change fits only the shape of state that it was made on.
+        if self.binding and (migrated := migration(self.binding.workflow, self.fold)):
+            self.lease.record(migrated)
+        self.lease.skip_time()  # Taking over is not the run's work.
 
     async def _run(self, stack: AsyncExitStack) -> None:
+        codec = self.binding.plan.codec if self.binding else None
         while True:
             if self._cancelled:
                 self._stop("cancel")
-            if not self.fold.busy:
-                self.journal.take_commands()
-            event = self._verdict()
-            if not event and self._engine.must_open:
+            if self.lease.inbox and not self.fold.progress.busy:
+                if any(vars(command).get("patch") for command in self.lease.inbox):
+                    self._merge_early(codec)  # Or a call's change would undo the command's.
+                self.lease.take_commands(codec)
+            event: Event | None = forced_end(self.fold)
+            if not event and self._binding.must_open:
                 event = await self._open(stack)
-            now = self.journal.now()
-            event = event or self._engine.decide(now)
+            now = self.lease.now()
+            event = event or self._binding.decide(now)
+            if isinstance(event, ev.Rested) and event.status in FINAL:
+                self._merge_early(codec)  # What a call has done must show in the last state.
             if isinstance(event, ev.Rested) or (isinstance(event, ev.Moved) and event.to in ENDS):
-                if await self.journal.close(event, now):
+                if await self.lease.close(event, now):
                     return
             elif event is not None and not (self.draining and isinstance(event, Intent)):
                 self._record(event, now)
-            elif self.fold.busy:
+            elif self.fold.progress.busy:
                 await self._work()
             else:
-                await self.journal.abandon()
+                await self.lease.abandon()
                 return
 
+    def _merge_early(self, codec: Codec | None) -> None:
+        while merged := early_merge(self.fold.progress, codec):
+            self.lease.record(merged)
+
     @property
-    def _engine(self) -> Engine:
-        assert self.engine is not None
-        return self.engine
+    def _binding(self) -> Binding:
+        assert self.binding is not None
+        return self.binding
 
     @property
     def _cancelled(self) -> bool:
-        return ev.Cancelled in map(type, self.journal.inbox)
-
-    def _verdict(self) -> Event | None:
-        """The ends that need no workflow."""
-        if cancel := self.fold.cancel:
-            who = f" by {cancel.by}" if cancel.by else ""
-            why = f": {cancel.reason}" if cancel.reason else "."
-            return ev.Rested(status="cancelled", reason=f"Cancelled{who}{why}")
-        if self.fold.crashes >= MOST_CRASHES:
-            reason = f"The process driving this run died {MOST_CRASHES} times with no progress."
-            return ev.Rested(status="failed", cause="crash", reason=reason)
-        return None
+        return ev.Cancelled in map(type, self.lease.inbox)
 
     async def _open(self, stack: AsyncExitStack) -> Event | None:
         try:
             async with asyncio.timeout(OPEN_SECONDS) as limit:
                 lookout = asyncio.create_task(self._look_out(limit))
-                failure = await self._engine.open(stack)
+                failure = await self._binding.open(stack)
         except TimeoutError:
             reason = f"The workflow's deps did not open within {OPEN_SECONDS} s."
             failure = ev.Rested(status="paused", cause="setup", reason=reason)
         finally:
             lookout.cancel()
-        self.journal.skip_time()  # Setting up is not the run's work.
+        self.lease.skip_time()  # Setting up is not the run's work.
         return failure
 
     async def _look_out(self, limit: asyncio.Timeout) -> None:
+        """Stop waiting for the deps if the run is cancelled or lost meanwhile."""
         while await self.alert.wait():
             self.alert.clear()
-            if await self.journal.must_stop():
+            if await self.lease.must_stop():
                 limit.reschedule(0)
                 return
 
     def _record(self, event: Event, now: float) -> None:
-        self.journal.record(event, now)
+        event = self.lease.record(event, now)
         if isinstance(event, Intent):
             self._queued.append((event, self.fold.state))
 
     async def _work(self) -> None:
-        """Journal the intents, start their work, and wait for something to happen."""
+        """Store the intents, start their work, and wait for something to happen."""
         self.alert.clear()
-        await self.journal.flush()
-        if self._cancelled or (self.journal.inbox and not self._tasks):
+        await self.lease.flush()
+        if self._cancelled or (self.lease.inbox and not self._tasks):
             self._withdraw()
             return
-        left = self._engine.scope.seconds_left()
-        if left is not None and (left := left - self.journal.unrecorded_seconds) <= 0:
+        left = self._binding.scope.seconds_left()
+        if left is not None and (left := left - self.lease.unrecorded_seconds) <= 0:
             self._stop("deadline")
             return
         for intent, state in self._queued:
             on_text = self.streamer(self.fold.position) if isinstance(intent, Asked) else None
-            self._tasks.append(asyncio.create_task(self._engine.perform(intent, state, on_text)))
+            work = self.lease.observer.perform(self._binding.scope, intent, state, on_text)
+            self._tasks.append(asyncio.create_task(work))
             self._tasks[-1].add_done_callback(lambda _: self.alert.set())
         self._queued = []
         try:
@@ -169,11 +175,11 @@ class Driver:
         for task in [task for task in self._tasks if task.done()]:
             self._tasks.remove(task)
             if not task.cancelled():
-                self.journal.record(task.result())
+                self.lease.record(task.result())
 
     def _withdraw(self) -> None:
         if self._queued:
-            self.journal.record(Withdrawn(keys=tuple(intent.key for intent, _ in self._queued)))
+            self.lease.record(Withdrawn(keys=tuple(intent.key for intent, _ in self._queued)))
             self._queued = []
 
     def _stop(self, cause: Literal["cancel", "deadline", "stop"]) -> None:
@@ -181,5 +187,5 @@ class Driver:
         self._collect()
         while self._tasks:
             self._tasks.pop().cancel()
-        if self.fold.busy:
-            self.journal.record(Interrupted(cause=cause))
+        if self.fold.progress.busy:
+            self.lease.record(Interrupted(cause=cause))

@@ -2,29 +2,33 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-from ...models.base import KEYS
-from ...phases.events import Event, Result
+from ...models.base import without_keys
+from ...phases.events import Event
 from ...phases.exit import ENDS
 from ...store import Claim, Fenced, Store, StoreError, Write
+from ...tools.state.codec import Codec
 from .. import events as ev
 from ..commands import admit
 from ..fold import FINAL, Fold
+from ..journal import decode, encode
+from .observer import Observer
 
 RENEW_SECONDS = 1.0  # Also how soon a cancel from another process is seen.
 
 
-class Journal:
-    """Events count in the fold at once, and are written before any work depends on them."""
+class Lease:
+    """The right to write to one run. Events count in the fold at once, and `flush` stores them."""
 
-    def __init__(self, store: Store, fold: Fold, clock: Callable[[], float]) -> None:
-        self.store, self.fold, self.clock = store, fold, clock
+    def __init__(
+        self, store: Store, fold: Fold, clock: Callable[[], float], observer: Observer
+    ) -> None:
+        self.store, self.fold, self.clock, self.observer = store, fold, clock, observer
         self.token = secrets.token_hex(12)
         self.inbox: list[ev.Command] = []
-        self.observe: Callable[[Sequence[Event]], None] = lambda events: None
-        self._unwritten: list[Event] = []
+        self._unwritten: list[tuple[Event, str]] = []  # Each with its stored form.
         self._consumed = 0
         self._time = asyncio.get_running_loop().time
         self._marked = self._renewed = self._time()
@@ -32,7 +36,7 @@ class Journal:
     async def acquire(self) -> Claim | None:
         claim = await self.store.acquire(self.fold.id, self.token, self.fold.position)
         if claim:
-            self.fold.extend(claim.events)
+            self.fold.extend(map(decode, claim.events))
             self._receive(claim.inbox)
             self.skip_time()
         return claim
@@ -47,23 +51,25 @@ class Journal:
     def unrecorded_seconds(self) -> float:
         return self._time() - self._marked
 
-    def _stamp(self, event: Event, now: float | None) -> None:
-        if KEYS and isinstance(event, Result | ev.Rested):
-            _redact(event)
+    def _stamp(self, event: Event, now: float | None) -> tuple[Event, str]:
         event.at = self.now() if now is None else now
         # Less than a millisecond is left to add up, and goes to a later event.
         seconds = self.unrecorded_seconds
         event.worked = round(seconds, 3) if seconds > 0.001 else 0
         self._marked += event.worked
+        clean = without_keys(line := encode(event))
+        return event if clean == line else decode(clean), clean
 
-    def record(self, event: Event, now: float | None = None) -> None:
-        self._stamp(event, now)
+    def record(self, event: Event, now: float | None = None) -> Event:
+        """Fold an event, and give it back as it will be stored."""
+        event, line = self._stamp(event, now)
         self.fold.apply(event)
-        self._unwritten.append(event)
+        self._unwritten.append((event, line))
+        return event
 
-    def take_commands(self) -> None:
+    def take_commands(self, codec: Codec | None) -> None:
         for command in self.inbox:
-            self.record(admit(self.fold, command))
+            self.record(admit(self.fold, command, codec))
         self._consumed += len(self.inbox)
         self.inbox = []
 
@@ -81,27 +87,27 @@ class Journal:
         status = event.status if isinstance(event, ev.Rested) else ENDS[event.to]
         # A wake-up that found nothing to do leaves no trace.
         news = not (resting and (status, event.reason) == (self.fold.status, self.fold.reason))
-        self._stamp(event, now)
-        events = [*self._unwritten, event] if news else []
+        last = self._stamp(event, now)
+        events = [*self._unwritten, last] if news else []
         self._receive(await self._append(events, status, vars(event).get("wake_at")))
         if self.inbox:
             self._marked -= event.worked
             return False
         if news:
-            self.fold.apply(event)
+            self.fold.apply(last[0])
         self._unwritten = events
         self._written()
         return True
 
     async def _append(
-        self, events: list[Event], status: str, wake_at: float | None = None
+        self, events: list[tuple[Event, str]], status: str, wake_at: float | None = None
     ) -> list[str]:
         position = self.fold.position - len(self._unwritten)
         write = Write(
             id=f"{self.token}:{position}:{len(events)}",
             token=self.token,
             position=position,
-            events=[ev.encode(event) for event in events],
+            events=[line for _, line in events],
             status=status,
             consume=self._consumed,
             then="end" if status in FINAL else "hold" if status == "running" else "release",
@@ -111,11 +117,11 @@ class Journal:
 
     def _written(self) -> None:
         events, self._unwritten, self._consumed = self._unwritten, [], 0
-        self.observe(events)
+        self.observer.written([event for event, _ in events])
 
     def _receive(self, inbox: list[str]) -> None:
         self._renewed = self._time()
-        self.inbox = [c for c in map(ev.decode, inbox) if isinstance(c, ev.Command)]
+        self.inbox = [c for c in map(decode, inbox) if isinstance(c, ev.Command)]
 
     async def keep_alive(self, alert: asyncio.Event) -> None:
         """Renew the lease while appends do not. Set `alert` if the driver should look."""
@@ -135,7 +141,7 @@ class Journal:
     async def must_stop(self) -> bool:
         """Whether a cancel has come, or the run is lost. It takes nothing from the inbox."""
         try:
-            inbox = map(ev.decode, await self.store.renew(self.fold.id, self.token))
+            inbox = map(decode, await self.store.renew(self.fold.id, self.token))
             return any(isinstance(command, ev.Cancelled) for command in inbox)
         except StoreError as error:
             return isinstance(error, Fenced)
@@ -146,11 +152,3 @@ class Journal:
             with suppress(Fenced):
                 await self.flush()
             await self.store.release(self.fold.id, self.token)
-
-
-def _redact(event: Event) -> None:
-    """A tool's result or error may quote a model's key, as in a failed request's headers."""
-    for name, text in vars(event).items():
-        if isinstance(text, str):
-            for key in [key for key in KEYS if key in text]:
-                setattr(event, name, text := text.replace(key, "[API key]"))

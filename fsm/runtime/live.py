@@ -10,28 +10,31 @@ from ...store import Store
 from ..errors import UnknownRun
 from ..events import Text
 from ..fold import Fold
+from ..journal import decode
 
 
-async def read_on(store: Store, run_id: str, position: int, wait: float) -> list[str]:
-    """The next events, if any come in time. A deleted run would be waited on for ever."""
+async def read_on(store: Store, run_id: str, position: int, wait: float) -> list[Event]:
+    """The next events, if any come in time. Raises if the run is deleted, as none ever would."""
     lines = await store.read(run_id, position, wait=wait)
     if not lines and not await store.read(run_id, position - 1):
         raise UnknownRun(f"Run {run_id!r} was deleted.")
-    return lines
+    return [*map(decode, lines)]
 
 
 class Watcher:
+    """One caller of `events`. It interleaves stored events with the pieces of a streamed reply."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.texts: deque[Text] = deque()
         self.alert = asyncio.Event()
-        self.reading: asyncio.Task[list[str]] | None = None
+        self.reading: asyncio.Task[list[Event]] | None = None
 
     async def next(self, fold: Fold, *, wait: bool) -> list[Event]:
         """What has happened since `fold`, in order. It may be nothing."""
         if not wait:
             self.stop()
-            return fold.extend(await self.store.read(fold.id, fold.position))
+            return fold.extend(map(decode, await self.store.read(fold.id, fold.position)))
         if self.reading is None:
             self.reading = asyncio.create_task(read_on(self.store, fold.id, fold.position, 5))
             self.reading.add_done_callback(lambda _: self.alert.set())
@@ -39,9 +42,9 @@ class Watcher:
         self.alert.clear()
         batch = self._texts_at(fold.position)
         if self.reading.done():
-            lines, self.reading = self.reading.result(), None
-            for line in lines:
-                batch += [*fold.extend([line]), *self._texts_at(fold.position)]
+            events, self.reading = self.reading.result(), None
+            for event in events:
+                batch += [*fold.extend([event]), *self._texts_at(fold.position)]
         return batch
 
     def stop(self) -> None:
@@ -58,6 +61,8 @@ class Watcher:
 
 
 class Watchers:
+    """This process's watchers, by run."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.by_run: dict[str, list[Watcher]] = {}
@@ -79,7 +84,7 @@ class Watchers:
             watcher.alert.set()
 
     def streamer(self, run_id: str, position: int) -> Callable[[str], None] | None:
-        """None when nobody watches, since a whole reply is cheaper. "" starts the text anew."""
+        """Where to send a reply's pieces; "" restarts it. None if nobody watches, to save work."""
 
         def send(piece: str) -> None:
             for watcher in self.by_run.get(run_id, ()):

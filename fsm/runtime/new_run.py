@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from ...phases.events import Asked, Event, Replied
-from ...tools.state.codec import Json
+from ...tools.state.codec import Json, storable
 from .. import events as ev
+from ..commands import check_message
 from ..errors import CommandError
 from ..fold import Fold
 from ..migrate import current_state
@@ -23,10 +24,37 @@ def new_id(workflow: str, owner: str | None = None, key: str | None = None) -> s
     return hashlib.sha256(to_json([owner, workflow, key])).hexdigest()[:32]
 
 
-def first_state(
+def started(
+    workflow: Workflow,
+    message: str,
+    state: BaseModel | Mapping[str, Any] | None,
+    owner: str | None,
+    options: Mapping[str, Any],
+    before: Fold | None,
+) -> ev.Started:
+    """A run's first event. `before` is the run that it follows, and inherits from."""
+    plan, options = workflow.plan, {**(before.options if before else {}), **options}
+    tools = [tool for phase in workflow.phases for tool in phase.static_tools.values()]
+    return ev.Started(
+        format=_format(workflow),
+        workflow=workflow.name,
+        version=workflow.version,
+        phase=workflow.phases[0].name,
+        message=check_message(message),
+        state=_first_state(workflow, state, before),
+        owner=before.owner if before else owner,
+        options=storable(to_jsonable_python(options), "The options"),
+        after=before.id if before else None,
+        conversation=tuple(before.progress.conversation.messages) if before else (),
+        secrets=tuple(sorted({*plan.codec.secrets}.union(*(t.secret_names for t in tools)))),
+        hidden=tuple(before.secrets.values) if before else (),
+    )
+
+
+def _first_state(
     workflow: Workflow, given: BaseModel | Mapping[str, Any] | None, before: Fold | None
 ) -> Json:
-    codec, kept = workflow._codec, {}
+    codec, kept = workflow.plan.codec, {}
     if before:
         old = codec.load(current_state(workflow, before))
         kept = {name: getattr(old, name) for name in workflow.keeps}
@@ -35,24 +63,18 @@ def first_state(
     return codec.store(codec.build({**kept, **(given or {})}))
 
 
-def format_of(workflow: Workflow) -> int:
+def _format(workflow: Workflow) -> int:
     """The oldest journal format that suits the workflow, so that older workers can share it."""
-    answers = any(route.exit.replied for row in workflow._routes.values() for route in row)
+    answers = any(route.exit.replied for route in workflow.plan.all_routes)
     return 2 if answers or any(p.question or p.sees_earlier for p in workflow.phases) else 1
 
 
-def secret_fields(workflow: Workflow) -> tuple[str, ...]:
-    tools = [tool for phase in workflow.phases for tool in phase._fixed.values()]
-    arguments = {name for tool in tools for name in tool.secret_names}
-    return tuple(sorted(arguments.union(workflow._codec.secrets)))
-
-
-def fork_point(run_id: str, lines: list[str], step: int, *, before_wait: bool) -> list[Event]:
+def fork_point(run_id: str, events: list[Event], step: int, *, before_wait: bool) -> list[Event]:
     """The events up to the turn after `step`, or up to a rest before it, to answer it anew."""
-    fold, events, rest = Fold(run_id), [ev.decode(line) for line in lines], None
+    fold, rest = Fold.of(run_id), None
     for position, event in enumerate(events):
-        turn = fold.visit.turn
-        if fold.usage.steps == step and not fold.busy and not (turn and turn.open) and position:
+        busy = fold.progress.busy or (fold.visit.turn and fold.visit.turn.open)
+        if fold.usage.steps == step and not busy and position:
             if isinstance(event, Asked | Replied):
                 return events[: rest if before_wait and rest else position]
             if isinstance(event, ev.Rested):

@@ -1,51 +1,36 @@
 """What can be done with stored runs with no workflow at hand: read, watch, cancel, delete."""
 
-import asyncio
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import Any, Self, get_args
 
-from ...phases.events import Event, checked
-from ...store import Fenced, Store, open_store
+from ...phases.events import Event
+from ...store import Store, open_store
 from .. import events as ev
-from ..commands import admit
-from ..errors import CommandError, UnknownRun
-from ..fold import FINAL, Fold
-from ..otel.provider import new_spans
-from ..run import Run, Status, snapshot
+from ..errors import UnknownRun
+from ..fold import FINAL, Fold, Status
+from ..journal import decode
+from ..run import Run, to_run
 from ..workflow import Workflow
-from .binding import Engine
-from .driver import Driver
-from .lease import Journal
-from .live import Watchers, read_on
-
-if TYPE_CHECKING:
-    from ..otel.spans import Spans
+from .dispatcher import Dispatcher, check_access
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
 
 
-class Runs:
-    """Wherever `owner` is given, the runs of other owners are unknown."""
+class StoredRuns:
+    """The base of `Controller`. Wherever `owner` is given, the runs of other owners are unknown."""
 
     workflow: Workflow | None = None
 
     def __init__(self, store: StoreSource = None, *, clock: Callable[[], float] = time.time):
         self._own_store = not isinstance(store, Store)
         self.store = store if isinstance(store, Store) else open_store(store)
-        self._clock = clock
-        self._drivers: set[Driver] = set()
-        self._background: dict[asyncio.Task[Any], str] = {}
-        self._watchers = Watchers(self.store)
-        self._spans: dict[str, Spans] = {}  # Of new runs, until their first drive.
-        self._draining = False
-        self._closes = 0  # A command that waits through a close must not then take the run up.
+        self.dispatcher = Dispatcher(self.store, clock)
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,22 +40,13 @@ class Runs:
 
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
         """Let the work under way finish, and start no more. Unfinished runs can be resumed."""
-        self._drain()
-        if busy := [*self._background, *(driver.finished for driver in self._drivers)]:
-            await asyncio.wait(busy, timeout=timeout)
-        late = [task for task in self._background if task.cancel()]
-        await asyncio.gather(*late, return_exceptions=True)
-        self._draining = False
+        await self.dispatcher.aclose(timeout)
         if self._own_store:
             await self.store.aclose()
 
-    def _drain(self) -> None:
-        self._draining, self._closes = True, self._closes + 1
-        for driver in self._drivers:
-            driver.draining = True
-
     async def get(self, run_id: str, *, owner: str | None = None) -> Run:
-        return snapshot(await self._load(run_id, owner), self.workflow)
+        """The run as it stands now."""
+        return to_run(await self.dispatcher.load(run_id, owner), self.workflow)
 
     async def runs(
         self,
@@ -106,17 +82,18 @@ class Runs:
     ) -> AsyncIterator[Event]:
         """The events from position `start`, then live until it rests or, with `follow`, ends."""
         # A command sent from here with wait=False may not be in the journal yet.
-        fold, busy = Fold(run_id), run_id in self._background.values()
-        with self._watchers.watch(run_id) as watcher:
-            batch = fold.extend(await self.store.read(run_id))
-            self._check_access(fold, owner)
+        background = self.dispatcher.background.values()
+        fold, busy = Fold.of(run_id), run_id in background
+        with self.dispatcher.watchers.watch(run_id) as watcher:
+            batch = fold.extend(map(decode, await self.store.read(run_id)))
+            check_access(fold, owner)
             while True:
                 for event in batch:
                     if event.position >= start:
                         yield event
                 if fold.status in FINAL or not (follow or busy or fold.status == "running"):
                     return
-                busy = run_id in self._background.values()
+                busy = run_id in background
                 batch = await watcher.next(fold, wait=follow or busy or fold.status == "running")
 
     async def cancel(
@@ -129,117 +106,23 @@ class Runs:
         wait: bool = True,
     ) -> Run:
         """End a run now, interrupting its work."""
-        fold = await self._load(run_id, owner)
-        return await self._command(
-            fold, ev.Cancelled(reason=reason, **self._header(by, owner)), wait
+        cancelled = ev.Cancelled(reason=reason, **self._header(by, owner))
+        return await self.dispatcher.post(
+            await self.dispatcher.load(run_id, owner), cancelled, wait
         )
 
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
         """Remove every trace of a run."""
         if owner is not None:
-            await self._load(run_id, owner)
+            await self.dispatcher.load(run_id, owner)
         if not await self.store.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")
 
     async def purge(self, older_than: timedelta) -> int:
         """Delete the runs that ended longer ago than this, and say how many."""
         name = self.workflow.name if self.workflow else None
-        return await self.store.purge(self._clock() - older_than.total_seconds(), name)
-
-    async def _load(self, run_id: str, owner: str | None = None) -> Fold:
-        fold = Fold(run_id)
-        fold.extend(await self.store.read(run_id))
-        self._check_access(fold, owner)
-        return fold
-
-    def _check_access(self, fold: Fold, owner: str | None) -> None:
-        if not fold.position or owner not in (None, fold.owner):
-            raise UnknownRun(f"There is no run {fold.id!r}.")
+        return await self.store.purge(self.dispatcher.clock() - older_than.total_seconds(), name)
 
     def _header(self, by: str | None, owner: str | None) -> dict[str, Any]:
-        return {"id": secrets.token_hex(8), "sent": self._clock(), "by": by or owner}
-
-    async def _command(self, fold: Fold, command: ev.Command, wait: bool) -> Run:
-        command = checked(command)
-        verdict = admit(fold, command)
-        if isinstance(verdict, ev.Dropped):
-            if verdict.reason:
-                raise CommandError(verdict.reason)
-            return await self._see_through(fold, None, wait)
-        if not await self.store.post(fold.id, ev.encode(command)):
-            fold = await self._load(fold.id)  # It has just ended, so this raises or is a repeat.
-            return await self._command(fold, command, wait)
-        for driver in self._drivers:
-            if driver.fold.id == fold.id:
-                driver.alert.set()
-        run = await self._see_through(fold, command, wait)
-        return run if wait else run.model_copy(update={"status": "running", "reason": ""})
-
-    async def _see_through(self, fold: Fold, command: ev.Command | None, wait: bool) -> Run:
-        if wait:
-            return snapshot(await self._rest(fold, command), self.workflow)
-        run = snapshot(fold, self.workflow)
-        if command or fold.status == "running":
-            await self._hand_off(fold.id, partial(self._rest, fold, command))
-        return run
-
-    async def _hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
-        task = asyncio.create_task(work())
-        self._background[task] = run_id
-        task.add_done_callback(self._finished)
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        run_id = self._background.pop(task)
-        self._watchers.nudge(run_id)
-        error = None if task.cancelled() else task.exception()
-        if error and not isinstance(error, CommandError | UnknownRun):
-            message = f"phasegate could not drive run {run_id}"
-            task.get_loop().call_exception_handler({"message": message, "exception": error})
-
-    async def _rest(self, fold: Fold, command: ev.Command | None) -> Fold:
-        """Drive the run, or wait on whoever does, until it has taken the command and rests."""
-        cancelling, closes = isinstance(command, ev.Cancelled), self._closes
-        while fold.status == "running" or (command and command.id not in fold.commands):
-            try:
-                drove = not self._held_here(fold.id) and await self._drive(fold, cancelling)
-            except Fenced:
-                fold, drove = await self._load(fold.id), False
-            if self._draining:
-                return fold
-            if not drove:
-                await self._follow(fold)
-            if fold.status in FINAL or self._closes != closes:
-                break
-        if command and fold.commands.get(command.id):
-            raise CommandError(fold.commands[command.id])
-        return fold
-
-    def _held_here(self, run_id: str) -> asyncio.Event | None:
-        """If a driver of ours has the run, what it sets when it lets go."""
-        ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
-        return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
-
-    async def _follow(self, fold: Fold) -> None:
-        """Catch up with the run's driver."""
-        if ours := self._held_here(fold.id):
-            await ours.wait()
-        fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
-
-    async def _drive(self, fold: Fold, cancelling: bool = False) -> bool:
-        journal = Journal(self.store, fold, self._clock)
-        engine = None if cancelling else self._engine(fold)
-        driver = Driver(journal, engine, partial(self._watchers.streamer, fold.id))
-        driver.draining = self._draining
-        self._drivers.add(driver)
-        if spans := self._spans.pop(fold.id, None) or new_spans(fold):
-            spans.attach(journal, engine)
-        try:
-            return await driver.drive()
-        finally:
-            self._drivers.remove(driver)
-            driver.finished.set_result(None)
-            if spans:
-                spans.close()
-
-    def _engine(self, fold: Fold) -> Engine | None:
-        return None
+        """The fields that every command has."""
+        return {"id": secrets.token_hex(8), "sent": self.dispatcher.clock(), "by": by or owner}

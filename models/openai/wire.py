@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from ..messages import Call, Message, Request, Usage
+from ..messages import Call, Message, Request, Usage, legal_name
 
 Json = dict[str, Any]
 
@@ -22,7 +22,6 @@ CACHE_READS = ("cached_tokens", "cache_read_input_tokens", "prompt_cache_hit_tok
 CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
 
 _decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
-_unsafe = re.compile(r"[^\w-]", re.ASCII)
 
 
 class Failure(Exception):
@@ -144,7 +143,7 @@ def without_repeats(items: list[Json], read: Callable[[Json], Call | None]) -> l
 
 def function_of(call: Call) -> Json:
     # Servers refuse a history with an ill-formed name, even one that their own model made up.
-    return {"name": _unsafe.sub("_", call.name)[:64] or "_", "arguments": call.arguments}
+    return {"name": legal_name(call.name) or "_", "arguments": call.arguments}
 
 
 def usage_of(usage: Any, input: str, output: str) -> Usage | None:

@@ -7,11 +7,11 @@ from pydantic_core import to_json
 from ...models import Message
 from ...tools.state.patch import diff
 from ...tools.text import as_text
+from ..budget import estimate
 from ..events import Asked, Recalled
-from ..fold.loop_detector import TELL
+from ..fold.loop_detector import WARN
 from ..fold.transcript import Transcript, size
-from ..perform.retry import estimate
-from .gate import READER
+from ..long_results import READER
 from .scope import Scope
 from .speech import is_private, may_answer, must_call
 from .view import view_of
@@ -28,8 +28,8 @@ def recall(scope: Scope) -> Recalled | None:
     if not scope.phase.sees_earlier or visit.recalled or visit.asked or not visit.earlier:
         return None
     room, count = scope.phase.context, 0
-    for slot in reversed(scope.progress.recallable()):
-        room -= sum(map(size, slot.exchange()))
+    for call in reversed(scope.progress.recallable()):
+        room -= sum(map(size, call.exchange()))
         if room < 0:
             break
         count += 1
@@ -40,13 +40,13 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     visit, model = scope.progress.visit, scope.model()
     transcript, prompt = visit.transcript, _prompt(scope)
     tools = scope.offer_specs if closing else scope.specs + scope.offer_specs
-    if closing and scope.progress.committed:
+    if closing and scope.progress.ledger.has_effect(scope.phase.name):
         tools = ()
     view, shortened = view_of(scope)
     forced = not closing and must_call(scope)
     if visit.long or shortened:
         tools += (READER,)
-    drop = _drop(transcript, scope.phase.context, visit.room)
+    drop = _drop(transcript, scope.phase.context)
     kept = transcript.size - sum(transcript.entries[number].size for number in drop)
     return Asked(
         model=str(model.name),
@@ -56,7 +56,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
         view=diff(transcript.view, view),
         note=CLOSING if closing else _note(scope),
         drop=tuple(drop),
-        clip=_clip(transcript, drop, visit.room) if visit.room else None,
+        clip=_clip(transcript, drop, transcript.room) if transcript.room else None,
         closing=closing,
         must_call=forced and bool(scope.tools or scope.offers),
         private=not closing and is_private(scope, forced),
@@ -83,18 +83,18 @@ def _examples(scope: Scope) -> tuple[Message, ...]:
 
 
 def _note(scope: Scope) -> str:
-    run = scope.progress
-    last = next(reversed(run.visit.transcript.entries.values()))
+    visit = scope.progress.visit
+    last = next(reversed(visit.transcript.entries.values()))
     if last.kind == "note":
         return ""
     notes = []
     if last.messages[-1].role == "assistant":
-        reply = run.visit.turn and run.visit.turn.reply
+        reply = visit.turn and visit.turn.reply
         notes += ["Your reply was cut off. Be briefer."] if reply and reply.cut_off else []
         notes += [STRAY] if reply and reply.stray else []
         notes += [_urging(scope)]
-    if finding := run.watch.finding(TELL):
-        notes += [f"This is a loop: {finding}. Do something different, or the run will stop."]
+    if diagnosis := scope.progress.loops.diagnosis(WARN):
+        notes += [f"This is a loop: {diagnosis}. Do something different, or the run will stop."]
     return " ".join(notes)
 
 
@@ -104,13 +104,14 @@ def _urging(scope: Scope) -> str:
     return ANSWER if may_answer(scope) else GO_ON
 
 
-def _drop(transcript: Transcript, context: int, room: int | None) -> list[int]:
+def _drop(transcript: Transcript, context: int) -> list[int]:
     """The entries that no longer fit: whole turns, oldest first, and never the last.
 
     It drops down to half of the limit, so that the next requests start alike. The conversation
     goes only once the server has refused a request, and never its first or last message.
     """
-    entries, limit = transcript.entries, min(context, room or context)
+    entries, room = transcript.entries, transcript.room
+    limit = min(context, room or context)
     total = sum([e.size for e in entries.values() if room or e.kind != "conversation"])
     if total <= limit:
         return []

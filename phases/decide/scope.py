@@ -10,7 +10,7 @@ from ...tools import Context, Tool, WorkflowError
 from ...tools.state.codec import Codec, Json
 from ..budget import Budget, Halt
 from ..exit import ModelSource, Route
-from ..fold.progress import Progress
+from ..fold.progress import WHOLE_RUN, Progress
 from ..phase import Phase
 
 
@@ -19,13 +19,15 @@ class SetupError(WorkflowError):
 
 
 class Scope:
+    """All that a phase's decisions and work can see: its definition, the deps and the fold."""
+
     def __init__(
         self,
         phase: Phase,
         progress: Progress,
         *,
         routes: Sequence[Route],
-        fires: Callable[[Route, Any], bool],
+        allows: Callable[[Route, Any], bool],
         codec: Codec,
         budget: Budget,
         model: Model | None,
@@ -33,7 +35,7 @@ class Scope:
         form: Tool | None = None,
     ) -> None:
         self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
-        self.deps, self._fires, self._budget, self._model = deps, fires, budget, model
+        self.deps, self._allows, self._budget, self._model = deps, allows, budget, model
         self.form = form
         self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
@@ -50,14 +52,13 @@ class Scope:
         return self._loaded[1]
 
     def holds(self, route: Route) -> bool:
-        return self._fires(route, self.state)
+        """Whether the exit's guard holds. Asking moves nothing."""
+        return self._allows(route, self.state)
 
     def context(self, state: Json, key: str, now: float) -> Context[Any]:
-        run = self.progress
-        said = tuple(message.content for message in run.conversation if message.role == "user")
-        when = datetime.fromtimestamp(now, UTC)
-        typed = self.codec.load(state)
-        return Context(typed, self.deps, run.id, run.owner, f"{run.id}-{key}", said, when)
+        run_id, owner, said = self.progress.id, self.progress.owner, self.progress.conversation.said
+        typed, when = self.codec.load(state), datetime.fromtimestamp(now, UTC)
+        return Context(typed, self.deps, run_id, owner, f"{run_id}-{key}", said, when)
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -65,7 +66,7 @@ class Scope:
 
     @property
     def new_secrets(self) -> tuple[str, ...]:
-        return tuple(sorted(self._secrets - self.progress.secrets))
+        return tuple(sorted(self._secrets - self.progress.secret_names))
 
     @cached_property
     def offer_specs(self) -> tuple[ToolSpec, ...]:
@@ -84,9 +85,9 @@ class Scope:
     @property
     def limits(self) -> tuple[tuple[Budget, Usage], tuple[Budget, Usage]]:
         """The run's budget and the visit's, each with what has been spent of it."""
-        run = self.progress
-        own = (self.phase.budget or _UNLIMITED) | run.budgets.get(self.phase.name)
-        return (self._budget | run.budgets.get(None), run.usage), (own, run.visit.usage)
+        progress, given = self.progress, self.progress.budgets
+        own = (self.phase.budget or _UNLIMITED) | given.get(self.phase.name)
+        return (self._budget | given.get(WHOLE_RUN), progress.usage), (own, progress.visit.usage)
 
     def overrun(self, *, new_turn: bool = False) -> Halt | None:
         (whole, run), (own, visit) = self.limits

@@ -6,7 +6,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from ...tools.text import as_text
 from ..fold.transcript import abridge
-from ..phase import READ_RESULT
+from ..long_results import READ_RESULT
 from .scope import Scope
 
 WHOLE_STATE = 8000  # Characters up to which the default view shows all of the state.

@@ -4,7 +4,7 @@ Progress is a success that the run has not seen before, or a phase entered with 
 has not had there. Polling and paging bring new results, so they are progress.
 """
 
-from collections import defaultdict
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
@@ -13,17 +13,28 @@ from pydantic_core import to_json, to_jsonable_python
 from ...tools.state.codec import Json, faithful
 from ...tools.state.patch import Patch
 
-REPEATS = 3  # The next identical call is refused.
-TELL, STOP = 3, 5  # Turns without progress, or in which one tool only failed.
+REPEATS = 3  # After this many identical calls, the next is refused.
+WARN, STOP = 3, 5  # Turns in a row with no progress, or in which one tool failed.
 
 
-def likeness(tool: str, arguments: dict[str, Any], *, exact: bool) -> str:
-    """Equal for calls that differ in case, spacing, end punctuation, order or defaults.
+def fingerprint(tool: str, values: Json, again: Json, *, exact: bool) -> str:
+    """A hash that is equal for calls that differ in case, spacing, end punctuation or order.
 
-    Code means every difference that it makes, so its calls are compared `exact`ly.
+    `again` is a second parse of the arguments. What differs in it, such as a new id, is left out.
+    Calls by code are compared `exact`ly, since code makes no difference by accident.
     """
-    data = faithful(arguments, to_jsonable_python(arguments, fallback=str))
+    data, other = (faithful(v, to_jsonable_python(v, fallback=str)) for v in (values, again))
+    data = _common(data, other)
     return blake2b(to_json([tool, data if exact else _plain(data)]), digest_size=6).hexdigest()
+
+
+def _common(one: Any, other: Any) -> Any:
+    if one == other:
+        return one
+    if isinstance(one, dict) and isinstance(other, dict):
+        return {key: _common(item, other.get(key)) for key, item in one.items()}
+    both_lists = isinstance(one, list) and isinstance(other, list)
+    return list(map(_common, one, other)) if both_lists else None
 
 
 def _plain(value: Any) -> Any:
@@ -37,53 +48,51 @@ def _plain(value: Any) -> Any:
     return value
 
 
-class Watch:
-    def __init__(self) -> None:
-        self.seen: set[int] = set()
-        # Starts of a call since it last brought news.
-        self.repeats: dict[str, int] = defaultdict(int)
-        self.failures: dict[str, int] = {}
-        self.stalls = 0
+@dataclass(slots=True)
+class LoopDetector:
+    """Counts of what has gone nowhere. `failures` and `stalls` count unbroken runs of turns."""
 
-    def forgive(self) -> None:
-        """A person acted, or the run has waited, so the same things may be worth doing again."""
-        self.seen.clear()
-        self.repeats.clear()
-        self.failures.clear()
-        self.stalls = 0
+    seen: set[str] = field(default_factory=set)  # Hashes of results, and of phases with states.
+    repeats: dict[str, int] = field(default_factory=dict)  # Starts since a call last brought news.
+    failures: dict[str, int] = field(default_factory=dict)  # By tool, within this visit.
+    stalls: int = 0
 
-    def _is_new(self, *facts: object) -> bool:
-        before = len(self.seen)
-        self.seen.add(hash(facts))
-        return len(self.seen) > before
-
-    def returned(self, like: str, text: str, patch: Patch) -> bool:
-        """Whether this result of a call is news."""
+    def returned(self, call: str, text: str, patch: Patch) -> bool:
+        """Note the result of the call with this fingerprint, and say whether it is news."""
         gist = (text.encode() + to_json(patch)).lower().translate(None, b" \n\t.,;!?")
-        if not self._is_new(like, gist):
+        if not self._is_new(call, gist):
             return False
-        if patch:  # On another state, any call may answer differently.
-            self.repeats = defaultdict(int, {key: 1 for key, n in self.repeats.items() if n > 0})
-        self.repeats[like] = 1
+        if patch:
+            self._allow_repeats()
+        self.repeats[call] = 1
         return True
 
-    def turned(self, progress: bool, succeeded: set[str], failed: set[str]) -> None:
+    def turned(self, progress: bool, failed: set[str]) -> None:
         self.stalls = 0 if progress else self.stalls + 1
-        for tool in failed:
-            self.failures[tool] = self.failures.get(tool, 0) + 1
-        for tool in succeeded:
-            self.failures.pop(tool, None)
+        self.failures = {tool: self.failures.get(tool, 0) + 1 for tool in sorted(failed)}
 
     def entered(self, phase: str, state: Json, after_turn: bool) -> None:
+        self.failures = {}
         if self._is_new(phase, to_json(state)):
             self.stalls = 0
-        elif not after_turn:
+            self._allow_repeats()
+        elif not after_turn:  # Otherwise that turn has been counted.
             self.stalls += 1
 
-    def finding(self, threshold: int) -> str | None:
+    def diagnosis(self, threshold: int) -> str | None:
+        """The loop in words, if one has lasted this many turns."""
         for tool, count in self.failures.items():
             if count >= threshold and count == max(self.failures.values()):
                 return f"{tool} failed or returned nothing in {count} turns in a row"
         if self.stalls >= threshold:
             return f"{self.stalls} turns in a row repeated earlier ones or changed nothing"
         return None
+
+    def _is_new(self, name: str, content: bytes) -> bool:
+        before = len(self.seen)
+        self.seen.add(blake2b(to_json(name) + content, digest_size=8).hexdigest())
+        return len(self.seen) > before
+
+    def _allow_repeats(self) -> None:
+        """In a new state or a new phase, an earlier call may be worth making again."""
+        self.repeats = {call: 1 for call, count in self.repeats.items() if count > 0}

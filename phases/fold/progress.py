@@ -1,78 +1,48 @@
-"""The fold of what happens inside phases. It runs none of the workflow's code."""
+"""`Progress`: the fold of what happens inside a run's phases."""
 
-import sys
-from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cache
 
-from ...models import Message, Usage
-from ...tools.outcome import SUCCESS
+from ...models import Usage
 from ...tools.state.codec import Json
 from ...tools.state.patch import Patch, apply
 from .. import events as ev
 from ..budget import Budget, Halt
-from .loop_detector import Watch
-from .transcript import Entry, Transcript
-from .turn import Slot, Turn, page
+from ..long_results import page, shown
+from .conversation import Conversation
+from .ledger import CallState, Ledger
+from .loop_detector import LoopDetector
+from .transcript import Transcript
+from .visit import Turn, Visit
+
+WHOLE_RUN = ""  # In `budgets`, where a phase's name would stand.
+_FAILURES = ("empty", "argument", "business", "transient")
 
 
-@cache
-def _handler(kind: str) -> str:
-    return sys.intern(f"on_{kind}")  # Python caches its look-ups of interned names only.
-
-
-@dataclass
-class Visit:
-    """One stay in a phase. A new one starts blank, so no earlier result can pass for its own."""
-
-    phase: str
-    transcript: Transcript
-    usage: Usage = ev.FREE
-    turn: Turn | None = None
-    entry: Entry = field(default_factory=lambda: Entry("turn"))  # The turn's, in the transcript.
-    ids: set[str] = field(default_factory=set)
-    written: dict[tuple[str, str], Slot] = field(default_factory=dict)  # The calls by code.
-    confirmed: set[str] = field(default_factory=set)  # Lost calls that did happen, by likeness.
-    long: dict[str, str] = field(default_factory=dict)  # Whole results, by handle.
-    room: int | None = None  # Characters that fit, once the server has said that more do not.
-    earlier: int = 0  # How many of the run's calls came before this visit.
-    recalled: bool = False
-    asked: ev.Asked | None = None  # The last request.
-    answered: bool = False  # The model has had a turn.
-    question: str = ""  # Put by code, and not yet answered.
-    unsaid: list[str] = field(default_factory=list)  # Text replies since the last tool ran.
-    succeeded: bool = False  # A tool did, in the last turn.
-    chosen: set[str] = field(default_factory=set)
-    heard: set[str] = field(default_factory=set)  # The signals whose exits are to be tried.
-    verdict: ev.Verified | None = None
-    reviewed: bool = False  # A person has rejected the work as it stands.
-    pending: tuple[ev.Pending, ...] = ()
-    since: float | None = None  # When the wait began.
-    expired: bool = False
-
-
+@dataclass(slots=True)
 class Progress:
-    """The current visit, and what visits hand on to each other."""
+    """The state, the current visit, and the parts that outlast a visit.
 
-    def __init__(self, run_id: str) -> None:
-        self.id = run_id
-        self.owner: str | None = None
-        self.state: Json = {}
-        self.revision = 0  # Counts changes of state and messages: each voids an approval.
-        self.conversation: list[Message] = []
-        self.unread = False
-        self.usage = ev.FREE
-        self.budgets: dict[str | None, Budget] = {}  # Overrides, for a phase or for the run.
-        self.visit = Visit("", Transcript([]))
-        self.busy: dict[str, ev.Intent] = {}
-        self.calls: list[Slot] = []
-        self.unknown: dict[str, tuple[Slot, ev.Pending]] = {}
-        self.rejections: dict[str, int] = defaultdict(int)
-        self.watch = Watch()
-        self.halt: Halt | None = None
-        self.fatal: str | None = None
-        self.forked = False
-        self.secrets: set[str] = set()  # Names of fields and arguments.
+    An `on_<type>` method folds the event of that type from `phases/events.py`. The run's `Fold`
+    calls the other methods for moves and for people's commands, and assigns to nothing here.
+    """
+
+    id: str
+    owner: str | None = None
+    state: Json = field(default_factory=dict)
+    revision: int = 0  # Counts whatever voids an approval, such as a new state or a message.
+    visit: Visit = field(default_factory=Visit)
+    conversation: Conversation = field(default_factory=Conversation)
+    ledger: Ledger = field(default_factory=Ledger)
+    loops: LoopDetector = field(default_factory=LoopDetector)
+    busy: dict[str, ev.AnyIntent] = field(default_factory=dict)  # The work under way, by key.
+    usage: Usage = ev.FREE
+    budgets: dict[str, Budget] = field(default_factory=dict)  # Those that a caller has set.
+    visits: dict[str, int] = field(default_factory=dict)  # How many, by phase.
+    rejections: dict[str, int] = field(default_factory=dict)  # In a row, by the exit's trigger.
+    secret_names: set[str] = field(default_factory=set)  # Those that the journal has named.
+    halt: Halt | None = None  # A model did not answer.
+    fatal: str | None = None  # Why the run must fail, once the work under way is in.
+    forked: bool = False
 
     @property
     def turn(self) -> Turn:
@@ -80,203 +50,254 @@ class Progress:
         return self.visit.turn
 
     @property
-    def committed(self) -> bool:
-        """An at-most-once call of this phase has succeeded, so a last word cannot turn it back."""
-        mine = (slot for slot in self.calls if slot.phase == self.visit.phase)
-        return any(not slot.idempotent and slot.outcome in SUCCESS for slot in mine)
+    def calls(self) -> dict[str, CallState]:
+        return self.ledger.calls
+
+    def recallable(self) -> list[CallState]:
+        """The calls of earlier visits that have a result."""
+        return [c for c in self.ledger.history(self.visit.earlier) if c.status == "settled"]
 
     def apply(self, event: ev.Event) -> None:
         if event.worked:
-            self.charge(Usage(seconds=event.worked))
-        if isinstance(event, ev.Intent):
+            self._charge(Usage(seconds=event.worked))
+        if isinstance(event, ev.AnyIntent):
             self.busy[event.key] = event
         elif isinstance(event, ev.Result):
             self.busy.pop(event.key, None)
-            self.charge(event.usage)
-        getattr(self, _handler(event.type))(event)
+            self._charge(event.usage)
+        ev.dispatch(self, event)
 
-    def charge(self, usage: Usage) -> None:
+    def _charge(self, usage: Usage) -> None:
         if usage is not ev.FREE:
             self.usage += usage
             self.visit.usage += usage
 
-    def change(self, patch: Patch) -> None:
-        if patch:
-            self.state = apply(self.state, patch)
-            self.revision += 1
-            self.visit.verdict, self.visit.pending = None, ()
+    # Requests to models.
 
     def on_asked(self, event: ev.Asked) -> None:
         self.visit.transcript.ask(event)
-        for message in event.examples or ():
-            self.visit.ids.add(message.call_id)
         self.visit.asked = event
 
     def on_recalled(self, event: ev.Recalled) -> None:
-        slots = self.recallable()
-        slots = slots[len(slots) - event.count :]
-        exchanges = [(slot.place, slot.exchange()) for slot in slots]
-        self.visit.transcript.recall(exchanges)
-        self.visit.ids |= {result.call_id for _, (_, result) in exchanges}  # A model may copy one.
-        self.visit.long |= {slot.key: slot.whole for slot in slots if slot.whole}
+        calls = self.recallable()[-event.count :]
+        self.visit.transcript.recall([(call.place, call.exchange()) for call in calls])
+        self.visit.long |= {call.key: call.whole for call in calls if call.whole}
         self.visit.recalled = True
 
-    def recallable(self) -> list[Slot]:
-        """The calls of earlier visits that have a result."""
-        return [slot for slot in self.calls[: self.visit.earlier] if slot.status == "settled"]
-
     def on_replied(self, event: ev.Replied) -> None:
-        visit = self.visit
-        asked = None if event.by_code else visit.asked
-        closing = bool(asked and asked.closing)
-        if not closing:
-            visit.succeeded, visit.chosen = False, set()
-            visit.verdict, visit.reviewed = None, False
-        turn = visit.turn = Turn.of(event, self.usage.steps, visit.phase, visit.ids, closing)
-        turn.private = bool(asked and asked.private)
-        visit.entry = visit.transcript.add("turn", turn.message())
-        if turn.spoke and turn.speech:
-            visit.unsaid.append(turn.speech)
-        if event.by_code:
-            visit.written |= {(s.call.name, s.call.arguments): s for s in turn.slots.values()}
-        else:
-            self.unread, visit.answered = False, True
+        self.calls.update((c.key, c) for c in self.visit.begin_turn(event, self.usage.steps))
+        self.conversation.unread &= event.by_code
+        self.secret_names.update(event.secrets)
         self._close_if_settled()
 
     def on_unanswered(self, event: ev.Unanswered) -> None:
-        transcript = self.visit.transcript
-        room = min(transcript.size + len(transcript.system), self.visit.room or 10**9) // 2
-        if event.overflow and event.key == "turn" and (room >= 200 or not self.visit.room):
-            self.visit.room = room
-        else:
+        if not (event.overflow and event.key == "turn" and self.visit.transcript.shrink()):
             self.halt = Halt("model", event.error)
 
-    def on_called(self, event: ev.Called) -> None:
-        slot = self.turn.slots[event.key]
-        if not slot.attempts:
-            self.watch.repeats[event.like] += 1
-            self.turn.repeats[event.like] += 1
-            self.calls.append(slot)
-            slot.place, self.visit.unsaid = len(self.conversation), []
-        slot.status, slot.attempts, slot.base = "running", slot.attempts + 1, len(self.turn.merged)
-        slot.idempotent, slot.like, slot.summary = event.idempotent, event.like, None
-
-    def on_returned(self, event: ev.Returned) -> None:
-        slot = self.turn.slots[event.key]
-        slot.status, slot.returned = "returned", event
-        if event.kind == "unknown":
-            self._lose(slot, event.text)
-        elif event.kind == "fatal":
-            self.fatal = self.fatal or event.text
-            self.turn.abandoned = "the run has failed"
-            self.settle(slot, "fatal", "The tool failed.")
-        elif not event.patch and not event.long:
-            self._accept(slot, event)
-
-    def on_summarising(self, event: ev.Summarising) -> None:
-        pass
+    def on_questioned(self, event: ev.Questioned) -> None:
+        visit, turn = self.visit, self.turn
+        if not turn.keys and not turn.told:  # The question replaces text that nobody saw.
+            visit.transcript.take_back(turn.entry)
+        turn.told, visit.question, visit.unsaid = True, event.text, []
+        self.conversation.tell(event.text)
+        visit.transcript.add("conversation", self.conversation.messages[-1])
 
     def on_summarised(self, event: ev.Summarised) -> None:
-        self.turn.slots[event.key].summary = event.text
-
-    def on_merged(self, event: ev.Merged) -> None:
-        slot = self.turn.slots[event.key]
-        assert slot.returned is not None
-        self.turn.merged.append(slot.returned.patch)
-        self.change(slot.returned.patch)
-        self._accept(slot, slot.returned)
-
-    def _accept(self, slot: Slot, returned: ev.Returned) -> None:
-        if returned.long:
-            self.visit.long[slot.key] = slot.whole = returned.text
-        if returned.kind == "ok":
-            # What is not safe to repeat is no poll, however its receipt number changes.
-            news = returned.text if slot.idempotent else ""
-            self.turn.progress |= self.watch.returned(slot.like, news, returned.patch)
-        slot.returned = None
-        self.settle(slot, returned.kind, slot.shown(returned))
-
-    def on_refused(self, event: ev.Refused) -> None:
-        if event.why == "void":
-            self.turn.abandoned = "the user has written since"
-        outcome = "argument" if event.why == "argument" else "refused"
-        self.settle(self.turn.slots[event.key], outcome, event.text)
-
-    def on_chose(self, event: ev.Chose) -> None:
-        self.turn.chosen.add(event.exit)
-        self.settle(self.turn.slots[event.key], "chosen", "Chosen.")
-
-    def on_read(self, event: ev.Read) -> None:
-        text = page(self.visit.long[event.handle], event.start)
-        self.turn.progress |= self.watch.returned(event.handle, str(event.start), [])
-        self.settle(self.turn.slots[event.key], "read", text)
-
-    def on_read_state(self, event: ev.ReadState) -> None:
-        self.turn.progress |= self.watch.returned("state", event.text, [])
-        self.settle(self.turn.slots[event.key], "read", event.text)
-
-    def on_verifying(self, event: ev.Verifying) -> None:
-        pass
+        self.calls[event.key].summary = event.text
 
     def on_verified(self, event: ev.Verified) -> None:
-        self.visit.verdict = event
-        self.rejections[event.key] = self.rejections[event.key] + 1 if event.reasons else 0
+        self.visit.verdicts[event.key] = event.reasons
+        self.rejections[event.key] = self.rejections.get(event.key, 0) + 1 if event.reasons else 0
         if event.reasons:
             self.visit.unsaid = []
             reasons = "".join(f"\n- {reason}" for reason in event.reasons)
             self.visit.transcript.note(f"The work was checked and rejected. Mend this:{reasons}")
 
+    # Calls.
+
+    def on_called(self, event: ev.Called) -> None:
+        call = self.calls[event.key]
+        if not call.attempts:
+            self._count(event.like, +1)
+            call.place, self.visit.unsaid = len(self.conversation.messages), []
+        self.ledger.start(event, base=len(self.turn.changes))
+
+    def _count(self, fingerprint: str, starts: int) -> None:
+        for repeats in self.loops.repeats, self.turn.repeats:
+            repeats[fingerprint] = repeats.get(fingerprint, 0) + starts
+
+    def on_returned(self, event: ev.Returned) -> None:
+        call = self.calls[event.key]
+        if event.kind == "unknown":
+            self.ledger.lose(call, event.text)
+        elif event.kind == "fatal":
+            self.fatal = self.fatal or event.text
+            self._settle(call, "fatal", "The tool failed.")
+        elif event.patch or event.long:
+            call.status, call.returned = "returned", event
+        else:
+            self._accept(call, event)
+
+    def on_merged(self, event: ev.Merged) -> None:
+        call = self.calls[event.key]
+        assert call.returned is not None
+        self.change(call.returned.patch)
+        self._accept(call, call.returned)
+
+    def _accept(self, call: CallState, returned: ev.Returned) -> None:
+        if returned.long:
+            self.visit.long[call.key] = call.whole = returned.text
+        if returned.kind == "ok":
+            # A repeated payment gets a new receipt number, which must not count as progress.
+            news = returned.text if call.idempotent else ""
+            self.turn.made_progress |= self.loops.returned(call.fingerprint, news, returned.patch)
+        self._settle(call, returned.kind, shown(returned, call.summary))
+
+    def on_refused(self, event: ev.Refused) -> None:
+        if event.why == "void":
+            self.turn.abandoned = "the user has written since"
+        outcome = "argument" if event.why == "argument" else "refused"
+        self._settle(self.calls[event.key], outcome, event.text)
+
+    def on_chose(self, event: ev.Chose) -> None:
+        self.turn.chosen.add(event.exit)
+        self._settle(self.calls[event.key], "chosen", "Chosen.")
+
+    def on_read(self, event: ev.Read) -> None:
+        self.turn.made_progress |= self.loops.returned(event.handle, str(event.start), [])
+        self._settle(
+            self.calls[event.key], "read", page(self.visit.long[event.handle], event.start)
+        )
+
+    def on_read_state(self, event: ev.ReadState) -> None:
+        self.turn.made_progress |= self.loops.returned("state", event.text, [])
+        self._settle(self.calls[event.key], "read", event.text)
+
+    def _settle(self, call: CallState, outcome: str, text: str) -> None:
+        call.status, call.outcome, call.text, call.returned = "settled", outcome, text, None
+        self.turn.open.remove(call.key)
+        self._close_if_settled()
+
+    def _close_if_settled(self) -> None:
+        if not self.turn.open:
+            calls = [self.calls[key] for key in self.turn.keys]
+            self.visit.close_turn(self.turn, calls)
+            worked = {each.call.name for each in calls if each.outcome == "ok"}
+            failed = {each.call.name for each in calls if each.outcome in _FAILURES}
+            self.loops.turned(self.turn.made_progress, failed - worked)
+
+    # Work that gave no result.
+
     def on_faulted(self, event: ev.Faulted) -> None:
         self.fatal = self.fatal or event.error
+        if (call := self.calls.get(event.key)) and call.status == "running":
+            self.ledger.lose(call, event.error)
 
     def on_withdrawn(self, event: ev.Withdrawn) -> None:
         for key in event.keys:
             if isinstance(self.busy.pop(key), ev.Called):
-                slot = self.turn.slots[key]
-                slot.status, slot.attempts = "new", slot.attempts - 1
-                if not slot.attempts:
-                    self.watch.repeats[slot.like] -= 1
-                    self.turn.repeats[slot.like] -= 1
-                    self.calls.remove(slot)
+                self.ledger.withdraw(call := self.calls[key])
+                if not call.attempts:
+                    self._count(call.fingerprint, -1)
 
     def on_interrupted(self, event: ev.Interrupted) -> None:
-        for intent in self.busy.values():
-            self.charge(intent.estimate)
+        for key, intent in self.busy.items():
+            self._charge(intent.estimate)
             if isinstance(intent, ev.Called):
-                slot = self.turn.slots[intent.key]
-                slot.status = "new"
-                if not slot.idempotent:
-                    self._lose(slot, f"{intent.tool} was interrupted by a {event.cause}")
+                why = f"{intent.tool} was interrupted by a {event.cause}"
+                self.ledger.lose(self.calls[key], why)
         self.busy.clear()
 
-    def _lose(self, slot: Slot, why: str) -> None:
-        slot.status = slot.outcome = "unknown"
-        pending = ev.Pending(
-            id=f"outcome-{slot.key}-{slot.attempts}",
-            kind="outcome",
-            description=f"{why}. Whether it took effect is unknown.",
-            call=slot.call,
-        )
-        self.unknown[pending.id] = slot, pending
+    # Moves and commands, from the run's `Fold`.
 
-    def settle(self, slot: Slot, outcome: str, text: str) -> None:
-        slot.status, slot.outcome, slot.text = "settled", outcome, text
-        del self.turn.open[slot.key]
-        self._close_if_settled()
+    def change(self, patch: Patch) -> None:
+        """The one way in which the state changes. Approvals and verdicts were of the old one."""
+        if patch:
+            self.state = apply(self.state, patch)
+            self.revision += 1
+            self.visit.verdicts = {}
+            if self.visit.turn and self.turn.open:
+                self.turn.changes.append(patch)
 
-    def _close_if_settled(self) -> None:
-        visit, turn = self.visit, self.turn
-        if turn.open:
-            return
-        worked, failed = set(), set()
-        for slot in turn.slots.values():
-            visit.entry.add(Message("tool", slot.text, call_id=slot.call.id))
-            visit.succeeded |= slot.outcome in SUCCESS
-            if slot.outcome == "ok":
-                worked.add(slot.call.name)
-            elif slot.outcome in ("empty", "argument", "business", "transient"):
-                failed.add(slot.call.name)
-        # After a turn by code, the model has seen nothing that a note could build on.
-        visit.transcript.unsent = visit.entry if turn.slots and not turn.reply.by_code else None
-        visit.chosen |= turn.chosen
-        self.watch.turned(turn.progress, worked, failed)
+    def enter(self, phase: str, *, after_wait: bool = False) -> None:
+        """Begin a visit. After a wait the world has moved on, so repeating things is no loop."""
+        if after_wait:
+            self.loops = LoopDetector()
+        self.loops.entered(phase, self.state, after_turn=self.visit.turn is not None)
+        transcript = Transcript.of(self.conversation.messages)
+        self.visit, self.halt = Visit(phase, transcript, len(self.ledger.started)), None
+        self.visits[phase] = self.visits.get(phase, 0) + 1
+
+    def migrate(self, phase: str, patch: Patch) -> None:
+        self.visit.phase = phase
+        self.change(patch)
+
+    def fork(self) -> None:
+        self.forked, self.halt, self.fatal, self.visit.verdicts = True, None, None, {}
+
+    def share_reply(self) -> None:
+        """Give the user the text of the last turn, if that is all that the turn was."""
+        turn = self.visit.turn
+        if turn and turn.spoke and turn.speech:
+            turn.told, self.visit.unsaid = True, []
+            self.conversation.tell(turn.reply.text)
+
+    def hear_message(self, text: str) -> None:
+        self.share_reply()
+        visit, turn = self.visit, self.visit.turn
+        if turn and turn.private and not turn.keys:  # Or the model would think that it was read.
+            visit.transcript.take_back(turn.entry)
+        self.conversation.hear(text)
+        visit.transcript.add("conversation", self.conversation.messages[-1])
+        visit.question, visit.unsaid, self.halt, self.loops = "", [], None, LoopDetector()
+        self.revision += 1
+
+    def hear_signal(self, name: str, patch: Patch) -> None:
+        self.change(patch)
+        self.visit.heard.add(name)
+
+    def ask_approval(self, key: str, arguments: str) -> None:
+        """Pin the arguments that a person is shown. If they have changed, so has the revision."""
+        self.revision += self.calls[key].pinned not in ("", arguments)
+        self.calls[key].pinned = arguments
+
+    def approve(self, key: str) -> None:
+        self.calls[key].approved = self.revision
+
+    def reject(self, key: str, why: str) -> None:
+        self.turn.abandoned = "a call before it was rejected"
+        self._settle(self.calls[key], "rejected", f"Not run: {why}")
+
+    def review(self, trigger: str, accepted: bool, why: str) -> None:
+        """A person has judged work that the exit's verifier kept rejecting."""
+        self.rejections[trigger], self.loops = 0, LoopDetector()
+        if accepted:
+            self.visit.verdicts[trigger] = ()
+        else:
+            self.visit.reviewed = True
+            self.visit.transcript.note(f"The work was reviewed, and {why}")
+
+    def resolve(self, call: CallState, happened: bool, result: str, patch: Patch) -> bool:
+        """A person has settled an unknown outcome. False if the run has left that call's turn."""
+        self.ledger.resolve(call, happened)
+        self.change(patch)
+        if not (self.visit.turn and call.key in self.turn.open):
+            return False
+        if happened:
+            self.turn.made_progress = True
+            self.visit.confirmed.append(call.key)
+            self._settle(call, "ok", result or "A person confirmed that this happened.")
+        else:
+            self.approve(call.key)
+        return True
+
+    def resume(self, cause: str, budget: Budget | None) -> None:
+        """Go on after a pause that had this cause. `budget` replaces the limits that ran out."""
+        visit = self.visit
+        self.halt = visit.transcript.room = None
+        if cause in ("loop", "stuck"):
+            self.loops = LoopDetector()
+            visit.by_code = [k for k in visit.by_code if self.calls[k].outcome != "transient"]
+        if budget:
+            whose = visit.phase if cause == "phase_budget" else WHOLE_RUN
+            self.budgets[whose] = self.budgets.get(whose, budget) | budget

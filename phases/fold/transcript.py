@@ -7,7 +7,10 @@ view are noted at the end, and old turns go in batches.
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ...models import Message, ToolSpec
+from pydantic_core import from_json
+
+from ...models import Call, Message, ToolSpec
+from ...models.messages import legal_name
 from ...tools.state.patch import Patch, apply
 from ...tools.text import as_json, as_text, cut
 from ..events import Asked
@@ -28,26 +31,43 @@ class Entry:
         self.size += size(message)
 
 
+@dataclass(slots=True)
 class Transcript:
-    def __init__(self, conversation: list[Message]) -> None:
-        self.entries: dict[int, Entry] = {}
-        self.count = 0
-        self.prompt: str | None = None
-        self.tools: tuple[ToolSpec, ...] = ()
-        self.examples: tuple[Message, ...] = ()
-        self.view: Any = None
-        self.system = ""
-        self.clip: int | None = None
-        self.unsent: Entry | None = None  # The model's last turn, until its results are sent.
-        for message in conversation:
-            self.add("conversation", message)
+    """The messages of a visit's next request, in numbered entries. No number is used twice."""
 
-    def add(self, kind: Literal["conversation", "turn", "note"], message: Message) -> Entry:
-        if kind == "conversation" and NOTE in message.content:  # A user cannot pass for us.
+    entries: dict[int, Entry] = field(default_factory=dict)
+    count: int = 0  # The next entry's number.
+    prompt: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    examples: tuple[Message, ...] = ()
+    view: Any = None
+    system: str = ""  # The prompt, with the view as it was when it was last shown whole.
+    ids: set[str] = field(default_factory=set)  # The call ids in use.
+    room: int | None = None  # Characters that fit, once the server has said that more do not.
+    clip: int | None = None
+    unsent: int | None = None  # The model's last turn, until its results are sent.
+
+    @classmethod
+    def of(cls, conversation: list[Message]) -> "Transcript":
+        transcript = cls()
+        for message in conversation:
+            transcript.add("conversation", message)
+        return transcript
+
+    def add(self, kind: Literal["conversation", "turn", "note"], message: Message) -> int:
+        if kind == "conversation" and NOTE in message.content:  # Only our own notes have the mark.
             message = replace(message, content=message.content.replace(NOTE, "(controller)"))
-        entry = self.entries[self.count] = Entry(kind, [message], size(message))
+        self.entries[self.count] = Entry(kind, [message], size(message))
         self.count += 1
-        return entry
+        return self.count - 1
+
+    def shrink(self) -> bool:
+        """Halve the room, as a request was too long. False if there is too little left to halve."""
+        room = min(self.size + len(self.system), self.room or 10**9) // 2
+        if room < 200 and self.room is not None:
+            return False
+        self.room = room
+        return True
 
     def recall(self, exchanges: list[tuple[int, tuple[Message, Message]]]) -> None:
         """Put earlier calls and results in, each before the message whose number it comes with.
@@ -58,12 +78,13 @@ class Transcript:
         for number, (place, pair) in enumerate(exchanges, -len(exchanges)):
             self.entries[number] = Entry("turn", [*pair], sum(map(size, pair)))
             order[number] = place, 0
+            self.ids.add(pair[1].call_id)
         self.entries = dict(sorted(self.entries.items(), key=lambda item: order[item[0]]))
 
-    def take_back(self, entry: Entry) -> None:
+    def take_back(self, number: int) -> None:
         """Remove an entry, unless a later one, such as a verifier's objection, refers to it."""
-        if self.entries.get(self.count - 1) is entry:
-            del self.entries[self.count - 1]
+        if number == self.count - 1:
+            self.entries.pop(number, None)
 
     def note(self, text: str) -> None:
         self.add("note", Message("user", f"{NOTE} {text}"))
@@ -72,6 +93,7 @@ class Transcript:
         self.prompt = self.prompt if asked.prompt is None else asked.prompt
         self.tools = self.tools if asked.tools is None else asked.tools
         self.examples = self.examples if asked.examples is None else asked.examples
+        self.ids.update(message.call_id for message in asked.examples or ())
         self.view, self.clip = apply(self.view, asked.view), asked.clip
         for number in asked.drop:
             del self.entries[number]
@@ -86,7 +108,7 @@ class Transcript:
         """Tell of a small change after the last result. False if the view must be shown anew."""
         if not changes:
             return True
-        if not self.unsent or any(verb == "splice" or not path for verb, path, _ in changes):
+        if self.unsent is None or any(verb == "splice" or not path for verb, path, _ in changes):
             return False
         if any(abridge(value) != value for _, _, value in changes):
             return False
@@ -95,11 +117,10 @@ class Transcript:
             f"{'.'.join(map(str, path))} {signs[verb]} {as_json(value)}"
             for verb, path, value in changes
         )
-        last = self.unsent.messages.pop()
-        self.unsent.size -= size(last)
-        self.unsent.add(
-            Message("tool", f"{last.content}\n\n[State changed: {told}]", call_id=last.call_id)
-        )
+        entry = self.entries[self.unsent]
+        last = entry.messages.pop()
+        entry.size -= size(last)
+        entry.add(replace(last, content=f"{last.content}\n\n[State changed: {told}]"))
         return True
 
     def messages(self) -> list[Message]:
@@ -119,6 +140,18 @@ def size(message: Message) -> int:
     for call in message.calls:
         total += 40 + len(call.arguments)
     return total
+
+
+def well_formed(call: Call) -> Call:
+    """Servers parse the history, and refuse the request if a call in it is malformed."""
+    try:
+        whole = isinstance(from_json(call.arguments, allow_inf_nan=False), dict)
+    except ValueError:
+        whole = False
+    name = legal_name(call.name) or "unnamed"
+    if whole and name == call.name:
+        return call
+    return Call(name, call.arguments if whole else "{}", call.id)
 
 
 def abridge(value: Any) -> Any:

@@ -1,19 +1,24 @@
 """The performers: each does the work that an intent announced, and returns its result."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ...models import Reply, Request
 from ...tools import TransientError
-from ...tools.execute import execute
+from ...tools.arguments import keywords
+from ...tools.context import is_context
+from ...tools.execute import execute, invoke
 from ...tools.state.codec import Json
 from ...tools.text import as_text, cut, explain, trace
 from .. import events as ev
 from ..decide.scope import Scope
-from ..decide.verify import VERDICT, objections, read_verdict, summary_request
+from ..decide.summarise import summary_request
+from ..decide.verify import VERDICT, read_verdict
 from ..exit import Reviewer
-from ..fold.turn import PAGE, PREVIEW
+from ..long_results import PAGE, PREVIEW
 from ..repair import Hushed, mend, without_reasoning
 from .retry import ask
 
@@ -31,12 +36,16 @@ async def perform(
             case ev.Verifying():
                 return await _verify(scope, intent)
         return await _summarise(scope, intent)
-    except TransientError as error:
-        return ev.Unanswered(key=intent.key, error=f"{intent.key} must wait: {explain(error)}")
     except Exception as error:
+        lost = intent.estimate  # The request may have been served, so it counts.
+        if isinstance(intent, ev.Summarising):  # The result is cut instead.
+            return ev.Summarised(key=intent.key, usage=lost, retries=(explain(error),))
+        if isinstance(error, TransientError) and not isinstance(intent, ev.Called):
+            why = f"{intent.key} must wait: {explain(error)}"
+            return ev.Unanswered(key=intent.key, usage=lost, error=why)
         who = f"The model {intent.model}" if intent.model else f"The code for {intent.key}"
         fault = f"{who} raised {explain(error)}"
-        return ev.Faulted(key=intent.key, error=fault, traceback=trace(error))
+        return ev.Faulted(key=intent.key, usage=lost, error=fault, traceback=trace(error))
 
 
 async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | None) -> ev.Result:
@@ -64,7 +73,8 @@ async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | 
 
 async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:
     tool, retries = scope.tools[called.tool], list[str]()
-    arguments = tool.parse(scope.progress.turn.slots[called.key].call.arguments)
+    call = scope.progress.calls[called.key]
+    arguments = keywords(tool, call.call.arguments, call.pinned)
     context = partial(scope.context, state, called.key, called.at)
     outcome = await execute(tool, arguments, context, scope.codec, state, retries)
     limit = PAGE if callable(tool.shorten) else tool.shorten
@@ -79,7 +89,7 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
     if not isinstance(verifier, Reviewer):
         key = f"{scope.progress.usage.steps}.verify"
         return ev.Verified(
-            key=intent.key, reasons=await objections(scope, verifier, key, intent.at)
+            key=intent.key, reasons=await _objections(scope, verifier, key, intent.at)
         )
     request = Request(intent.messages, [VERDICT], scope.phase.name, "verify", must_call=True)
     retries = list[str]()
@@ -92,12 +102,26 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
     return ev.Verified(key=intent.key, reasons=reasons, usage=answer[1], retries=tuple(retries))
 
 
+async def _objections(scope: Scope, verifier: Any, key: str, now: float) -> tuple[str, ...]:
+    """Run a verifier that is code, on a copy of the state."""
+    context = scope.context(scope.progress.state, key, now)
+    parameter = next(iter(inspect.signature(verifier).parameters.values()))
+    answer = await invoke(verifier, context if is_context(parameter) else context.state)
+    if answer is True or answer is None:
+        return ()
+    if not answer and not isinstance(answer, list | tuple):
+        return ("The verifier rejected the work.",)
+    if not isinstance(answer, str | Iterable):
+        raise TypeError(f"a verifier returns its reasons, None or a bool, not {answer!r}")
+    return tuple(map(as_text, [answer] if isinstance(answer, str) else answer))
+
+
 async def _summarise(scope: Scope, intent: ev.Intent) -> ev.Result:
-    messages = summary_request(scope, scope.progress.turn.slots[intent.key])
+    messages = summary_request(scope, scope.progress.calls[intent.key])
     request, retries = Request(messages, (), scope.phase.name, "summarise"), list[str]()
     model = scope.model(scope.phase.summariser)
     answer = await ask(model, request, intent, scope.seconds_left(), retries)
-    if isinstance(answer, ev.Unanswered):  # The cut serves in its place.
+    if isinstance(answer, ev.Unanswered):
         return ev.Summarised(key=intent.key, retries=(*retries, answer.error))
     text = cut(without_reasoning(as_text(answer[0].text)).strip(), PAGE)
     return ev.Summarised(key=intent.key, text=text, usage=answer[1], retries=tuple(retries))

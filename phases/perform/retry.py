@@ -1,11 +1,11 @@
 """One request to a model, with its retries and its price."""
 
 import asyncio
-from dataclasses import replace
 
 from ...models import ContextOverflow, Model, ModelError, ModelUnavailable, Reply, Request, Usage
 from ...tools.execute import backoff
 from ...tools.text import as_text
+from ..budget import priced
 from ..events import Intent, Unanswered
 
 TRIES = 5  # With no time limit. With one, it tries for as long as that allows.
@@ -53,13 +53,3 @@ def _unanswered(model: Model, intent: Intent, error: ModelError, retries: list[s
 def _guess(reply: Reply, estimate: Usage) -> Usage:
     written = len(reply.text) + sum(len(call.name) + len(call.arguments) for call in reply.calls)
     return Usage(0, estimate.input_tokens, written // 4 + 1, estimated=True)
-
-
-def priced(model: Model, usage: Usage) -> Usage:
-    cost = usage.cost or model.cost(usage)
-    return replace(usage, cost=cost) if cost else usage
-
-
-def estimate(model: Model, characters: int) -> Usage:
-    """What a request of this size is taken to cost when its real usage is never learnt."""
-    return priced(model, Usage(input_tokens=characters // 4 + 1, estimated=True))

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from ...models import Call, Message, ToolSpec
-from ..phase import READ_RESULT
+from ..long_results import READ_RESULT
 from .marks import CALL, CALL_END, CODE, first
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function")

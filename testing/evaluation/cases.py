@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from ...fsm import Workflow
 from ...fsm.commands import check_message
-from ...fsm.run import Status
+from ...fsm.fold import Status
 from ...tools.state.codec import Json, storable
 
 CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -96,7 +96,7 @@ def _case(entry: Any, where: str, workflow: Workflow) -> Case:
         if not isinstance(entry.get(key) or {}, dict):
             raise ValueError(f'"{key}" must be an object.')
     first_state = entry.get("first_state") or {}
-    workflow._codec.build(first_state)
+    workflow.plan.codec.build(first_state)
     turns = _turns(entry, workflow)
     name = entry.get("name", " ".join(turns[0]["message"].split())[:50])
     if not isinstance(name, str) or not name.strip():
@@ -147,7 +147,7 @@ def _check_action(turn: Json, workflow: Workflow, first: bool) -> None:
         raise ValueError('Write "approve": true, or use "reject".')
     if not (turn.get("reject", True) is True or isinstance(turn["reject"], str)):
         raise ValueError('Write "reject": true, or "reject": "the reason".')
-    exits = [route.exit for routes in workflow._routes.values() for route in routes]
+    exits = [route.exit for routes in workflow.plan.routes.values() for route in routes]
     signals = sorted({exit.signal for exit in exits if exit.signal})
     if "signal" in turn and turn["signal"] not in signals:
         raise ValueError(f"No exit waits for the signal {turn['signal']!r}. There are: {signals}.")

@@ -34,14 +34,14 @@ def of_workflow(workflow: Workflow) -> str:
     """Covers what can be read without running it. The bodies of its functions are not covered."""
     exits = [
         (route.trigger, route.exit.cause, route.exit.offer)
-        for routes in workflow._routes.values()
+        for routes in workflow.plan.routes.values()
         for route in routes
     ]
     phases = [_of_phase(workflow, phase) for phase in workflow.phases]
-    return digest(workflow.name, workflow.version, workflow._budget, phases, exits)
+    return digest(workflow.name, workflow.version, workflow.plan.budget, phases, exits)
 
 
 def _of_phase(workflow: Workflow, phase: Phase) -> list[Any]:
-    tools = [(t.name, t.description, t.parameters) for t in workflow._tools(phase).values()]
+    tools = [(t.name, t.description, t.parameters) for t in workflow.plan.tools(phase).values()]
     given = (phase.name, phase.prompt, phase.view, phase.examples, phase.budget, phase.asks_user)
     return [*(part for part in given if not callable(part)), tools, of_model(phase.model)]

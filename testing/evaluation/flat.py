@@ -28,7 +28,7 @@ OFFERS = {"done": "The whole task is complete.", "gave_up": "The task cannot be 
 def flatten(workflow: Workflow) -> Workflow:
     phases = workflow.phases
     examples = [example for phase in phases for example in phase.examples]
-    moves = {route.tool for routes in workflow._routes.values() for route in routes}
+    moves = {route.tool for routes in workflow.plan.routes.values() for route in routes}
     gone = moves - {f"go_to_{end}" for end in ENDS}
     from_deps = any(callable(phase.tools) for phase in phases)
     phase = Phase(
@@ -68,8 +68,8 @@ def _prompt(phases: Sequence[Phase], state: Any) -> str:
         if phase.question:
             lines.append("Ask the user for anything required that is still missing.")
         # Code made these calls, so the prompt may not mention them.
-        if phase.calls and phase._fixed:
-            lines.append(f"Tools for this part: {', '.join(phase._fixed)}.")
+        if phase.calls and phase.static_tools:
+            lines.append(f"Tools for this part: {', '.join(phase.static_tools)}.")
         if text := "\n".join(str(line) for line in lines if line):
             parts.append(f"## {phase.name}\n{text}")
     return "\n\n".join(parts)
@@ -116,7 +116,7 @@ def _view(phases: Sequence[Phase], state: Any) -> dict[str, Any]:
 
 
 def _exits(workflow: Workflow) -> Iterator[Exit]:
-    exits = [route.exit for routes in workflow._routes.values() for route in routes]
+    exits = [route.exit for routes in workflow.plan.routes.values() for route in routes]
     for end, offer in OFFERS.items():
         leading = [exit for exit in exits if exit.to == end]
         cases = dict.fromkeys(exit.offer for exit in leading if exit.offer)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...fsm import events as ev
 from ...fsm.fold import Fold
+from ...fsm.journal import decode
 from ...models import Usage
 from ...phases.events import Event, Interrupted, Unanswered
 
@@ -23,9 +24,9 @@ class History:
 
 def read_history(run_id: str, lines: list[str], turn: int) -> History | None:
     """The run after its turn of this number, from 0. None if that turn has not begun."""
-    fold, lost, begun = Fold(run_id), Usage(), -1
+    fold, lost, begun = Fold.of(run_id), Usage(), -1
     overflow = interrupted = False
-    for event in map(ev.decode, lines):
+    for event in map(decode, lines):
         if _begins_turn(event):
             if begun == turn:
                 break
@@ -49,9 +50,9 @@ def _begins_turn(event: Event) -> bool:
 def _obstacle(fold: Fold, overflow: bool, interrupted: bool) -> str:
     if fold.status == "running":
         return "running"
-    if interrupted and fold.unknown:
+    if interrupted and fold.progress.ledger.unknown:
         return "outcome"
-    cause = fold.rest.cause if fold.rest and fold.status == "paused" else ""
+    cause = fold.wait.cause if fold.status == "paused" else ""
     # A request that is too long for the model is the workflow's own failure, not an outage.
     return cause if cause == "setup" or (cause == "model" and not overflow) else ""
 

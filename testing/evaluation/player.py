@@ -12,7 +12,7 @@ from typing import Any
 
 from ...fsm import CommandError, Controller
 from ...fsm.fold import FINAL
-from ...fsm.run import CallRecord, snapshot
+from ...fsm.run import CallRecord, to_run
 from ...fsm.runtime.new_run import new_id
 from ...models import Usage
 from ...phases import Budget
@@ -125,7 +125,7 @@ class Player:
         """Finish a turn. The run gets back the time that outages and interruptions took."""
         if now.obstacle == "outcome":
             return  # Only a person can say whether the interrupted tool had its effect.
-        limit = (self.controller.workflow._budget | self.budget).seconds
+        limit = (self.controller.workflow.plan.budget | self.budget).seconds
         budget = Budget(seconds=limit + now.lost.seconds) if limit and now.lost.seconds else None
         if now.obstacle == "running" and not budget:
             await self.controller.wait(now.fold.id)
@@ -167,10 +167,10 @@ class Player:
 
     async def _result(self, now: History, before: History | None, turn: Json) -> TurnResult:
         """`before` is the same run after its previous turn, if it had one."""
-        run = snapshot(now.fold, self.controller.workflow)
-        earlier = len(before.fold.calls) if before else 0
+        run = to_run(now.fold, self.controller.workflow)
+        earlier = len(before.fold.progress.ledger.history()) if before else 0
         verdicts = await score(run, run.calls[earlier:], turn, self.checks)
-        masked = snapshot(now.fold)  # Reports get shared, so they hide secrets as `show` does.
+        masked = to_run(now.fold)  # Reports get shared, so they hide secrets as `show` does.
         usage = minus(now.usage, before.usage if before else Usage())
         return TurnResult(
             case=now.fold.mask.data(turn),

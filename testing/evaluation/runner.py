@@ -127,7 +127,7 @@ class Evaluator:
         finally:
             await store.aclose()
         order = {case.name: number for number, case in enumerate(cases)}
-        names = [m.name for m in controller._models(self._played.phases)]
+        names = [m.name for m in self._played.plan.models(self.model or self._played.model)]
         return Evaluation(
             key=self.key,
             workflow=self.workflow.name,

@@ -57,7 +57,7 @@ class Chooser:
         """Those that code may call next. Some exits are there only for when they fail."""
         workflow, here = self.subject.workflow, player.sim.fold.visit.phase
         near = {here or workflow.phases[0].name, *(route.exit.to for route in player.routes)}
-        return [t for p in workflow.phases if p.calls and p.name in near for t in p._fixed]
+        return [t for p in workflow.phases if p.calls and p.name in near for t in p.static_tools]
 
 
 def _failing(player: Player, tools: list[str], dice: Dice) -> list[Step]:

@@ -41,12 +41,12 @@ class Player:
     def over(self) -> bool:
         """The run has ended, or only a larger budget would move it."""
         fold = self.sim.fold
-        broke = fold.status == "paused" and fold.rest and "budget" in fold.rest.cause
+        broke = fold.status == "paused" and "budget" in fold.wait.cause
         return bool(fold.position and (broke or not self.sim.live))
 
     @property
     def routes(self) -> tuple[Route, ...]:
-        return self.subject.workflow._routes.get(self.sim.fold.visit.phase, ())
+        return self.subject.workflow.plan.routes.get(self.sim.fold.visit.phase, ())
 
     def ways_forward(self) -> dict[str, Move]:
         """By name, whatever the run is waiting for. The first are the most usual."""
@@ -72,13 +72,13 @@ class Player:
         return dice.pick((self.forward, self.misbehave))(dice)
 
     def _turns(self, request: Request) -> dict[str, Move]:
-        phase, causes = self.subject.workflow._phases[request.phase], self._causes
+        phase, causes = self.subject.workflow.plan.phases[request.phase], self._causes
         moves: dict[str, Move] = {}
         if guide := self.subject.guides.get(phase.name):
             moves["guide"] = lambda _: _said(self.sim.consult(guide) or Reply())
         if "reply" in causes:
             moves["answer"] = lambda dice: _said(self._hostile(dice).talk())
-        if form := self.subject.workflow._forms.get(phase.name):
+        if form := self.subject.workflow.plan.forms.get(phase.name):
             moves["fill"] = lambda dice: [Step("reply", self._hostile(dice).complete(form))]
         for tool in request.tools:
             moves[f"call {tool.name}"] = partial(self._call, tool)
@@ -106,7 +106,7 @@ class Player:
             moves["resolve"] = _always("resolve")
         if fold.status == "paused":
             moves["resume"] = _always("resume")
-        if fold.rest and fold.rest.wake_at:
+        if fold.wait.wake_at:
             moves["expire"] = _always("wait", self._longest_wait)
         return moves | {"send": self._send}
 

@@ -63,7 +63,7 @@ class Scout:
             trail = self._to_exits[route.trigger]
             if signal := route.exit.signal:
                 found[route.trigger] = other_data(self.hints, trail, signal)
-            elif form := self.subject.workflow._forms.get(route.source):
+            elif form := self.subject.workflow.plan.forms.get(route.source):
                 # Forms share a name, and the values that count are those that leave the phase.
                 found[route.trigger] = other_arguments(
                     self.hints, trail, form.name, form.parameters
@@ -101,7 +101,7 @@ class Scout:
 
     def _promise(self, area: Area) -> float:
         """An area in which an exit is missing, and the most has been achieved, gets most."""
-        routes, seen = self.subject.workflow._routes, self.subject.coverage
+        routes, seen = self.subject.workflow.plan.routes, self.subject.coverage
         taken = {route.exit for route in self.subject.routes if route.trigger in seen.earned}
         wanted = any(route.exit not in taken for route in routes.get(area.phase, ()))
         peers = [other.tools for other in self._areas if other.phase == area.phase]

@@ -53,8 +53,8 @@ class Spot:
 
 
 def succeeded(sim: Simulation, phase: str | None = None) -> list[str]:
-    calls = (slot for slot in sim.fold.calls if phase in (None, slot.phase))
-    return sorted({slot.call.name for slot in calls if slot.outcome in ("ok", "empty")})
+    calls = (each for each in sim.fold.progress.ledger.history() if phase in (None, each.phase))
+    return sorted({each.call.name for each in calls if each.outcome in ("ok", "empty")})
 
 
 def area_of(sim: Simulation) -> Area:
@@ -62,17 +62,19 @@ def area_of(sim: Simulation) -> Area:
     kinds = frozenset(pending.kind for pending in fold.pending)
     awaited = sim.request and sim.request.purpose, held[0][0].name if held else None, kinds
     tools = 0 if kinds else len(succeeded(sim, phase))
-    return Area(phase, awaited, fold.visits[phase] > 1, tools, sim.monitor.overruled)
+    return Area(phase, awaited, fold.progress.visits.get(phase, 0) > 1, tools, sim.monitor.overruled)
 
 
 def details_of(sim: Simulation, words: frozenset[Any]) -> Hashable:
     fold = sim.fold
-    queued = frozenset([*sim.monitor.inbox.values(), *(signal.name for signal in fold.signals)])
+    queued = frozenset(
+        [*sim.monitor.inbox.values(), *(signal.name for signal in fold.commands.signals)]
+    )
     workflow = sim.subject.workflow
-    phase = workflow._phases.get(fold.visit.phase)
-    cap = (workflow._budget | (phase.budget if phase else None)).visits
-    visits = min(fold.visits[fold.visit.phase], cap or 2)
-    counts = visits, sum(fold.rejections.values())
+    phase = workflow.plan.phases.get(fold.visit.phase)
+    cap = (workflow.plan.budget | (phase.budget if phase else None)).visits
+    visits = min(fold.progress.visits.get(fold.visit.phase, 0), cap or 2)
+    counts = visits, sum(fold.progress.rejections.values())
     awaited = tuple(pending.call.name for pending in fold.pending if pending.call)
     return _outline(fold.state, words, 3), *succeeded(sim), queued, counts, awaited
 

@@ -13,13 +13,15 @@ from typing import Any
 
 from ...fsm import Run, Workflow
 from ...fsm import events as ev
-from ...fsm.fold import FINAL, Fold, reader
-from ...fsm.run import snapshot
+from ...fsm.fold import FINAL, Fold
+from ...fsm.journal import decode
+from ...fsm.run import to_run
 from ...models import Call, Request
 from ...phases import Budget
 from ...phases import events as turn
 from ...phases.exit import ENDS, Route
-from ...phases.phase import READ_RESULT
+from ...phases.fold.progress import WHOLE_RUN
+from ...phases.long_results import READ_RESULT
 from ...store import Write
 from ...tools import Tool
 from ...tools.state.codec import Json, StateError
@@ -48,7 +50,7 @@ class _Start:
 class Monitor:
     def __init__(self, workflow: Workflow, coverage: Coverage) -> None:
         self.workflow, self.coverage = workflow, coverage
-        self.fold = Fold("")  # Of the stored text alone.
+        self.fold = Fold.of("")  # Of the stored text alone.
         self.log: list[turn.Event | str] = []
         self.problem: Problem | None = None
         self.writes = 0
@@ -72,12 +74,12 @@ class Monitor:
     @property
     def state(self) -> Any:
         if self._loaded[0] is not self.fold.state:
-            self._loaded = self.fold.state, self.workflow._codec.load(self.fold.state)
+            self._loaded = self.fold.state, self.workflow.plan.codec.load(self.fold.state)
         return self._loaded[1]
 
     def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
         """A stand-in's change, or no change if the state would not be valid."""
-        codec = self.workflow._codec
+        codec = self.workflow.plan.codec
         with suppress(StateError):
             return codec.load(codec.assign(codec.dump(state), fields))
         return state
@@ -85,13 +87,13 @@ class Monitor:
     # The store's evidence.
 
     def created(self, run_id: str, lines: Sequence[str]) -> None:
-        self.fold = Fold(run_id)
-        self.log += self.fold.extend(lines)
+        self.fold = Fold.of(run_id)
+        self.log += self.fold.extend(map(decode, lines))
         self.coverage.runs += 1
         self.coverage.phases[self.fold.visit.phase] += 1
 
     def posted(self, line: str) -> None:
-        command = ev.decode(line)
+        command = decode(line)
         assert isinstance(command, ev.Command)
         self.inbox[command.id] = getattr(command, "name", command.type)
 
@@ -103,7 +105,7 @@ class Monitor:
             if self.problem is None:
                 self._follow(line)
         if write.then != "hold" and self.problem is None:
-            self.rests.append(snapshot(self.fold, self.workflow))
+            self.rests.append(to_run(self.fold, self.workflow))
             if self.inbox:
                 self.flag(
                     "inbox", f"The run let go with commands unread: {[*self.inbox.values()]}."
@@ -112,15 +114,15 @@ class Monitor:
     def _follow(self, line: str) -> None:
         fold, before = self.fold, self.fold.state
         try:
-            event = reader.get()(line)
+            event = decode(line)
             self.log.append(event)
             if fold.status in FINAL:
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")
             self._judge(event)
             self._talk.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
-            told = len(fold.conversation)
+            told = len(fold.progress.conversation.messages)
             fold.apply(event)
-            self._talk.shown(event, fold.conversation[told:])
+            self._talk.shown(event, fold.progress.conversation.messages[told:])
         except Exception as error:
             self.flag("replay", f"The journal does not replay: {explain(error)}")
             return
@@ -128,7 +130,7 @@ class Monitor:
             self._entered(event.to)
         if fold.state is not before:
             try:
-                self._loaded = fold.state, self.workflow._codec.check(fold.state)
+                self._loaded = fold.state, self.workflow.plan.codec.check(fold.state)
             except Exception as error:
                 self.flag("state", f"The run holds a state that is not valid: {error}.")
 
@@ -140,7 +142,7 @@ class Monitor:
                 self._replied(event)
             case turn.Called():
                 self._within_budget(event.tool)
-                call = self.fold.turn.slots[event.key].call
+                call = self.fold.progress.calls[event.key].call
                 approved = self.approved.get(call) == self.fold.state
                 start = _Start(self.fold.visit.phase, self.fold.state, approved)
                 self._starts[event.key].append(start)
@@ -171,14 +173,14 @@ class Monitor:
             self._within_budget("A turn by code", new_turn=True)
         self._steps, self._visit_steps = self._steps + 1, self._visit_steps + 1
         self._grounds.update(f"offer {call.name}" for call in event.calls)
-        routes = self.workflow._routes[self.fold.visit.phase]
+        routes = self.workflow.plan.routes[self.fold.visit.phase]
         # A verdict on one answer says nothing of the next.
         self._grounds -= {route.trigger for route in routes if route.exit.replied}
         self.coverage.turns += 1
         self.coverage.repairs += bool(event.repairs)
 
     def _returned(self, event: turn.Returned) -> None:
-        name = self.fold.turn.slots[event.key].call.name
+        name = self.fold.progress.calls[event.key].call.name
         self.coverage.tools[name] += event.kind in ("ok", "empty")
         if event.traceback or (event.kind == "fatal" and event.key not in self.meant_to_fail):
             self.flag(f"accident in {name}", f"{event.text}.", event.traceback)
@@ -188,15 +190,15 @@ class Monitor:
         if isinstance(event, ev.Said):
             self.approved.clear()
         if isinstance(event, ev.Decided) and event.verdict == "approve":
-            kinds = {pending.id: pending.kind for pending in self.fold.visit.pending}
-            if kinds.get(event.pending) == "review" and self.fold.visit.verdict:
+            kinds = {pending.id: pending.kind for pending in self.fold.awaited}
+            if kinds.get(event.pending) == "review":
                 self.overruled = True
-                self._grounds.add(self.fold.visit.verdict.key)
+                self._grounds.add(self.fold.wait.exit)
 
     def _within_budget(self, what: str, new_turn: bool = False) -> None:
-        fold, phase = self.fold, self.workflow._phases[self.fold.visit.phase]
-        whole = self.workflow._budget | fold.budgets.get(None)
-        own = (phase.budget or _UNLIMITED) | fold.budgets.get(phase.name)
+        fold, phase = self.fold, self.workflow.plan.phases[self.fold.visit.phase]
+        whole = self.workflow.plan.budget | fold.progress.budgets.get(WHOLE_RUN)
+        own = (phase.budget or _UNLIMITED) | fold.progress.budgets.get(phase.name)
         visits = fold.path.count(phase.name) - 1
         limits: list[tuple[str, float, float | None]] = [
             ("visits", visits, whole.visits if own.visits is None else own.visits)
@@ -215,7 +217,7 @@ class Monitor:
 
     def _moved(self, event: ev.Moved) -> None:
         phase = self.fold.visit.phase
-        routes = self.workflow._routes[phase]
+        routes = self.workflow.plan.routes[phase]
         route = next((r for r in routes if (r.trigger, r.exit.to) == (event.exit, event.to)), None)
         if route is None:
             self.flag("move", f"The run moved from {phase} to {event.to}, which no exit declares.")
@@ -225,7 +227,7 @@ class Monitor:
             self.coverage.took(route, routes, self.state, self.overruled)
 
     def _lack(self, route: Route, event: ev.Moved) -> str | None:
-        exit, since = route.exit, self.fold.visit.since
+        exit, since = route.exit, self.fold.wait.since
         if exit.when and not exit.when(self.state):
             return "its guard was false"
         if exit.verify and route.trigger not in self._grounds:
@@ -246,8 +248,8 @@ class Monitor:
         self._visit_steps, self._grounds = 0, set()
         self.approved.clear()
         self.coverage.phases[name] += 1
-        fields = self.workflow._codec.fields
-        for field in () if name in ENDS else self.workflow._phases[name].resets:
+        fields = self.workflow.plan.codec.fields
+        for field in () if name in ENDS else self.workflow.plan.phases[name].resets:
             default = fields[field].default
             if not fields[field].default_factory and getattr(self.state, field) != default:
                 self.flag("resets", f"{name} was entered with a stale {field}, which it resets.")
@@ -273,7 +275,7 @@ class Monitor:
             self.flag("approval", f"{tool.name} ran without approval of this call on this state.")
 
     def _is(self, state: Any, data: Json) -> bool:
-        codec = self.workflow._codec
+        codec = self.workflow.plan.codec
         if data is self._loaded[0] and vars(state) == vars(self._loaded[1]):
             return True
         return codec.dump(state) == data or state == codec.load(data)
@@ -281,15 +283,15 @@ class Monitor:
     def requested(self, request: Request) -> None:
         for fault in malformations(request):
             self.flag("request", f"A request to the model is malformed: {fault}.")
-        if not self.fold.busy:
+        if not self.fold.progress.busy:
             self.flag("start", "The model was asked before the request was journaled.")
         if request.purpose != "turn":
             return
-        phase = self.workflow._phases[self.fold.visit.phase]
-        offers = {route.tool for route in self.workflow._routes[phase.name]}
+        phase = self.workflow.plan.phases[self.fold.visit.phase]
+        offers = {route.tool for route in self.workflow.plan.routes[phase.name]}
         shown = [tool for tool in request.tools if tool.name not in (*offers, READ_RESULT)]
         self.coverage.shown(phase.name, shown)
-        strays = {tool.name for tool in shown} - self.workflow._tools(phase).keys()
+        strays = {tool.name for tool in shown} - self.workflow.plan.tools(phase).keys()
         if strays and not callable(phase.tools):
             self.flag("phase", f"In {phase.name} the model was shown {min(strays)}.")
 

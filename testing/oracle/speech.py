@@ -24,7 +24,7 @@ class Talk:
         self, event: turn.Event, workflow: Workflow, name: str, state: Callable[[], Any]
     ) -> None:
         """Before the event takes effect."""
-        phase = workflow._phases.get(name)
+        phase = workflow.plan.phases.get(name)
         match event:
             case turn.Asked() if phase:
                 self._closing = event.closing
@@ -34,7 +34,7 @@ class Talk:
                 whole = not (event.calls or event.cut_off or self._closing)
                 self.answer = event.text.strip() if whole else ""
                 self._heard |= not event.by_code
-                exits = [route.exit for route in workflow._routes[name] if route.exit.replied]
+                exits = [route.exit for route in workflow.plan.routes[name] if route.exit.replied]
                 may_answer = any(not exit.when or exit.when(state()) for exit in exits)
                 hidden = self.answer and not may_answer and _question(phase, state)
                 self._private = self.answer if hidden else ""

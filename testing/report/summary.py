@@ -44,13 +44,13 @@ class Report:
         self._subject, self._seen = subject, deepcopy(subject.coverage)
         seen, workflow = self._seen, subject.workflow
         self.runs, self.turns = seen.runs, seen.turns
-        self.phases = dict.fromkeys(workflow._phases, 0) | seen.phases
+        self.phases = dict.fromkeys(workflow.plan.phases, 0) | seen.phases
         self.exits = {route.trigger: seen.exits[route.trigger] for route in subject.routes}
         phases, self.repairs = workflow.phases, seen.repairs
         self.questions = {p.name: seen.questions[p.name] for p in phases if p.question}
         self.recalls = {p.name: seen.recalls[p.name] for p in phases if p.sees_earlier}
         self._boxes = {
-            p.name: {*workflow._tools(p), *seen.toolboxes.get(p.name, ())} for p in phases
+            p.name: {*workflow.plan.tools(p), *seen.toolboxes.get(p.name, ())} for p in phases
         }
         names = [*subject.tools, *(n for box in seen.toolboxes.values() for n in box), *seen.tools]
         self.tools = {name: seen.tools[name] for name in names}
@@ -102,7 +102,10 @@ class Report:
         """A stand-in cannot be expected to satisfy a guard that looks deep into the state."""
         if not self._subject.stand_ins:
             return True
-        state, routes = self._subject.workflow.state, self._subject.workflow._routes[route.source]
+        state, routes = (
+            self._subject.workflow.state,
+            self._subject.workflow.plan.routes[route.source],
+        )
         simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
         tried = self.phases[route.source] and route.source not in self._seen.doubts
         return bool(simple and tried and route.exit.cause in ("turn", "offer", "reply"))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...fsm import CommandError, Controller, Run
-from ...fsm.fold import FINAL, Fold, reader
-from ...fsm.run import snapshot
+from ...fsm.fold import FINAL, Fold
+from ...fsm.run import to_run
 from ...models import Reply, Request
 from ...store.protocol import LEASE_SECONDS
 from ...tools.state.codec import StateError
@@ -88,7 +88,7 @@ class Harness:
     @property
     def run(self) -> Run:
         """The run as its journal has it now."""
-        return snapshot(self.fold, self.subject.workflow)
+        return to_run(self.fold, self.subject.workflow)
 
     @property
     def fold(self) -> Fold:
@@ -122,7 +122,6 @@ class Harness:
     def _do(self, command: Callable[[Controller], Coroutine[Any, Any, Run]]) -> bool:
         context, process = contextvars.copy_context(), self._process
         context.run(current_stage.set, self.stage)
-        context.run(reader.set, self.subject.reader)
         context.run(current_process.set, process)
         process.tasks.append(self._loop.create_task(command(process.controller), context=context))
         return True

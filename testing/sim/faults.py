@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...fsm import Controller
+from ...fsm.runtime.observer import log
 from ...store import Claim, Listing, StoreError, Write
 from ...store.memory import MemoryStore
-from ...store.polling import Watch
+from ...store.polling import Poller
 from ..oracle.guarantees import Monitor
 
 
@@ -23,6 +24,8 @@ class Process:
 
 
 current_process: ContextVar[Process] = ContextVar("process")
+# Thousands of simulated runs fail on purpose, and the user's log should not hear of them.
+log.addFilter(lambda _: current_process.get(None) is None)
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Crashed(StoreError):
 class ShakyStore(MemoryStore):
     def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
         super().__init__(clock=clock)
-        self._watch = Watch(None)  # Every write comes through here, so polling would find nothing.
+        self.poller = Poller(None)  # Every write comes through here, so polling would find nothing.
         self.monitor = monitor
         self.mishap: Mishap | None = None
         self.struck: Process | None = None

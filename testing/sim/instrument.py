@@ -49,7 +49,7 @@ class Stage:
 
     def take_fault(self, tool: Tool) -> Fault | None:
         """A form calls nothing that could fail, so it takes only a fault that names it."""
-        is_form = any(tool is form for form in self.monitor.workflow._forms.values())
+        is_form = any(tool is form for form in self.monitor.workflow.plan.forms.values())
         names = [tool.name] if is_form else [tool.name, None]
         fault = next((f for f in self.faults if f.tool in names), None)
         if fault:
@@ -107,8 +107,8 @@ def rig(workflow: Workflow, stand_ins: bool) -> Workflow:
     ]
     exits = [exit(each) for each in workflow.exits]
     rigged = replace(workflow, phases=phases, exits=exits, model=PUPPET, deps=None)
-    for name, form in workflow._forms.items():  # It needs no deps, and so no stand-in.
-        rigged._forms[name] = _watched(form, name, stand_in=False)
+    for name, form in workflow.plan.forms.items():  # It needs no deps, and so no stand-in.
+        rigged.plan.forms[name] = _watched(form, name, stand_in=False)
     return rigged
 
 

@@ -147,16 +147,16 @@ class Simulation(Harness):
     def resolve(self) -> bool:
         """A person looks into an unknown outcome, and reports what really became of the call."""
         pending = self._pending("outcome")
-        slot = self.fold.unknown[pending.id][0] if pending else None
-        if not pending or not slot or self.stage.held:
+        lost = self.fold.progress.ledger.unknown_call(pending.id) if pending else None
+        if not pending or not lost or self.stage.held:
             return False
-        if slot.key in self.monitor.begun and slot.key not in self.stage.truth:
+        if lost.key in self.monitor.begun and lost.key not in self.stage.truth:
             return False
-        changed, ids = self.stage.truth.get(slot.key), (self.fold.id, pending.id)
+        changed, ids = self.stage.truth.get(lost.key), (self.fold.id, pending.id)
         if changed is not None:
             return self._do(lambda c: c.resolve(*ids, "happened", state=changed))
-        self.monitor.may_run[slot.key] += 1
-        self.monitor.approved[slot.call] = self.fold.state
+        self.monitor.may_run[lost.key] += 1
+        self.monitor.approved[lost.call] = self.fold.state
         return self._do(lambda c: c.resolve(*ids, "retry"))
 
     @step

@@ -18,7 +18,7 @@ _in_user_code = contextvars.ContextVar("in_user_code", default=False)
 class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         self.now = self._limit = 0.0
-        self._users = 0  # Pieces of the user's code that are under way.
+        self.users = 0  # Pieces of the user's code that are under way.
         self._naps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
         self._enough: Callable[[], bool] = lambda: True
         self._poller = _Poller(self._idle, self.skip)
@@ -34,7 +34,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         """Run until nothing is ready, skipping from timer to timer until `enough` holds."""
         self._enough = enough
         self.allow(0)
-        if asyncio._get_running_loop() is None:
+        if asyncio._get_running_loop() is None:  # noqa: SLF001
             self.run_forever()
             return
         with ThreadPoolExecutor(1, "phasegate-check") as beside:  # A thread runs one loop at most.
@@ -47,12 +47,12 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     @contextmanager
     def user_code(self) -> Iterator[None]:
         """Marks code that may wait on a socket or a thread, which virtual time must not outrun."""
-        self._users += 1
+        self.users += 1
         token = _in_user_code.set(True)
         try:
             yield
         finally:
-            self._users -= 1
+            self.users -= 1
             _in_user_code.reset(token)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
@@ -72,10 +72,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def _idle(self, timeout: float | None) -> float:
         """Nothing is ready. How long to really wait before skipping to the next timer, or -1."""
-        if self.now > self._limit or (not self._users and (timeout is None or self._enough())):
+        if self.now > self._limit or (not self.users and (timeout is None or self._enough())):
             self.stop()
             return -1
-        if not self._users:
+        if not self.users:
             return 0
         threads = set(threading.enumerate()) - self._old_threads - {threading.current_thread()}
         if threads or len(self._poller.get_map()) > self._own_sockets:
@@ -123,7 +123,7 @@ def borrow_loop() -> VirtualLoop:
 
 
 def return_loop(loop: VirtualLoop) -> None:
-    if not loop._users:  # Else some code hangs on it still.
+    if not loop.users:  # Else some code hangs on it still.
         _spare.append(loop)
 
 

@@ -29,7 +29,9 @@ def assert_fit_for_the_user(text):
 
 async def test_the_event_stream_has_the_question_and_the_answer_and_nothing_private():
     async def slowly(request):
-        while not http.controller._watchers.by_run:  # Text streams only to those who listen.
+        while (
+            not http.controller.dispatcher.watchers.by_run
+        ):  # Text streams only to those who listen.
             await asyncio.sleep(0.005)
         return PRIVATE
 

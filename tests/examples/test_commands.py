@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from model_server import ModelServer
 
-from phasegate.fsm.runtime.stored import Runs
+from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.models import Call
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +44,7 @@ def decide(phasegate, run, flag, by, *more, status):
 
 
 async def on_record(tmp_path, run):
-    async with Runs(tmp_path / "runs.db") as runs:
+    async with StoredRuns(tmp_path / "runs.db") as runs:
         events = [event async for event in runs.events(run["id"])]
     return [(getattr(e, "verdict", e.type), e.by) for e in events if getattr(e, "by", None)]
 

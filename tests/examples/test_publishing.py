@@ -108,4 +108,4 @@ async def test_options_give_each_role_its_model_and_a_title_cannot_leave_the_sit
 
 async def test_with_no_model_it_says_what_to_give():
     async with Controller(workflow, store=":memory:") as c:
-        assert "--option planner=NAME" in (await c.start("Write about tea")).message
+        assert "--option planner=NAME" in (await c.start("Write about tea")).reason

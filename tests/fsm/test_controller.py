@@ -214,7 +214,7 @@ async def test_a_message_that_comes_as_the_run_ends_is_read_but_nothing_runs_aga
     reply, status, message
 ):
     slow, started, go = held(idempotent=True)
-    workflow = single(slow, exits=[DONE, Exit("gave_up", offer="Undo.", reason="undone")])
+    workflow = single(slow, exits=[DONE, Exit("gave_up", offer="Undo.", message="undone")])
     async with playing(workflow, [Call("slow"), reply]) as c:
         run = await c.start("Please", wait=False)
         await started.wait()

@@ -14,6 +14,7 @@ from flows import FINISH, Job, everything, flow, journal, noting, playing, singl
 
 from phasegate.fsm import Controller, UnknownRun
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.journal import decode
 from phasegate.fsm.runtime import lease as holding
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit
@@ -44,11 +45,11 @@ async def stores(url, lease):
 def journaled(fold, lines):
     """The model and tool calls whose results are in these events."""
     for line in lines:
-        (event,) = fold.extend([line])
+        (event,) = fold.extend([decode(line)])
         if event.type == "replied" and not event.by_code:
             yield f"model:{fold.visit.phase}"
         elif event.type == "returned":
-            yield fold.turn.slots[event.key].call.name
+            yield fold.progress.calls[event.key].call.name
 
 
 MARKS = [
@@ -75,7 +76,7 @@ async def test_killed_in_any_phase_a_gift_run_resumes_and_repeats_nothing_journa
         log.touch()
         child = subprocess.run([sys.executable, doomed.__file__, url, log, mark, when])
         assert child.returncode == -signal.SIGKILL
-        fold = Fold((await store.listings(limit=1))[0].id)
+        fold = Fold.of((await store.listings(limit=1))[0].id)
         finished = set(journaled(fold, await store.read(fold.id)))
         phases.add(fold.visit.phase)
         run, _ = await doomed.run_gifts(store, log)

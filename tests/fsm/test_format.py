@@ -10,10 +10,11 @@ from flows import assert_well_formed, journal, playing, single
 from pydantic import BaseModel
 
 from phasegate.fsm import Event, Workflow
-from phasegate.fsm import events as ev
 from phasegate.fsm.audit.replay import replayed
 from phasegate.fsm.fold import Fold
-from phasegate.fsm.runtime.stored import Runs
+from phasegate.fsm.journal import decode, encode
+from phasegate.fsm.run import notice
+from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.models import Reply, Request
 from phasegate.phases import Exit, Phase
 from phasegate.store import Listing, StoreError, open_store
@@ -43,16 +44,19 @@ async def stored(lines):
 
 @pytest.mark.parametrize("path", JOURNALS, ids=lambda path: path.stem)
 async def test_a_stored_run_opens_as_it_was(path):
-    run = await Runs(await stored(path.read_text().splitlines())).get("old")
+    runs = StoredRuns(await stored(path.read_text().splitlines()))
+    run, fold = await runs.get("old"), await runs.dispatcher.load("old")
     then = json.loads(path.with_suffix(".json").read_text())
     now = run.model_dump(mode="json", include=set(then))
     now["usage"] = {name: now["usage"][name] for name in then["usage"]}  # It may gain fields.
+    if then["message"].endswith(then["reason"]):  # A cause is no longer shown to the user.
+        then["message"] = then["message"].removesuffix(then["reason"]) + notice(fold)
     assert now == then
 
 
 def test_they_hold_every_type_of_event_and_no_field_is_lost():
     lines = [line for path in JOURNALS for line in path.read_text().splitlines()]
-    assert all(json.loads(ev.encode(ev.decode(line))) == json.loads(line) for line in lines)
+    assert all(json.loads(encode(decode(line))) == json.loads(line) for line in lines)
     kinds = [Event]
     for kind in kinds:
         kinds += kind.__subclasses__()
@@ -76,7 +80,7 @@ async def test_a_stored_run_that_waits_goes_on():
 
 async def test_a_stored_run_of_format_2_replays():
     lines = (JOURNALS[0].parent / "2-completed.jsonl").read_text().splitlines()
-    replay = await replayed(trips.workflow, "old", [*map(ev.decode, lines)])
+    replay = await replayed(trips.workflow, "old", [*map(decode, lines)])
     assert replay.difference is None and replay.steps == len(trips.SCRIPT)
 
 
@@ -97,9 +101,9 @@ async def test_a_run_has_the_oldest_format_that_suits_it(options, format):
 
 @pytest.mark.parametrize("path", JOURNALS, ids=lambda path: path.stem)
 def test_its_requests_can_be_rebuilt(path):
-    fold, requests = Fold("old"), 0
+    fold, requests = Fold.of("old"), 0
     for line in path.read_text().splitlines():
-        if fold.extend([line])[0].type == "asked":
+        if fold.extend([decode(line)])[0].type == "asked":
             assert_well_formed(Request(fold.visit.transcript.messages()))
             requests += 1
     assert requests
@@ -114,7 +118,7 @@ def test_its_requests_can_be_rebuilt(path):
 )
 async def test_a_newer_journal_is_refused(line, told):
     with pytest.raises(StoreError, match=told):
-        await Runs(await stored([line])).get("old")
+        await StoredRuns(await stored([line])).get("old")
 
 
 async def test_a_value_of_the_wrong_type_never_reaches_the_journal():

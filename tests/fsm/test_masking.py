@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, SecretStr
 from phasegate.diagrams import run_page
 from phasegate.fsm import Workflow, assert_replays
 from phasegate.fsm.audit.export import export, read_export
-from phasegate.fsm.fold import folded
-from phasegate.fsm.runtime.stored import Runs
+from phasegate.fsm.fold import Fold
+from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.models import Call, Reply
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
@@ -49,7 +49,7 @@ async def shown(controller, run, tmp_path):
     events = [event async for event in controller.events(run.id)]
     file = tmp_path / "run.json"
     file.write_text(json.dumps(export(run.id, events)))
-    assert_replays(controller.workflow, file, deps=controller._deps)
+    assert_replays(controller.workflow, file, deps=controller.dispatcher.deps)
     return file.read_text() + run_page(run.id, events)
 
 
@@ -57,11 +57,11 @@ async def test_a_run_read_with_no_workflow_is_masked_but_the_journal_is_whole(tm
     run, events, _ = await banked(tmp_path / "runs.db", approve=False)
     assert run.state.token.get_secret_value() == TOKEN
     assert_masked(run.model_dump_json())
-    async with Runs(tmp_path / "runs.db") as runs:
+    async with StoredRuns(tmp_path / "runs.db") as runs:
         plain = await runs.get(run.id)
     assert plain.state == {"token": "**********", "balance": 100, "paid": False}
     assert_masked(plain.model_dump_json() + repr(plain.calls))
-    assert folded(run.id, events).state["token"] == TOKEN
+    assert Fold.of(run.id, events).state["token"] == TOKEN
 
 
 async def test_an_export_has_no_secret_nor_a_hash_of_one():
@@ -74,7 +74,7 @@ async def test_an_export_has_no_secret_nor_a_hash_of_one():
 
 async def test_a_value_is_masked_however_it_is_written():
     run, events, _ = await banked()
-    mask = folded(run.id, events).mask
+    mask = Fold.of(run.id, events).mask
     for form in [json.dumps(TOKEN), repr(TOKEN), quote(TOKEN), TOKEN.upper(), repr(f"a\n{PIN}")]:
         assert_masked(mask.text(form))
         assert "**********" in mask.text(form)
@@ -129,7 +129,7 @@ async def test_a_change_in_the_middle_of_a_secret_in_a_long_text(tmp_path):
     async with playing(vault(rotate), replies) as controller:
         text = await shown(controller, await controller.start("Go"), tmp_path)
     assert SECRET not in text and "first-one" not in text
-    state = folded(*read_export(tmp_path / "run.json")).state
+    state = Fold.of(*read_export(tmp_path / "run.json")).state
     assert state["log"] == "x" * 600 + state["key"] + "!"
 
 

@@ -8,8 +8,8 @@ from flows import FINISH, everything, flow, noting, phase, play, playing, result
 from pydantic import BaseModel, SecretStr
 
 from phasegate.fsm import Workflow, assert_replays
-from phasegate.fsm import events as ev
 from phasegate.fsm.audit.export import export
+from phasegate.fsm.journal import encode
 from phasegate.models import Call, Reply
 from phasegate.phases import Exit, Phase, Reviewer
 from phasegate.store import Listing, open_store
@@ -142,7 +142,7 @@ async def test_a_restart_between_any_two_events_leads_to_the_same_end():
     whole, events, requests = await trips.travelled()
     for cut in range(1, len(events)):
         store, past = open_store(":memory:"), events[:cut]
-        await store.create(Listing("r", "trips", None, "running", 0, 0), [*map(ev.encode, past)])
+        await store.create(Listing("r", "trips", None, "running", 0, 0), [*map(encode, past)])
         steps = sum(event.type == "replied" for event in past)
         async with playing(trips.workflow, trips.SCRIPT[steps:], store) as controller:
             run = await controller.resume("r")

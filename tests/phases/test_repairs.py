@@ -6,7 +6,7 @@ import time
 import pytest
 from flows import FINISH, everything, journal, noting, play, playing, single
 
-from phasegate.fsm.masking import _pairs
+from phasegate.fsm.secrets import _pairs
 from phasegate.models import Call, Reply, Request, ToolSpec
 from phasegate.phases import Exit
 from phasegate.phases.repair import Hushed, mend

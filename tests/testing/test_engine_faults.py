@@ -6,18 +6,16 @@ import pytest
 from hypothesis import settings
 from planted_bugs import charge, flow, set_amount, sign_off
 
-from phasegate.fsm import commands, events
+from phasegate.fsm import commands, events, plan
 from phasegate.fsm.decide import Decision
 from phasegate.fsm.fold import Fold
-from phasegate.fsm.runtime import lease as journal
-from phasegate.fsm.runtime import stored as runs
-from phasegate.fsm.runtime.binding import Engine
+from phasegate.fsm.runtime import dispatcher, lease
+from phasegate.fsm.runtime.binding import Binding
 from phasegate.fsm.runtime.driver import Driver
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.phases import events as turn
 from phasegate.phases.decide import gate
-from phasegate.phases.decide.scope import Scope
-from phasegate.phases.fold.progress import Progress
+from phasegate.phases.fold.ledger import Ledger
 from phasegate.phases.fold.transcript import Transcript
 from phasegate.store.memory import MemoryStore
 from phasegate.testing import CheckFailed, check
@@ -55,15 +53,15 @@ def fault(symptom):
 
 @fault("a tool of .*, ran in")
 def the_gate_lets_any_phase_s_tool_through(patch):
-    real = Engine.scope.fget
+    real = Binding.scope.fget
 
-    def scope(engine):
-        scope = real(engine)
+    def scope(binding):
+        scope = real(binding)
         assert scope.specs
-        scope.tools = {n: t for p in engine.workflow.phases for n, t in p.toolbox(None).items()}
+        scope.tools = {n: t for p in binding.workflow.phases for n, t in p.toolbox(None).items()}
         return scope
 
-    patch(Engine, "scope", property(scope))
+    patch(Binding, "scope", property(scope))
 
 
 @fault("ran without approval")
@@ -106,18 +104,17 @@ def the_budget_is_off_by_one(patch):
 
 @fault("its guard was false")
 def guards_are_ignored(patch):
-    patch(Scope, "holds", lambda *_: True)
+    patch(plan, "_holds", lambda *_: True)
 
 
 @fault("which no exit declares")
 def a_move_goes_astray(patch):
-    real = Decision._move
-    patch(Decision, "_move", lambda *args: replace(real(*args), to="done"))
+    patch(plan.Plan, "move", lambda *_: "done")
 
 
 @fault("not idempotent, ran twice")
 def a_lost_call_is_run_again(patch):
-    patch(Progress, "_lose", lambda _, slot, why: setattr(slot, "status", "new"))
+    patch(Ledger, "lose", lambda _, call, why: setattr(call, "status", "new"))
 
 
 @fault("request to the model is malformed")
@@ -128,39 +125,39 @@ def a_refused_call_gets_no_result(patch):
 
 @fault("stale amount")
 def resets_are_skipped(patch):
-    patch(Decision, "_defaults", lambda *_: {})
+    patch(Decision, "_resets", lambda *_: [])
 
 
 @fault("neither its verifier nor a person")
 def a_rejected_verdict_is_ignored(patch):
-    patch(Decision, "_review", lambda self, route, reasons: self._move(route))
+    patch(Decision, "_take", Decision._move)
 
 
 @fault("after it had ended")
 def an_end_is_not_final(patch):
-    for module in commands, journal, runs:
+    for module in commands, lease, dispatcher:
         patch(module, "FINAL", ())
 
 
 @fault("journal does not (hold|replay)|guard was false")
 def the_journal_loses_changes_of_state(patch):
-    real = events.encode
+    real = lease.encode
 
     def encode(event):
         return real(replace(event, patch=[]) if event.type == "returned" else event)
 
-    patch(events, "encode", encode)
+    patch(lease, "encode", encode)
 
 
 @fault("before its start was journaled")
 def a_call_starts_before_it_is_journaled(patch):
-    real = journal.Journal.flush
+    real = lease.Lease.flush
 
     async def flush(self):
-        if not any(isinstance(event, turn.Called) for event in self._unwritten[-1:]):
+        if not any(isinstance(event, turn.Called) for event, _ in self._unwritten[-1:]):
             await real(self)
 
-    patch(journal.Journal, "flush", flush)
+    patch(lease.Lease, "flush", flush)
 
 
 @fault("does not come to rest")
@@ -170,14 +167,14 @@ def the_driver_waits_for_ever(patch):
 
 @fault("commands unread")
 def messages_are_dropped(patch):
-    real = journal.Journal.take_commands
+    real = lease.Lease.take_commands
 
-    def take_commands(self):
+    def take_commands(self, codec):
         kept = [command for command in self.inbox if not isinstance(command, events.Said)]
         self._consumed, self.inbox = self._consumed + len(self.inbox) - len(kept), kept
-        real(self)
+        real(self, codec)
 
-    patch(journal.Journal, "take_commands", take_commands)
+    patch(lease.Lease, "take_commands", take_commands)
 
 
 @pytest.mark.parametrize("name", FAULTS)

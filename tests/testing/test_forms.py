@@ -8,13 +8,12 @@ from planted_bugs import Trip, book
 
 from phasegate.fsm import Workflow
 from phasegate.fsm.decide import Decision
-from phasegate.fsm.runtime.binding import Engine
+from phasegate.fsm.runtime.binding import Binding
 from phasegate.models import Call
 from phasegate.phases import Exit, Phase, repair
-from phasegate.phases.decide import next_turn as loop
-from phasegate.phases.decide import prompt
+from phasegate.phases.decide import Await, next_turn, prompt
 from phasegate.phases.events import Questioned
-from phasegate.phases.fold.turn import Turn
+from phasegate.phases.fold.visit import Turn
 from phasegate.testing import CheckFailed, Simulation, check, never_before, strategies
 from phasegate.testing.generate.replies import REASONING
 
@@ -74,7 +73,7 @@ def test_bad_replies_need_each_repair():
 
 
 def any_reply_is_an_answer(patch):
-    patch(Turn, "spoke", property(lambda turn: not turn.slots))
+    patch(Turn, "spoke", property(lambda turn: not turn.keys))
 
 
 def the_answer_is_lost(patch):
@@ -86,29 +85,29 @@ def code_asks_at_once(patch):
         visit = scope.progress.visit
         return Questioned(text="For how long?") if visit.turn and not visit.question else None
 
-    patch(loop, "_asking", asking)
+    patch(next_turn, "_code_asks", asking)
 
 
 def code_never_asks(patch):
-    patch(loop, "_asking", lambda scope: None)
+    patch(next_turn, "_code_asks", lambda scope: None)
 
 
 def private_text_is_shown(patch):
     code_never_asks(patch)
     patch(prompt, "is_private", lambda *_: False)
-    patch(loop, "_waits", lambda scope: () if scope.progress.visit.turn else None)
+    patch(next_turn, "_awaited", lambda scope: Await() if scope.progress.visit.turn else None)
 
 
 def recalled_tools_run(patch):
-    real = Engine.scope.fget
+    real = Binding.scope.fget
 
-    def scope(engine):
-        scope = real(engine)
+    def scope(binding):
+        scope = real(binding)
         if scope.phase.sees_earlier and scope.specs == ():
-            scope.tools = engine.workflow._phases["book"].toolbox(None)
+            scope.tools = binding.workflow.plan.phases["book"].toolbox(None)
         return scope
 
-    patch(Engine, "scope", property(scope))
+    patch(Binding, "scope", property(scope))
 
 
 def reasoning_stays(patch):

@@ -27,6 +27,14 @@ def diff(old: Any, new: Any, path: Path | None = None) -> Patch:
     return [("set", path, new)]
 
 
+def portable_diff(old: dict[str, Any], new: dict[str, Any]) -> Patch:
+    """A diff that names no position in a list or a text, so it also fits a slightly later value."""
+    patch = diff(old, new)
+    whole = {path[0] for verb, path, _ in patch if verb == "splice" or int in map(type, path)}
+    kept = [change for change in patch if change[1][0] not in whole]
+    return kept + [("set", [name], value) for name, value in new.items() if name in whole]
+
+
 def _same(old: Any, new: Any) -> bool:
     """Python's equality overlooks the order of keys, and takes True for 1."""
     equal = type(old) is type(new) and old == new

@@ -245,7 +245,7 @@ async def test_events_are_live_and_resume_from_any_id():
             async with http.stream("GET", f"{path}/events", headers=headers) as response:
                 assert [each async for each in frames(response)] == changes[place:]
         assert response.status_code == 204
-        assert not http.controller._watchers.by_run
+        assert not http.controller.dispatcher.watchers.by_run
 
 
 async def test_a_listener_that_leaves_is_forgotten():
@@ -254,7 +254,7 @@ async def test_a_listener_that_leaves_is_forgotten():
         async with http.stream("GET", f"/runs/{run['id']}/events") as response:
             await anext(frames(response))
         async with asyncio.timeout(10):
-            while http.controller._watchers.by_run:
+            while http.controller.dispatcher.watchers.by_run:
                 await asyncio.sleep(0.01)
         assert (await http.controller.get(run["id"])).status == "waiting"
 

@@ -18,7 +18,7 @@ from phasegate.app.queue import run_worker
 from phasegate.app.web.launch import Launch
 from phasegate.app.web.server import _controller
 from phasegate.fsm import Controller
-from phasegate.fsm.runtime.stored import Runs
+from phasegate.fsm.runtime.stored import StoredRuns
 
 SLOW = """
 import asyncio
@@ -89,7 +89,7 @@ async def test_tokens_name_their_holders_and_sigterm_drains(tmp_path):
             process.send_signal(signal.SIGTERM)
             assert await asyncio.wait_for(process.wait(), 30) == 0
         assert await process.stderr.read() == b""
-    async with Runs(tmp_path / "runs.db") as runs:
+    async with StoredRuns(tmp_path / "runs.db") as runs:
         run = await runs.get(started.json()["id"])
     assert (run.owner, [call.outcome for call in run.calls]) == ("ana", ["ok"])
 

@@ -1,0 +1,199 @@
+"""`Dispatcher`: gets runs driven, by this process or by whichever has their lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ...models import Model
+from ...phases import Budget
+from ...phases.decide.scope import require_price
+from ...phases.events import Event, checked
+from ...store import Fenced, Listing, Store
+from .. import events as ev
+from ..commands import admit
+from ..errors import CommandError, UnknownRun
+from ..fold import FINAL, Fold
+from ..journal import decode, encode
+from ..migrate import migration
+from ..otel.provider import observer_for
+from ..run import Run, to_run
+from ..workflow import Workflow
+from .binding import Binding
+from .driver import Driver
+from .lease import Lease
+from .live import Watchers, read_on
+from .observer import Observer
+
+
+@dataclass(eq=False)
+class Dispatcher:
+    """Loads runs, posts commands to their inboxes, and keeps track of this process's drivers.
+
+    Its fields are `Controller`'s arguments. With no workflow, it can only drive a run to cancel it.
+    """
+
+    store: Store
+    clock: Callable[[], float]
+    workflow: Workflow | None = None
+    model: Model | None = None
+    deps: Any = None
+    wake: Callable[[str], Awaitable[object]] | None = None
+    background: dict[asyncio.Task[Any], str] = field(default_factory=dict)  # With each one's run.
+
+    def __post_init__(self) -> None:
+        self.watchers = Watchers(self.store)
+        self._drivers: set[Driver] = set()
+        self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
+        self._draining = False
+        self._closes = 0  # A command that waits through a close must not then take the run up.
+
+    async def load(self, run_id: str, owner: str | None = None) -> Fold:
+        fold = Fold.of(run_id, map(decode, await self.store.read(run_id)))
+        check_access(fold, owner)
+        return fold
+
+    async def open(self, run_id: str, owner: str | None = None) -> Fold:
+        """Load a run, and refuse it unless the workflow can carry it on or it has ended."""
+        fold = await self.load(run_id, owner)
+        if self.workflow and fold.status not in FINAL:
+            migration(self.workflow, fold)
+        return fold
+
+    async def create(self, run_id: str, events: list[Event]) -> Fold:
+        """Store a new run. If its id is taken, give that run instead."""
+        events = [checked(event) for event in events]
+        fold = Fold.of(run_id, events)
+        if self.workflow and fold.progress.forked:
+            migration(self.workflow, fold)
+        observer = observer_for(fold, new=events)
+        listing = Listing(run_id, fold.workflow, fold.owner, "running", fold.created, fold.created)
+        if not await self.store.create(listing, [encode(event) for event in events]):
+            return await self.open(run_id)
+        self._observers[run_id] = observer
+        return fold
+
+    def bind(self, fold: Fold) -> Binding | None:
+        return Binding(self.workflow, fold, self.model, self.deps) if self.workflow else None
+
+    def check_prices(self, budget: Budget | None) -> None:
+        """Refuse a cost limit, this one or the workflow's, on a model whose price is unknown."""
+        assert self.workflow
+        plan, phases = self.workflow.plan, self.workflow.phases
+        whole = (plan.budget | budget).cost is not None
+        capped = [p for p in phases if whole or (p.budget and p.budget.cost is not None)]
+        for model in plan.models(self.model or self.workflow.model, capped):
+            require_price(model)
+
+    async def post(self, fold: Fold, command: ev.Command, wait: bool) -> Run:
+        """Put a command into the run's inbox, and see that a driver takes it."""
+        command = checked(command)
+        verdict = admit(fold, command)
+        if isinstance(verdict, ev.Dropped):
+            if verdict.reason:
+                raise CommandError(verdict.reason)
+            return await self.carry_on(fold, wait)
+        if not await self.store.post(fold.id, encode(command)):
+            # It has just ended, so this raises or finds a repeat.
+            return await self.post(await self.load(fold.id), command, wait)
+        for driver in self._drivers:
+            if driver.fold.id == fold.id:
+                driver.alert.set()
+        run = await self.carry_on(fold, wait, command)
+        return run if wait else run.model_copy(update={"status": "running", "reason": ""})
+
+    async def carry_on(self, fold: Fold, wait: bool, command: ev.Command | None = None) -> Run:
+        """The run once it rests or, with no `wait`, as it is now while it goes on."""
+        if wait:
+            return to_run(await self._until_rest(fold, command), self.workflow)
+        run = to_run(fold, self.workflow)
+        if command or fold.status == "running":
+            await self.hand_off(fold.id, partial(self._until_rest, fold, command))
+        return run
+
+    async def hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Have a queue's worker drive the run or, with no queue, do `work` in the background."""
+        if self.wake:
+            if observer := self._observers.pop(run_id, None):
+                observer.close()
+            await self.wake(run_id)
+        else:
+            task = asyncio.create_task(work())
+            self.background[task] = run_id
+            task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        run_id = self.background.pop(task)
+        self.watchers.nudge(run_id)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, CommandError | UnknownRun):
+            message = f"phasegate could not drive run {run_id}"
+            task.get_loop().call_exception_handler({"message": message, "exception": error})
+
+    async def _until_rest(self, fold: Fold, command: ev.Command | None) -> Fold:
+        """Drive the run, or wait on whoever does, until it has taken the command and rests."""
+        cancelling, closes = isinstance(command, ev.Cancelled), self._closes
+        while fold.status == "running" or (command and command.id not in fold.commands.taken):
+            try:
+                drove = not self._held_here(fold.id) and await self.drive(fold, cancelling)
+            except Fenced:
+                fold, drove = await self.load(fold.id), False
+            if self._draining:
+                return fold
+            if not drove:
+                await self._catch_up(fold)
+            if fold.status in FINAL or self._closes != closes:
+                break
+        if command and (objection := fold.commands.taken.get(command.id)):
+            raise CommandError(objection)
+        return fold
+
+    def _held_here(self, run_id: str) -> asyncio.Event | None:
+        """If a driver of ours has the run, what it sets when it lets go."""
+        ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
+        return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
+
+    async def _catch_up(self, fold: Fold) -> None:
+        if ours := self._held_here(fold.id):
+            await ours.wait()
+        fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
+
+    async def drive(self, fold: Fold, cancelling: bool = False) -> bool:
+        """Drive the run here until it rests. False if it has ended, or another driver has it."""
+        observer = self._observers.pop(fold.id, None) or observer_for(fold)
+        observer.fold = fold
+        binding = None if cancelling else self.bind(fold)  # Any run can be cancelled, fit or not.
+        lease = Lease(self.store, fold, self.clock, observer)
+        driver = Driver(lease, binding, partial(self.watchers.streamer, fold.id))
+        driver.draining = self._draining
+        self._drivers.add(driver)
+        try:
+            return await driver.drive()
+        finally:
+            self._drivers.remove(driver)
+            driver.finished.set_result(None)
+            observer.close()
+
+    def let_go(self, folds: Collection[Fold]) -> None:
+        """Have these runs released once their work under way is journaled."""
+        for driver in self._drivers:
+            driver.draining |= driver.fold in folds
+
+    def drain(self) -> None:
+        """Start no more work on any run."""
+        self._draining, self._closes = True, self._closes + 1
+        self.let_go({driver.fold for driver in self._drivers})
+
+    async def aclose(self, timeout: float) -> None:
+        self.drain()
+        if busy := [*self.background, *(driver.finished for driver in self._drivers)]:
+            await asyncio.wait(busy, timeout=timeout)
+        late = [task for task in self.background if task.cancel()]
+        await asyncio.gather(*late, return_exceptions=True)
+        self._draining = False
+
+
+def check_access(fold: Fold, owner: str | None) -> None:
+    if not fold.position or owner not in (None, fold.owner):
+        raise UnknownRun(f"There is no run {fold.id!r}.")

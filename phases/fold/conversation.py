@@ -1,0 +1,28 @@
+"""What the user and the run have said to each other."""
+
+from dataclasses import dataclass, field
+
+from ...models import Message
+
+
+@dataclass(slots=True)
+class Conversation:
+    """Only words that the user wrote or was shown: no prompt, call, result or error."""
+
+    messages: list[Message] = field(default_factory=list)
+    told: list[str] = field(default_factory=list)  # To the user, since they last wrote.
+    unread: bool = False  # The user has written since the model's last turn.
+
+    @property
+    def said(self) -> tuple[str, ...]:
+        """The user's own messages."""
+        return tuple(message.content for message in self.messages if message.role == "user")
+
+    def tell(self, text: str) -> None:
+        if text:
+            self.told.append(text)
+            self.messages.append(Message("assistant", text))
+
+    def hear(self, text: str) -> None:
+        self.told, self.unread = [], True
+        self.messages.append(Message("user", text))
