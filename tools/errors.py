@@ -1,4 +1,4 @@
-"""The four failures that a tool may raise, and the error for a faulty definition."""
+"""The failures that a tool may raise, and the error for a faulty definition."""
 
 
 class WorkflowError(ValueError):
@@ -6,11 +6,24 @@ class WorkflowError(ValueError):
 
 
 class TransientError(Exception):
-    """It may work in a moment. An idempotent tool is retried without the model's knowledge."""
+    """A failure that may soon pass, such as an outage.
+
+    An idempotent tool is retried. For any other tool, the call's outcome is unknown.
+    """
+
+
+class NotSentError(TransientError):
+    """A call never reached its server, so it had no effect, whether idempotent or not."""
 
 
 class ArgumentError(Exception):
-    """The model passed something unusable, and is told what to pass instead."""
+    """The model passed an unusable argument. It is told why, and may call again.
+
+    Args:
+        message: What is wrong.
+        field: The name of the argument.
+        expected: What to pass instead, such as "a date as YYYY-MM-DD".
+    """
 
     def __init__(self, message: str = "", *, field: str = "", expected: str = "") -> None:
         super().__init__(message)
@@ -19,7 +32,12 @@ class ArgumentError(Exception):
 
 
 class BusinessError(Exception):
-    """A fact that stands, such as "already refunded". The model is told; nothing is retried."""
+    """A refusal that retrying cannot change, such as "already refunded". The model is told.
+
+    Args:
+        message: Why the call was refused.
+        instead: What the model should do next.
+    """
 
     def __init__(self, message: str, *, instead: str = "") -> None:
         super().__init__(message)
@@ -27,4 +45,4 @@ class BusinessError(Exception):
 
 
 class FatalError(Exception):
-    """Nothing can mend it. The run fails with this message."""
+    """A failure that the run cannot recover from. The run fails with this message."""

@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,18 +14,28 @@ import mcp
 import mcp_types as types
 from jsonschema import SchemaError, validators  # type: ignore[import-untyped]
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError
 from pydantic_core import from_json
 from referencing import Registry
 
 from .definition import Tool
-from .errors import ArgumentError, BusinessError, FatalError, TransientError, WorkflowError
+from .errors import (
+    ArgumentError,
+    BusinessError,
+    FatalError,
+    NotSentError,
+    TransientError,
+    WorkflowError,
+)
 from .text import as_text, cut, explain
 
 __all__ = ["mcp_tools"]
 
 CONNECT_SECONDS = 30.0
+CONNECT_SHARE = 0.9  # Of a call's time-out. Giving up sooner shows that the call was not sent.
 CONTEXT = "phasegate/context"  # A keyword that no server's argument has.
+# The HTTP responses to the call in progress. The client's errors do not include them.
+_responses: ContextVar[list[httpx2.Response]] = ContextVar("responses")
 
 
 @asynccontextmanager
@@ -39,10 +50,13 @@ async def mcp_tools(
     headers: Mapping[str, str] | None = None,
     env: Mapping[str, str] | None = None,
 ) -> AsyncIterator[list[Tool]]:
-    """The named tools, in that order. What a server says of their safety is not believed.
+    """Connect to an MCP server, and yield the named tools in that order.
+
+    The server's own hints about which tools are safe to repeat are ignored.
 
     Args:
         server: A URL (streamable HTTP), or a command as a list (stdio).
+        names: The tools to take.
         idempotent: The tools that are safe to repeat.
         atomic: The tools that have had no effect when they report an error. From any other that
             is not idempotent, an error leaves the outcome unknown: it may be a crash half way.
@@ -52,7 +66,7 @@ async def mcp_tools(
         env: For the command, which otherwise inherits little more than `PATH` and `HOME`.
     """
     _check(server, names, idempotent=idempotent, atomic=atomic, approval=approval)
-    link = _Link(server, dict(headers or {}), dict(env or {}))
+    link = _Link(server, dict(headers or {}), dict(env or {}), timeout)
     try:
         offered = await link.listing()
         if missing := [name for name in names if name not in offered]:
@@ -60,7 +74,7 @@ async def mcp_tools(
         yield [
             _adopt(
                 offered[name],
-                partial(_call, link, name, name in idempotent or name in atomic),
+                partial(_call, link, name, name in idempotent, name in atomic),
                 idempotent=name in idempotent,
                 approval=name in approval,
                 timeout=timeout,
@@ -82,6 +96,7 @@ def _check(server: str | Sequence[str], names: Sequence[str], **marked: Collecti
 
 
 def _adopt(spec: types.Tool, call: Any, **options: Any) -> Tool:
+    """Make a `Tool` from a server's description of one."""
     schema = {"properties": {}, **spec.input_schema}
     dialect = validators.validator_for(schema)
     try:
@@ -107,16 +122,35 @@ def _parse(validator: Any, text: str) -> dict[str, Any]:
     return arguments
 
 
-async def _call(link: "_Link", name: str, harmless: bool, /, **arguments: Any) -> str:
+async def _call(
+    link: "_Link", name: str, idempotent: bool, atomic: bool, /, **arguments: Any
+) -> str:
+    """Call a tool on the server, and return its result as text."""
     ctx = arguments.pop(CONTEXT, None)
     meta: Any = {"phasegate/idempotency-key": ctx.idempotency_key} if ctx else None
-    result = await link.call(name, arguments, meta)
-    text = "\n".join(map(_text, result.content))
-    if not text and result.structured_content is not None:
-        text = as_text(result.structured_content)
+    try:
+        result = await link.call(idempotent, name=name, arguments=arguments, meta=meta)
+    except NotSentError as error:
+        # With no context, another tool made this call, and that one may have had effects.
+        raise error if ctx else TransientError(str(error)) from None
+    texts, data = [*map(_text, result.content)], result.structured_content
+    if data is not None and not _repeats(texts, data):
+        texts.append(as_text(data))
+    text, harmless = "\n".join(filter(None, texts)), idempotent or atomic
     if not result.is_error:
         return text or ("" if harmless else "Done.")
     raise BusinessError(text) if harmless else RuntimeError(text)
+
+
+def _repeats(texts: list[str], data: Any) -> bool:
+    """Whether a result's text blocks already hold its structured content."""
+    values = [*texts]
+    for i, text in enumerate(texts):
+        with suppress(ValueError):
+            values[i] = from_json(text)
+    # Servers wrap a value that is not an object as {"result": value}, with a block for each item.
+    bare = data["result"] if isinstance(data, dict) and [*data] == ["result"] else data
+    return any(texts) and (data in values or bare in (*texts, *values, texts, values))
 
 
 def _text(block: types.ContentBlock) -> str:
@@ -126,19 +160,20 @@ def _text(block: types.ContentBlock) -> str:
 
 
 class _Link:
-    """A connection that opens again when it is needed.
+    """The connection to one server, which is opened again whenever it has been lost.
 
-    It lives in a task of its own, because the client's task groups would cancel the task that
-    entered them on a failure, and wrap whatever passes through them.
+    Each connection is held by a task of its own, because on a failure the client's task groups
+    cancel the task that entered them, and wrap its errors in exception groups.
     """
 
-    def __init__(self, server: str | Sequence[str], headers: dict[str, str], env: dict[str, str]):
-        self.server, self.headers, self.env = server, headers, env
-        self._tasks: list[asyncio.Task[None]] = []
+    def __init__(self, server: Any, headers: dict[str, str], env: dict[str, str], timeout: float):
+        self.server, self.headers, self.env, self.timeout = server, headers, env, timeout
+        self._holders: list[asyncio.Task[None]] = []
         self._ready: asyncio.Future[mcp.Client] | None = None
-        self._status = 0  # Of the last HTTP response; the client's errors leave it out.
+        self._status = 0  # Of the last HTTP response, for error messages.
 
     async def listing(self) -> dict[str, types.Tool]:
+        """All the server's tools, by name."""
         tools: dict[str, types.Tool] = {}
         cursor = None
         try:
@@ -149,49 +184,76 @@ class _Link:
                     tools |= {tool.name: tool for tool in page.tools}
                     if not (cursor := page.next_cursor):
                         return tools
-        except (TimeoutError, mcp.MCPError) as error:
-            raise self._unavailable(error) from error
+        except Exception as error:
+            raise TransientError(self._why(error)) from error
 
-    async def call(self, name: str, arguments: dict[str, Any], meta: Any) -> types.CallToolResult:
-        client = await self._client()
-        holder = self._tasks[-1]
+    async def call(self, idempotent: bool, **request: Any) -> types.CallToolResult:
+        """Send a call. If the server surely never got it, send it again on a new connection."""
+        deadline = asyncio.get_running_loop().time() + self.timeout * CONNECT_SHARE
+        with suppress(NotSentError):
+            return await self._send(request, idempotent, deadline)
+        return await self._send(request, idempotent, deadline)
+
+    async def _send(self, request: Any, idempotent: bool, deadline: float) -> types.CallToolResult:
+        client, stdio = None, not isinstance(self.server, str)
         try:
-            return await client.call_tool(name, arguments, meta=meta)
+            async with asyncio.timeout_at(deadline):
+                client = await self._client()
+                if stdio and not idempotent:  # Once it is written, a call may have been read.
+                    await client.session.list_tools()  # So first see that the process is alive.
+        except Exception as error:
+            if not isinstance(error, TimeoutError):  # A busy server is not a lost one.
+                self._retire(client)
+            raise NotSentError(self._why(error)) from error
+        responses: list[httpx2.Response] = []
+        token = _responses.set(responses)
+        try:
+            return await client.call_tool(**request)
         except mcp.MCPError as error:
-            died = isinstance(error, ConnectionClosedError) and not isinstance(self.server, str)
-            if died or isinstance(error, SessionNotFoundError):
-                self._hang_up(holder)
-            elif error.code == types.INVALID_PARAMS:
+            why, answers = self._why(error), len(responses)
+            stale = await _is_stale(client, responses)
+            if stale or (stdio and isinstance(error, ConnectionClosedError)):
+                self._retire(client)
+            refused = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if (stale and answers == 1) or (refused and answers == 0):
+                raise NotSentError(why) from error
+            if error.code == types.INVALID_PARAMS:
                 raise ArgumentError(error.message) from error
-            elif error.code == types.METHOD_NOT_FOUND:
+            if error.code == types.METHOD_NOT_FOUND:
                 raise FatalError(f"the MCP server no longer offers it: {error.message}") from error
-            raise self._unavailable(error) from error
+            raise TransientError(why) from error
+        finally:
+            _responses.reset(token)
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            self._hang_up(task)
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for holder in self._holders:
+            _hang_up(holder)
+        await asyncio.gather(*self._holders, return_exceptions=True)
 
-    def _hang_up(self, holder: asyncio.Task[None]) -> None:
-        if not holder.cancelling():  # A second cancel would cut short the server's shutdown.
-            holder.cancel()
+    def _retire(self, client: mcp.Client | None) -> None:
+        """Stop using a connection, and close it once the calls still on it have had their time."""
+        if self._ready and self._ready.done() and self._ready.result() is client:
+            self._ready = None
+            asyncio.get_running_loop().call_later(self.timeout, _hang_up, self._holders[-1])
 
     async def _client(self) -> mcp.Client:
-        if not self._ready or self._tasks[-1].done() or self._tasks[-1].cancelling():
+        if not self._ready or self._holders[-1].done():
             self._ready = asyncio.get_running_loop().create_future()
-            closing = [task for task in self._tasks if not task.done()]
-            self._tasks = [*closing, asyncio.create_task(self._hold(self._ready))]
-        ready, holder = self._ready, self._tasks[-1]
+            closing = [holder for holder in self._holders if not holder.done()]
+            self._holders = [*closing, asyncio.create_task(self._hold(self._ready))]
+        ready, holder = self._ready, self._holders[-1]
         either: list[asyncio.Future[Any]] = [ready, holder]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if holder.done():
-            raise self._unavailable(holder.exception() or ConnectionError())
+            raise holder.exception() or ConnectionError()
         return ready.result()
 
     async def _hold(self, ready: asyncio.Future[mcp.Client]) -> None:
+        """Open a connection, and keep it open until this task is cancelled."""
         async with AsyncExitStack() as stack:
-            client = mcp.Client(await self._transport(stack), validate_tool_results=False)
-            ready.set_result(await stack.enter_async_context(client))
+            async with asyncio.timeout(CONNECT_SECONDS):
+                client = mcp.Client(await self._transport(stack), validate_tool_results=False)
+                ready.set_result(await stack.enter_async_context(client))
             try:
                 await asyncio.Event().wait()
             except asyncio.CancelledError:
@@ -203,7 +265,9 @@ class _Link:
             return mcp.StdioServerParameters(command=command, args=words, env=self.env)
         http = httpx2.AsyncClient(
             headers=self.headers,
-            timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),  # Each tool has its own.
+            timeout=httpx2.Timeout(
+                CONNECT_SECONDS, read=None, connect=self.timeout * CONNECT_SHARE
+            ),
             event_hooks={"response": [self._note]},
         )
         await stack.enter_async_context(http)
@@ -213,10 +277,30 @@ class _Link:
 
     async def _note(self, response: httpx2.Response) -> None:
         self._status = response.status_code
+        # A redirect is followed, and a GET only resumes the answer to a call that has arrived.
+        if response.request.method == "POST" and not response.is_redirect:
+            _responses.get([]).append(response)
 
-    def _unavailable(self, error: BaseException) -> TransientError:
+    def _why(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         why = error.message if isinstance(error, mcp.MCPError) else explain(error)
         status = f" (HTTP {self._status})" if self._status >= 400 else ""
-        return TransientError(f"The MCP server cannot be used: {why}{status}")
+        return f"The MCP server cannot be used: {why}{status}"
+
+
+async def _is_stale(client: mcp.Client, responses: list[httpx2.Response]) -> bool:
+    """Whether the server turned a request away because it does not know the session."""
+    if not responses or "mcp-session-id" not in responses[-1].request.headers:
+        return False
+    if responses[-1].status_code != 400:
+        return responses[-1].status_code == 404
+    seen = len(responses)
+    with suppress(mcp.MCPError):  # A 400 has other causes, so see whether a listing gets one too.
+        await client.session.list_tools()
+    return any(response.status_code in (400, 404) for response in responses[seen:])
+
+
+def _hang_up(holder: asyncio.Task[None]) -> None:
+    if not holder.cancelling():  # A second cancel would cut short the server's shutdown.
+        holder.cancel()

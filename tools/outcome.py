@@ -1,12 +1,12 @@
-"""What came of a call, and what the model is told of a failure."""
+"""The outcome of a call, and what the model is told of a failure."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .definition import Tool
-from .errors import ArgumentError, BusinessError, FatalError, TransientError
+from .errors import ArgumentError, BusinessError, FatalError, NotSentError, TransientError
 from .state.patch import Patch
-from .text import as_json, as_text, cut, explain, trace
+from .text import as_json, as_text, cut, explain, str_of, trace
 
 Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
 SUCCESS = ("ok", "empty")
@@ -14,6 +14,8 @@ SUCCESS = ("ok", "empty")
 
 @dataclass
 class Outcome:
+    """How a call ended: its kind, the text for the model, and its change to the state."""
+
     kind: Kind
     text: str
     short: str | None = None  # The tool's own summary of `text`.
@@ -22,14 +24,17 @@ class Outcome:
 
 
 def failure(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outcome:
-    message = as_text(str(error))
+    """The outcome of a call that raised. It is unknown if the call may have had an effect."""
+    message = str_of(error)
     if isinstance(error, ArgumentError):
         return Outcome("argument", refusal(error, arguments))
     if isinstance(error, BusinessError):
-        advice = error.instead or "Tell the user, or take another way."
+        advice = as_text(error.instead or "Tell the user, or take another way.")
         return Outcome("business", f"{message}\nCalling again will not change this. {advice}")
     if isinstance(error, FatalError):
         return Outcome("fatal", f"{tool.name}: {message}")
+    if isinstance(error, NotSentError):
+        return Outcome("transient", f"{tool.name} is unavailable, and was not run: {message}")
     if isinstance(error, TransientError):
         kind: Kind = "transient" if tool.idempotent else "unknown"
         return Outcome(kind, f"{tool.name} is unavailable or timed out: {message}")

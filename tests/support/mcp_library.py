@@ -8,7 +8,14 @@ from pathlib import Path
 from mcp import MCPError
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ToolAnnotations
+from mcp_types import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    CallToolResult,
+    TextContent,
+    ToolAnnotations,
+)
 
 server = MCPServer("library", log_level="CRITICAL")
 SAFE = ToolAnnotations(read_only_hint=True, idempotent_hint=True)
@@ -53,6 +60,17 @@ async def lend(title: str, ctx: Context) -> str:
 @server.tool(name="covers.get", structured_output=False)
 def cover():
     return [os.environ.get("BRANCH", "main"), Image(data=b"x", format="png")]
+
+
+@server.tool()
+def stock() -> CallToolResult:
+    summary = TextContent(type="text", text="2 books")
+    return CallToolResult(content=[summary], structured_content={"ids": ["B1", "B2"]})
+
+
+@server.tool()
+def shelves() -> list[dict[str, int]]:
+    return [{"shelf": 1}, {"shelf": 2}]
 
 
 @server.tool()

@@ -1,20 +1,25 @@
+import asyncio
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from flows import play, single
 from pydantic import BaseModel
 from redis_server import free_port
 
 from phasegate.fsm import Controller, Workflow
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit, Phase
-from phasegate.tools import ArgumentError, WorkflowError
+from phasegate.tools import ArgumentError, WorkflowError, tool
 from phasegate.tools.mcp import mcp_tools
 
 LIBRARY = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_library.py")]
@@ -205,3 +210,96 @@ async def test_a_wrong_definition_says_how_to_mend_it(server, names, options, wh
     with pytest.raises(WorkflowError, match=why):
         async with mcp_tools(server, names, **options):
             pass
+
+
+class Sessions(BaseHTTPRequestHandler):
+    """A server of the protocol's older version, in which each client has a session."""
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body, server = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server
+        status, result = 200, {"tools": [{"name": "lend", "inputSchema": {"type": "object"}}]}
+        if body["method"] == "initialize":
+            server.open.wait()
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+            result = {"protocolVersion": "2025-06-18", **about}
+        elif self.headers.get("mcp-session-id") != server.session:
+            status = server.stale
+        elif "id" not in body:
+            status = 202
+        elif body["method"] == "tools/call":
+            server.calls += 1
+            status, result = server.status, {"content": [{"type": "text", "text": "lent"}]}
+        text = json.dumps({"jsonrpc": "2.0", "id": body.get("id"), "result": result})
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("mcp-session-id", server.session)
+        self.end_headers()
+        self.wfile.write(text.encode() if status == 200 else b"")
+
+
+@pytest.fixture
+def old_server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Sessions) as server:
+        vars(server).update(session="first", stale=404, status=200, calls=0, open=threading.Event())
+        server.url = f"http://127.0.0.1:{server.server_port}/mcp"
+        server.open.set()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.open.set()
+        server.shutdown()
+
+
+async def outcome(tool, call=None):
+    run, _ = await play(single(tool, asks_user=True), call or Call(tool.name), "Anything else?")
+    return "unknown" if "outcome" in kinds(run) else run.calls[0].outcome
+
+
+@pytest.mark.parametrize("status", [400, 404])
+async def test_calls_on_a_stale_session_are_each_sent_again_once(old_server, status):
+    async with mcp_tools(old_server.url, ["lend"]) as (lend,):
+        old_server.session, old_server.stale = "second", status
+        assert await asyncio.gather(*(outcome(lend) for _ in range(3))) == ["ok"] * 3
+    assert old_server.calls == 3
+
+
+@pytest.mark.parametrize("status", [400, 500])
+async def test_a_call_that_may_have_run_is_not_sent_again(old_server, status):
+    async with mcp_tools(old_server.url, ["lend"]) as (lend,):
+        old_server.status = status
+        assert (await outcome(lend), old_server.calls) == ("unknown", 1)
+
+
+async def test_a_server_that_never_initialises_needs_no_person(old_server):
+    async with mcp_tools(old_server.url, ["lend"], timeout=2) as (lend,):
+        old_server.session = "second"
+        old_server.open.clear()
+        assert (await outcome(lend), old_server.calls) == ("transient", 0)
+
+
+async def test_a_refused_connection_needs_no_person_unless_another_tool_made_the_call(old_server):
+    async with mcp_tools(old_server.url, ["lend"]) as (lend,):
+
+        @tool
+        async def charge_and_lend():
+            return await lend()
+
+        old_server.shutdown()
+        old_server.server_close()
+        assert (await outcome(lend), await outcome(charge_and_lend)) == ("transient", "unknown")
+
+
+async def test_a_process_is_started_again_only_for_a_call_that_it_never_got(tmp_path):
+    async with mcp_tools([*LIBRARY, tmp_path], ["lend"]) as (lend,):
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+        assert await outcome(lend, titled("lend", "Emma")) == "ok"
+        assert await outcome(lend, titled("lend", "deadly")) == "unknown"
+    assert (tmp_path / "calls").read_text().split() == ["Emma", "deadly"]
+
+
+async def test_structured_content_is_added_unless_the_text_already_holds_it(library):
+    async with mcp_tools(library.url, ["stock", "shelves"], headers=CARD) as (stock, shelves):
+        assert await stock() == '2 books\n{"ids":["B1","B2"]}'
+        assert (await shelves()).count("shelf") == 2
