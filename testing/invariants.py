@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..fsm import Run
-from ..tools.rules import wording
+from ..tools.rules import objection, wording
 from ..tools.text import explain, trace
 
 _SUCCEEDED = ("ok", "empty")
@@ -38,11 +38,9 @@ def _named(rule: Callable[[Run], bool], words: str, *tools: str) -> Callable[[Ru
 def breach(rule: Callable[[Run], object], run: Run) -> tuple[str, str | None] | None:
     """What went wrong, with its traceback. As for a workflow's, a rule may answer or assert."""
     try:
-        answer = rule(run)
-    except AssertionError as error:
-        return f"The invariant '{wording(rule)}' does not hold. {error}".strip(), None
+        why = objection(rule, run, lenient=True)
     except Exception as error:
         return f"The invariant '{wording(rule)}' raised {explain(error)}.", trace(error)
-    if answer or (answer is None and getattr(rule, "__name__", "") != "<lambda>"):
+    if why is None:
         return None
-    return f"The invariant '{wording(rule)}' does not hold.", None
+    return f"The invariant '{wording(rule)}' does not hold. {why}".strip(), None

@@ -1,31 +1,78 @@
-"""What a tool is given besides its arguments."""
+"""`Context`, and how to find the parameter by which a function asks for it."""
 
 import inspect
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar, get_origin
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
+
+from .callables import namespace, open_parameters
+from .errors import WorkflowError
 
 State = TypeVar("State")
 
 
 @dataclass(slots=True)
 class Context(Generic[State]):
-    """`state` is a private copy: changes to it count only if the tool returns."""
+    """What a tool is given besides its arguments. The model never sees it.
+
+    Attributes:
+        state: A private copy of the run's state. Changes are kept only if the tool returns.
+        deps: The workflow's dependencies, such as clients and connections.
+        run_id: The id of the run.
+        owner: The run's owner, if it has one.
+        idempotency_key: Identifies the call. It is the same on every attempt.
+        user_messages: What the user has written so far, oldest first.
+        now: When the call started, by the controller's clock.
+    """
 
     state: State
     deps: Any = None
     run_id: str = ""
     owner: str | None = None
-    idempotency_key: str = ""  # The same on every attempt at one call.
+    idempotency_key: str = ""
     user_messages: tuple[str, ...] = ()
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def is_context(parameter: inspect.Parameter) -> bool:
-    """Whether a function asks for the context here: by its annotation or, with none, its name."""
-    annotation = parameter.annotation
-    if annotation is parameter.empty:
+def context_parameter(fn: Callable[..., Any]) -> str | None:
+    """The name of the parameter that takes the `Context`, if `fn` has one."""
+    names = namespace(fn)
+    found = [p.name for p in open_parameters(fn) if is_context(p, names)]
+    if len(found) > 1:
+        raise WorkflowError(f"The parameters {found} all take the Context. Keep one of them.")
+    return found[0] if found else None
+
+
+def is_context(parameter: inspect.Parameter, names: dict[str, Any] | None = None) -> bool:
+    """Whether a parameter takes the `Context`. Postponed annotations are looked up in `names`."""
+    if parameter.annotation is parameter.empty:
         return parameter.name == "ctx"
-    if isinstance(annotation, str):
-        return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Context"
-    return (get_origin(annotation) or annotation) is Context
+    return _means_context(parameter.annotation, {"Context": Context, **(names or {})})
+
+
+def _means_context(hint: Any, names: dict[str, Any]) -> bool:
+    hint = getattr(hint, "__forward_arg__", hint)
+    if isinstance(hint, str):
+        try:  # An unknown name, such as a state defined inside a function, stands for Any.
+            resolved = eval(hint, {}, defaultdict(lambda: Any, names))
+        except Exception:
+            return hint.partition("[")[0].rpartition(".")[2] == "Context"
+        return resolved != hint and _means_context(resolved, names)
+    kind = get_origin(hint) or hint
+    if kind in (Annotated, Union, UnionType):
+        parts = get_args(hint)[: 1 if kind is Annotated else None]
+        return any(_means_context(part, names) for part in parts)
+    if alias := getattr(kind, "__value__", getattr(kind, "__supertype__", None)):
+        return _means_context(alias, names)  # From a `type` statement, or a NewType.
+    if not (isinstance(kind, type) and issubclass(kind, Context)):
+        return False
+    added = {*dir(kind), *kind.__dataclass_fields__} - {*dir(Context)}
+    if members := sorted(name for name in added if not name.startswith("__")):
+        raise WorkflowError(
+            f"{kind.__name__} adds {members[0]!r} to Context, but functions are given a plain "
+            "Context. Move it to the deps or the state."
+        )
+    return True

@@ -1,29 +1,42 @@
 """`@tool`: a function, the schema read from it, and the rules for running it."""
 
-import inspect
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any, TypedDict, Unpack, overload
 
-from .context import is_context
+from .callables import is_async, name_of, open_parameters, yields
+from .context import context_parameter
 from .errors import WorkflowError
+from .rules import takes
 from .schema import read_signature
 from .state.secrets import secret_names
+
+_CALLBACKS = {"approval": ("state", "args"), "describe": ("state", "args"), "shorten": ("result",)}
 
 
 @dataclass(frozen=True, eq=False)
 class Tool:
-    """Made by `@tool`. Calling it calls the plain function, which suits unit tests."""
+    """A function that a model may call, with its schema and its options. `@tool` makes one.
+
+    Calling a `Tool` calls the plain function, which suits unit tests. The attributes that are not
+    listed here are the options of `tool`.
+
+    Attributes:
+        fn: The function.
+        parameters: The JSON schema of its arguments.
+        parse: Turns arguments as JSON text into keywords for `fn`, or raises `ArgumentError`.
+        context: The name of the parameter that takes the `Context`, if any.
+    """
 
     fn: Callable[..., Any]
     name: str
     description: str
-    parameters: dict[str, Any]  # A JSON schema.
-    parse: Callable[[str], dict[str, Any]]  # From JSON to keywords, or `ArgumentError`.
+    parameters: dict[str, Any]
+    parse: Callable[[str], dict[str, Any]]
     _: KW_ONLY
-    context: str | None = None  # The keyword that takes the `Context`.
+    context: str | None = None
     idempotent: bool = False
     timeout: float = 30.0
     retries: int = 2
@@ -39,6 +52,14 @@ class Tool:
             )
         if not self.timeout > 0 or self.retries < 0:
             raise WorkflowError(f"Tool {self.name!r} needs timeout > 0 and retries >= 0.")
+        for option, given in _CALLBACKS.items():
+            fn = getattr(self, option)
+            called = callable(fn) or (fn and option == "describe")
+            if called and (is_async(fn) or not takes(fn, len(given))):
+                raise WorkflowError(
+                    f"Tool {self.name!r}: make {option}= a function of ({', '.join(given)}) "
+                    "that is not async."
+                )
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
@@ -53,6 +74,8 @@ class Tool:
 
 
 class Options(TypedDict, total=False):
+    """The keywords of `tool`, for type checkers."""
+
     name: str
     description: str
     idempotent: bool
@@ -68,7 +91,7 @@ def tool(fn: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
 @overload
 def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a tool of a function, async or not.
+    """Make a tool of a function, a bound method, a partial or a callable object, async or not.
 
     Args:
         name: By default the function's.
@@ -86,11 +109,16 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return partial(tool, **options)
     if not callable(fn):
         raise WorkflowError(f"{fn!r} is not a function, so it cannot be a tool.")
-    name = options.pop("name", getattr(fn, "__name__", ""))
-    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-        raise WorkflowError(f"Tool {name!r} yields, so it would never run. Return its result.")
-    parameters = list(inspect.signature(fn).parameters.values())
-    context = next((p.name for p in parameters if is_context(p)), None)
-    summary, schema, parse = read_signature(fn, name, [p for p in parameters if p.name != context])
+    name = options.pop("name", name_of(fn))
+    if yields(fn):
+        raise WorkflowError(f"Tool {name!r} yields, but a tool has one result. Return a list.")
+    context = context_parameter(fn)
+    parameters = [p for p in open_parameters(fn) if p.name != context]
+    summary, schema, parse = read_signature(fn, name, parameters, bool(options.get("approval")))
+    if not takes(fn, 0, *(p.name for p in open_parameters(fn)), exact=True):
+        raise WorkflowError(
+            f"Tool {name!r} is called with keywords. Remove any / from its parameters, "
+            "and have its decorators accept **kwargs."
+        )
     description = options.pop("description", summary or name.replace("_", " "))
     return Tool(fn, name, description, schema, parse, context=context, **options)

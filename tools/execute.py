@@ -1,4 +1,4 @@
-"""Run one call: its private state, its time-out, its retries, and what came of it."""
+"""Run one call: on a private copy of the state, with a time-out and retries."""
 
 import asyncio
 import contextvars
@@ -7,15 +7,21 @@ import random
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
+from .callables import layers, yields
 from .context import Context
 from .definition import Tool
 from .errors import TransientError
 from .outcome import Outcome, failure
 from .state.codec import Codec, Json, StateError
+from .state.compare import Snapshot, snapshot
 from .state.patch import diff
-from .text import as_text, explain
+from .text import MAX_ITEMS, as_text, drain, explain, incomplete, trace
+
+_IMMUTABLE = {str, int, float, bool, type(None)}
 
 
 async def execute(
@@ -26,39 +32,71 @@ async def execute(
     state: Json,
     retries: list[str],
 ) -> Outcome:
-    """`context` gives a fresh copy of `state` for each try. Failed tries go into `retries`."""
+    """Run a call and return its outcome, whatever the tool returns or raises.
+
+    `context` gives a fresh copy of `state` for each try. The error of each try that is retried is
+    appended to `retries`.
+    """
+    original = _copy(arguments) if tool.idempotent and tool.retries else arguments
     try:
         async with asyncio.timeout(tool.timeout) as limit:
-            ctx, value = await _persist(tool, arguments, context, retries)
-        return _succeed(tool, value, ctx, codec, state)
+            while True:
+                ctx = context()
+                before = snapshot(ctx.state) if codec.has_private else None
+                keywords = {**arguments, tool.context: ctx} if tool.context else arguments
+                try:
+                    value = await _result(tool.fn, keywords)
+                    break
+                except TransientError as error:
+                    if not tool.idempotent or len(retries) >= tool.retries:
+                        raise
+                    retries.append(explain(error))
+                arguments = _copy(original)
+                await asyncio.sleep(backoff(len(retries), first=min(0.2, tool.timeout / 10)))
+        return _succeed(tool, value, ctx, codec, state, before)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if _stopped_from_outside():
-            raise
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # The caller was cancelled, so this is not the tool's failure.
         late = TransientError(f"no answer within {tool.timeout:g} s")
-        return failure(tool, arguments, late if limit.expired() else error)
+        return failure(tool, original, late if limit.expired() else error)
 
 
-def _stopped_from_outside() -> bool:
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
+def _copy(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the arguments that a try cannot alter, where they can be copied."""
+    if not _IMMUTABLE.issuperset(map(type, arguments.values())):
+        with suppress(Exception):
+            return deepcopy(arguments)
+    return arguments
 
 
-async def _persist(
-    tool: Tool, arguments: dict[str, Any], context: Callable[[], Context[Any]], retries: list[str]
-) -> tuple[Context[Any], Any]:
-    while True:
-        ctx = context()
-        keywords = {**arguments, tool.context: ctx} if tool.context else arguments
-        try:
-            return ctx, await invoke(tool.fn, **keywords)
-        except TransientError as error:
-            if not tool.idempotent or len(retries) >= tool.retries:
-                raise
-            retries.append(explain(error))
-        await asyncio.sleep(backoff(len(retries), first=min(0.2, tool.timeout / 10)))
+async def _result(fn: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+    """Call a tool's function, and read to the end any iterator that it returns."""
+    if inspect.iscoroutinefunction(fn):
+        value = await fn(**keywords)
+    else:  # A database cursor must be read on the thread that made it.
+        value = await invoke(lambda: _listed(fn, fn(**keywords)))
+    if not hasattr(value, "__anext__"):
+        return _listed(fn, value)
+    rows: list[Any] = []
+    try:
+        async for row in value:
+            rows.append(row)
+            if len(rows) > MAX_ITEMS:
+                break
+    except Exception as error:
+        if yields(layers(fn)[-1]):
+            raise
+        rows.append(incomplete(explain(error)))
+    return drain(rows)
+
+
+def _listed(fn: Callable[..., Any], value: Any) -> Any:
+    """An iterator as a list. If the tool is itself a generator, an error in it is a failure."""
+    return drain(value, catch=not yields(layers(fn)[-1])) if hasattr(value, "__next__") else value
 
 
 def backoff(attempt: int, first: float) -> float:
+    """Seconds to wait before a retry: `first`, doubled for each attempt, with jitter."""
     return first * 2.0 ** (attempt - 1) * _jitter.uniform(0.75, 1.0)
 
 
@@ -66,7 +104,7 @@ _jitter = random.SystemRandom()  # Leaves the program's own random sequence alon
 
 
 async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function. A blocking one gets a daemon thread, which may hang for ever."""
+    """Call a user's function. A blocking one gets its own daemon thread, in case it hangs."""
     if inspect.iscoroutinefunction(fn):
         return await fn(*args, **kwargs)
     future: Future[tuple[Any, BaseException | None]] = Future()
@@ -85,14 +123,20 @@ async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def _succeed(tool: Tool, value: Any, ctx: Context[Any], codec: Codec, state: Json) -> Outcome:
+def _succeed(
+    tool: Tool, value: Any, ctx: Context[Any], codec: Codec, state: Json, before: Snapshot | None
+) -> Outcome:
+    """The outcome of a call that returned. Only a refused change of state makes it a failure."""
+    text = "Done." if value is None else as_text(value)  # A generator in it may change the state.
     try:
-        patch = diff(state, codec.store(ctx.state)) if tool.context else []
+        patch = diff(state, codec.store(ctx.state, before)) if tool.context else []
     except StateError as error:
         return Outcome("fatal", f"{tool.name} returned, but its change was refused: {error}")
-    text = "Done." if value is None else as_text(value)
     nothing = tool.idempotent if value is None else text.strip() in ("", "[]", "{}")
     if nothing and not patch:
         return Outcome("empty", "Nothing was returned.")
-    short = as_text(tool.shorten(value)) if callable(tool.shorten) else None
+    try:
+        short = as_text(tool.shorten(value)) if callable(tool.shorten) else None
+    except Exception as error:  # The model gets the result itself; the journal gets the error.
+        return Outcome("ok", text, None, patch, trace(error))
     return Outcome("ok", text, short, patch)

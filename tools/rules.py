@@ -1,74 +1,111 @@
-"""The small functions that a workflow's author writes: guards, invariants and the like."""
+"""Checking, running and describing rules: guards, invariants and other small functions."""
 
 import ast
 import dis
 import inspect
 import linecache
 from collections.abc import Callable
-from functools import cache
+from copy import deepcopy
+from functools import cache, partial
 from itertools import pairwise
-from types import CodeType
+from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
 from typing import Any
 
+from .callables import docstring, layers, name_of
 
-def takes(function: object, count: int) -> bool:
-    """Whether this can be called with `count` arguments. A builtin that does not say, can."""
+NONE_MEANS_NO = (
+    "It returned None, which counts as false. If it only asserts, end it with `return True`, "
+    "or use functools.wraps in its decorators."
+)
+
+
+def takes(function: Any, count: int, *keywords: str, exact: bool = False) -> bool:
+    """Whether a function accepts `count` positional arguments and these keywords.
+
+    A decorator that takes `*args` is judged by the function that it wraps, unless `exact` is set.
+    """
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*range(count))  # type: ignore[arg-type]
+        signature = inspect.signature(function, follow_wrapped=False)
+        if not exact and any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
+            signature = inspect.signature(function)
+        signature.bind(*range(count), **dict.fromkeys(keywords))
     except TypeError:
         return False
-    except ValueError:
+    except ValueError:  # A builtin may have no signature.
         pass
     return True
 
 
 def holds(rule: Callable[[Any], object], subject: object) -> bool:
-    """A rule answers with a truth value or, if it never returns one, just asserts."""
+    """Whether an invariant holds. It either returns a truth value, or only asserts."""
+    return objection(rule, subject) is None
+
+
+def objection(rule: Callable[[Any], object], subject: object, lenient: bool = False) -> str | None:
+    """None if an invariant holds. Otherwise an explanation, which may be empty.
+
+    A result of None passes only from a function that never returns a value, because
+    `return not s.shipped or s.payment` gives None to mean no. With `lenient` it also passes from
+    a named function that returns only constants, variables or the results of calls.
+    """
     try:
         answer = rule(subject)
-    except AssertionError:
-        return False
-    return bool(answer) or (answer is None and not _returns_values(rule))
+    except AssertionError as error:
+        return str(error) if lenient else ""
+    if answer is not None:
+        if isinstance(answer, CoroutineType | GeneratorType | AsyncGeneratorType):
+            return "It is async or it yields, so it never ran. Make it a plain function."
+        return None if answer else ""
+    code = getattr(layers(rule)[-1], "__code__", None)
+    if lenient:
+        passes = not code or (code.co_name != "<lambda>" and not returns(code) & _LOOKUPS)
+    else:
+        passes = code is not None and not returns(code)
+    return None if passes else NONE_MEANS_NO
 
 
-def _returns_values(rule: Callable[[Any], object]) -> bool:
-    """The None of `return not s.shipped or s.payment` is a no; that of a bare end is not."""
-    code = getattr(getattr(rule, "func", rule), "__code__", None)
-    return code is None or _has_return(code)
+_LOOKUPS = {"JUMP", "LOAD_ATTR", "BINARY_SUBSCR", "BINARY_OP"}
 
 
 @cache
-def _has_return(code: CodeType) -> bool:
-    return any(
-        last.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
+def returns(code: CodeType) -> set[str]:
+    """The opcodes that make the values which a function returns, other than a literal None.
+
+    "JUMP" stands for a value that `and` or `or` may have chosen.
+    """
+    return {
+        "JUMP" if last.is_jump_target and last.opname == "RETURN_VALUE" else maker.opname
         for before, last in pairwise(dis.get_instructions(code))
-    )
-
-
-def misfit(name: str, value: object) -> tuple[bool, str]:
-    """Whether the option `name` is a function that would fail in a run, and how to mend it."""
-    wrong = callable(value) and (inspect.iscoroutinefunction(value) or not takes(value, 1))
-    return wrong, f"make {name}= a plain function of one argument, as in `lambda s: ...`, not async"
+        if (maker := {"RETURN_VALUE": before, "RETURN_CONST": last}.get(last.opname))
+        and not (maker.opname.endswith("_CONST") and maker.argval is None)
+    }
 
 
 def wording(rule: Callable[..., Any]) -> str:
     """A guard or an invariant in words: its docstring, its name, or a lambda's own source."""
-    name = getattr(rule, "__name__", type(rule).__name__)
+    name, chain = name_of(rule), layers(rule)
     if name == "<lambda>":
-        return _body(rule.__code__) or "condition"
-    doc = inspect.getdoc(rule) if inspect.isroutine(rule) else None
+        return _body(chain[-1].__code__) or "condition"
+    doc = (
+        inspect.getdoc(rule)
+        if inspect.isroutine(rule)
+        else isinstance(rule, partial) and docstring(rule)
+    )
     return doc.splitlines()[0].rstrip(".") if doc else name.replace("_", " ").strip()
 
 
 @cache
 def _body(code: CodeType) -> str | None:
+    """The source of a lambda's body, found by the positions of its instructions."""
     spots = [(line, column) for line, _, column, end in code.co_positions() if end]
     found = [
         node
         for node in _lambdas("".join(linecache.getlines(code.co_filename)))
         if node.lineno == code.co_firstlineno and all(_covers(node, *spot) for spot in spots)
     ]
-    return ast.unparse(_Bare(code.co_varnames[:1]).visit(_copy(found[-1].body))) if found else None
+    return (
+        ast.unparse(_Bare(code.co_varnames[:1]).visit(deepcopy(found[-1].body))) if found else None
+    )
 
 
 @cache
@@ -82,10 +119,6 @@ def _lambdas(source: str) -> list[ast.Lambda]:
 def _covers(node: Any, line: int | None, column: int | None) -> bool:
     start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
     return bool(start <= (line, column) <= end)
-
-
-def _copy(node: ast.expr) -> ast.AST:
-    return ast.parse(ast.unparse(node), mode="eval")
 
 
 class _Bare(ast.NodeTransformer):

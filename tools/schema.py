@@ -7,9 +7,18 @@ from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    Field,
+    PydanticUserError,
+    ValidationError,
+    create_model,
+)
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from .callables import docstring, namespace
 from .errors import ArgumentError, WorkflowError
 from .state.codec import StateError, storable
 from .state.secrets import MarkSecrets
@@ -17,71 +26,87 @@ from .text import as_json, as_text, cut
 
 
 class _NoTitles(MarkSecrets):
-    """A title repeats its field's name, and costs tokens on every request."""
+    """Leaves titles out of a schema: they repeat the names, and cost tokens on every request."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
-_PLAIN = {str, int, bool, type(None)}  # As JSON gives them, they can always be stored.
+_PLAIN = {str, int, bool, type(None)}  # Parsed values of these types can always be stored.
 
 
 def read_signature(
-    fn: Callable[..., Any], name: str, parameters: list[inspect.Parameter]
+    fn: Callable[..., Any], name: str, parameters: list[inspect.Parameter], approval: bool = False
 ) -> tuple[str, dict[str, Any], Callable[[str], dict[str, Any]]]:
     """The description, the schema and the parser of a tool."""
-    source = inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
-    doc = docstring_parser.parse(inspect.getdoc(source) or "")
+    doc = docstring_parser.parse(docstring(fn))
+    notes = {note.arg_name: note.description or None for note in doc.params}
+    # A field cannot have a name that pydantic reserves, such as `json` or `_id`.
+    keys = {p.name: f"field_{p.name}" if _reserved(p.name) else p.name for p in parameters}
     try:
-        model = _model(name, parameters, getattr(source, "__globals__", {}))
+        scope = namespace(fn)
+        fields = {
+            keys[p.name]: _field(name, p, scope, notes.get(p.name), approval) for p in parameters
+        }
+        model = create_model(name, __config__={"extra": "forbid"}, **fields)
         schema = model.model_json_schema(schema_generator=_NoTitles)
     except (NameError, PydanticUserError) as error:
         raise WorkflowError(
             f"Tool {name!r} has no usable schema: {str(error).split('. ')[0].splitlines()[0]}. "
-            "Annotate its parameters with types that JSON can carry, defined at module level, "
-            "and pass other objects through ctx.deps."
+            "Annotate its parameters with types that JSON can carry, and pass other objects "
+            "through ctx.deps. Define types and aliases at module level."
         ) from error
     del schema["title"]
-    for note in doc.params:
-        if note.description and note.arg_name in schema["properties"]:
-            schema["properties"][note.arg_name].setdefault("description", note.description)
-    return (doc.description or "").strip(), schema, partial(_parse, model, schema)
+    return (doc.description or "").strip(), schema, partial(_parse, model, schema, keys)
 
 
-def _model(name: str, parameters: list[inspect.Parameter], scope: dict[str, Any]) -> Any:
-    for p in parameters:
-        if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) or p.annotation is p.empty:
-            raise WorkflowError(
-                f"Tool {name!r} has no usable schema because of its parameter '{p}'. Give each "
-                f"parameter a name and a type, as in `{p.name}: str`, with no *, ** or /."
-            )
-    annotated = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters})
-    hints = get_type_hints(annotated, scope, include_extras=True)
-    # Aliases let a parameter have a name that BaseModel keeps for itself, such as `json`.
-    fields: dict[str, Any] = {
-        f"field{i}": (
-            Annotated[hints[p.name], Field(alias=p.name)],
-            ... if p.default is p.empty else p.default,
+def _reserved(name: str) -> bool:
+    return name.startswith(("_", "model_")) or name == "Config" or hasattr(BaseModel, name)
+
+
+def _field(
+    tool: str, p: inspect.Parameter, scope: dict[str, Any], note: str | None, approval: bool
+) -> Any:
+    """A parameter as a pydantic field, which accepts both its aliases and its own name."""
+    if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) or p.annotation is p.empty:
+        raise WorkflowError(
+            f"Tool {tool!r} has no usable schema because of its parameter '{p}'. Give each "
+            f"parameter a name and a type, as in `{p.name}: str`, with no *, ** or /."
         )
-        for i, p in enumerate(parameters)
-    }
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    annotated = SimpleNamespace(__annotations__={p.name: p.annotation})
+    hint: Any = get_type_hints(annotated, scope, include_extras=True)[p.name]
+    if p.default is not p.empty:
+        hint = Annotated[hint, p.default if isinstance(p.default, FieldInfo) else Field(p.default)]
+    info = FieldInfo.from_annotation(hint)
+    make: Any = not info.default_factory_takes_validated_data and info.default_factory
+    if approval and make and make() != make():
+        raise WorkflowError(
+            f"Tool {tool!r}: the default of {p.name!r} differs each time, so the call would not "
+            "be the one that was approved. Default to None, and make the value inside the tool."
+        )
+    alias = info.validation_alias or p.name
+    names = AliasChoices(*getattr(alias, "choices", [alias]), p.name)
+    about = Field(description=note) if note and info.description is None else Field()
+    return Annotated[hint, Field(validation_alias=names), about]
 
 
-def _parse(model: type[BaseModel], schema: dict[str, Any], text: str) -> dict[str, Any]:
+def _parse(
+    model: type[BaseModel], schema: dict[str, Any], keys: dict[str, str], text: str
+) -> dict[str, Any]:
+    """Validate arguments given as JSON text, and return them as the function's keywords."""
     try:
         parsed = model.model_validate_json(text.strip() or "{}")
         if not _PLAIN.issuperset(map(type, vars(parsed).values())):
-            storable(parsed.model_dump(), "an argument")  # NaN slips past any `amount > limit`.
+            storable(parsed.model_dump(), "an argument")  # NaN would pass an `amount > limit` test.
     except StateError as error:
         raise ArgumentError(str(error)) from None
     except ValidationError as error:
         raise ArgumentError(" ".join(_explain(e, schema) for e in error.errors()[:5])) from None
-    return {str(f.alias): getattr(parsed, key) for key, f in model.__pydantic_fields__.items()}
+    return {name: getattr(parsed, key) for name, key in keys.items()}
 
 
 def _explain(error: ErrorDetails, schema: dict[str, Any]) -> str:
-    """The field, the form that it expects and what it received."""
+    """A validation error in words for the model: the argument, its form and what was passed."""
     fields, received = schema["properties"], cut(as_json(error["input"]), 200)
     where = ".".join(map(str, error["loc"]))
     if not where:

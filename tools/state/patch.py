@@ -1,4 +1,4 @@
-"""Changes to a JSON value. The journal holds these, so it grows with the work and not the state."""
+"""Patches: changes to a JSON value. The journal stores them in place of whole states."""
 
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ Patch = list[Change]
 
 
 def diff(old: Any, new: Any, path: Path | None = None) -> Patch:
+    """The patch that turns `old` into `new`."""
     path = path or []
     if type(old) is not type(new):
         return [("set", path, new)]
@@ -36,7 +37,7 @@ def portable_diff(old: dict[str, Any], new: dict[str, Any]) -> Patch:
 
 
 def _same(old: Any, new: Any) -> bool:
-    """Python's equality overlooks the order of keys, and takes True for 1."""
+    """Whether two values are the same JSON. `==` ignores key order, and takes True for 1."""
     equal = type(old) is type(new) and old == new
     return equal and (not isinstance(old, dict | list) or to_json(old) == to_json(new))
 
@@ -54,18 +55,20 @@ def _diff_keys(old: dict[str, Any], new: dict[str, Any], path: Path) -> Patch:
 
 
 def _splice(old: Any, new: Any) -> list[Any]:
+    """The one stretch to replace in a list or a string, as [start, stop, new items]."""
     start = _shared(old, new)
     end = _shared(old[start:][::-1], new[start:][::-1])
     return [start, len(old) - end, new[start : len(new) - end]]
 
 
 def _shared(a: Any, b: Any) -> int:
+    """The length of the common prefix."""
     pairs = enumerate(zip(a, b, strict=False))
     return next((i for i, (x, y) in pairs if not _same(x, y)), min(len(a), len(b)))
 
 
 def apply(value: Any, patch: Patch) -> Any:
-    """A changed copy, which shares whatever did not change."""
+    """A copy of `value` with the patch applied. Unchanged parts are shared, not copied."""
     for verb, path, operand in patch:
         value = _change(value, verb, path, operand)
     return value
@@ -87,7 +90,7 @@ def _change(value: Any, verb: str, path: Path, operand: Any) -> Any:
 
 
 def overlap(first: Patch, second: Patch) -> bool:
-    """Whether two changes to one value clash. Only appends and distinct keys combine."""
+    """Whether two patches to one value conflict. Only appends and distinct keys combine."""
     return any(_clash(a, b) for a in first for b in second)
 
 

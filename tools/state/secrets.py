@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 
 class MarkSecrets(GenerateJsonSchema):
-    """Pydantic marks `SecretStr` as `writeOnly`, but not `Secret[int]`."""
+    """Marks `Secret[...]` as `writeOnly` in a schema, as pydantic does only for `SecretStr`."""
 
     def generate_inner(self, schema: Any) -> Any:
         result = super().generate_inner(schema)
