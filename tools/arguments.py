@@ -20,8 +20,9 @@ _MASKED = "*" * 10  # How pydantic dumps a secret.
 def keywords(tool: Tool, text: str, pinned: str) -> Keywords:
     """What to call the tool with. `pinned` is the `dump` of an earlier parse, or ""."""
     if pinned:
-        known = tool.parameters.get("properties", {})
-        defaults = {name: value for name, value in from_json(pinned).items() if name in known}
+        defaults, aliases = from_json(pinned), tool.parameters.get("properties", {})
+        if len(aliases) == len(defaults):
+            defaults = dict(zip(aliases, defaults.values(), strict=True))
         with suppress(ArgumentError):  # A default need not pass its own field's checks.
             values = tool.parse(to_json(_filled(_given(text), defaults)).decode())
             if dump(values) == pinned:

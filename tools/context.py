@@ -40,17 +40,17 @@ class Context(Generic[State]):
 def context_parameter(fn: Callable[..., Any]) -> str | None:
     """The name of the parameter that takes the `Context`, if `fn` has one."""
     names = namespace(fn)
-    found = [p.name for p in open_parameters(fn) if is_context(p, names)]
+    found = [p.name for p in open_parameters(fn) if _is_context(p, names)]
     if len(found) > 1:
         raise WorkflowError(f"The parameters {found} all take the Context. Keep one of them.")
     return found[0] if found else None
 
 
-def is_context(parameter: inspect.Parameter, names: dict[str, Any] | None = None) -> bool:
+def _is_context(parameter: inspect.Parameter, names: dict[str, Any]) -> bool:
     """Whether a parameter takes the `Context`. Postponed annotations are looked up in `names`."""
     if parameter.annotation is parameter.empty:
         return parameter.name == "ctx"
-    return _means_context(parameter.annotation, {"Context": Context, **(names or {})})
+    return _means_context(parameter.annotation, {"Context": Context, **names})
 
 
 def _means_context(hint: Any, names: dict[str, Any]) -> bool:

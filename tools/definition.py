@@ -114,8 +114,8 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise WorkflowError(f"Tool {name!r} yields, but a tool has one result. Return a list.")
     context = context_parameter(fn)
     parameters = [p for p in open_parameters(fn) if p.name != context]
-    summary, schema, parse = read_signature(fn, name, parameters, bool(options.get("approval")))
-    if not takes(fn, 0, *(p.name for p in open_parameters(fn)), exact=True):
+    summary, schema, parse = read_signature(fn, name, parameters)
+    if not takes(fn, 0, *(p.name for p in open_parameters(fn))):
         raise WorkflowError(
             f"Tool {name!r} is called with keywords. Remove any / from its parameters, "
             "and have its decorators accept **kwargs."

@@ -11,7 +11,7 @@ from itertools import pairwise
 from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
 from typing import Any
 
-from .callables import docstring, layers, name_of
+from .callables import docstring, is_async, layers, name_of
 
 NONE_MEANS_NO = (
     "It returned None, which counts as false. If it only asserts, end it with `return True`, "
@@ -19,15 +19,10 @@ NONE_MEANS_NO = (
 )
 
 
-def takes(function: Any, count: int, *keywords: str, exact: bool = False) -> bool:
-    """Whether a function accepts `count` positional arguments and these keywords.
-
-    A decorator that takes `*args` is judged by the function that it wraps, unless `exact` is set.
-    """
-    try:
+def takes(function: Any, count: int, *keywords: str) -> bool:
+    """Whether a function accepts `count` positional arguments and these keywords."""
+    try:  # A decorator may supply arguments itself, so what it wraps is not asked.
         signature = inspect.signature(function, follow_wrapped=False)
-        if not exact and any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
-            signature = inspect.signature(function)
         signature.bind(*range(count), **dict.fromkeys(keywords))
     except TypeError:
         return False
@@ -36,9 +31,10 @@ def takes(function: Any, count: int, *keywords: str, exact: bool = False) -> boo
     return True
 
 
-def holds(rule: Callable[[Any], object], subject: object) -> bool:
-    """Whether an invariant holds. It either returns a truth value, or only asserts."""
-    return objection(rule, subject) is None
+def misfit(name: str, value: object) -> tuple[bool, str]:
+    """Whether the option `name` is a function that would fail in a run, and how to mend it."""
+    wrong = callable(value) and (is_async(value) or not takes(value, 1))
+    return wrong, f"make {name}= a plain function of one argument, as in `lambda s: ...`, not async"
 
 
 def objection(rule: Callable[[Any], object], subject: object, lenient: bool = False) -> str | None:

@@ -36,7 +36,7 @@ _PLAIN = {str, int, bool, type(None)}  # Parsed values of these types can always
 
 
 def read_signature(
-    fn: Callable[..., Any], name: str, parameters: list[inspect.Parameter], approval: bool = False
+    fn: Callable[..., Any], name: str, parameters: list[inspect.Parameter]
 ) -> tuple[str, dict[str, Any], Callable[[str], dict[str, Any]]]:
     """The description, the schema and the parser of a tool."""
     doc = docstring_parser.parse(docstring(fn))
@@ -45,9 +45,7 @@ def read_signature(
     keys = {p.name: f"field_{p.name}" if _reserved(p.name) else p.name for p in parameters}
     try:
         scope = namespace(fn)
-        fields = {
-            keys[p.name]: _field(name, p, scope, notes.get(p.name), approval) for p in parameters
-        }
+        fields = {keys[p.name]: _field(name, p, scope, notes.get(p.name)) for p in parameters}
         model = create_model(name, __config__={"extra": "forbid"}, **fields)
         schema = model.model_json_schema(schema_generator=_NoTitles)
     except (NameError, PydanticUserError) as error:
@@ -64,9 +62,7 @@ def _reserved(name: str) -> bool:
     return name.startswith(("_", "model_")) or name == "Config" or hasattr(BaseModel, name)
 
 
-def _field(
-    tool: str, p: inspect.Parameter, scope: dict[str, Any], note: str | None, approval: bool
-) -> Any:
+def _field(tool: str, p: inspect.Parameter, scope: dict[str, Any], note: str | None) -> Any:
     """A parameter as a pydantic field, which accepts both its aliases and its own name."""
     if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) or p.annotation is p.empty:
         raise WorkflowError(
@@ -78,12 +74,6 @@ def _field(
     if p.default is not p.empty:
         hint = Annotated[hint, p.default if isinstance(p.default, FieldInfo) else Field(p.default)]
     info = FieldInfo.from_annotation(hint)
-    make: Any = not info.default_factory_takes_validated_data and info.default_factory
-    if approval and make and make() != make():
-        raise WorkflowError(
-            f"Tool {tool!r}: the default of {p.name!r} differs each time, so the call would not "
-            "be the one that was approved. Default to None, and make the value inside the tool."
-        )
     alias = info.validation_alias or p.name
     names = AliasChoices(*getattr(alias, "choices", [alias]), p.name)
     about = Field(description=note) if note and info.description is None else Field()

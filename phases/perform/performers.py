@@ -1,6 +1,5 @@
 """The performers: each does the work that an intent announced, and returns its result."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 from ...models import Reply, Request
 from ...tools import TransientError
 from ...tools.arguments import keywords
-from ...tools.context import is_context
+from ...tools.context import context_parameter
 from ...tools.execute import execute, invoke
 from ...tools.state.codec import Json
 from ...tools.text import as_text, cut, explain, trace
@@ -105,8 +104,7 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
 async def _objections(scope: Scope, verifier: Any, key: str, now: float) -> tuple[str, ...]:
     """Run a verifier that is code, on a copy of the state."""
     context = scope.context(scope.progress.state, key, now)
-    parameter = next(iter(inspect.signature(verifier).parameters.values()))
-    answer = await invoke(verifier, context if is_context(parameter) else context.state)
+    answer = await invoke(verifier, context if context_parameter(verifier) else context.state)
     if answer is True or answer is None:
         return ()
     if not answer and not isinstance(answer, list | tuple):

@@ -62,7 +62,9 @@ def area_of(sim: Simulation) -> Area:
     kinds = frozenset(pending.kind for pending in fold.pending)
     awaited = sim.request and sim.request.purpose, held[0][0].name if held else None, kinds
     tools = 0 if kinds else len(succeeded(sim, phase))
-    return Area(phase, awaited, fold.progress.visits.get(phase, 0) > 1, tools, sim.monitor.overruled)
+    return Area(
+        phase, awaited, fold.progress.visits.get(phase, 0) > 1, tools, sim.monitor.overruled
+    )
 
 
 def details_of(sim: Simulation, words: frozenset[Any]) -> Hashable:

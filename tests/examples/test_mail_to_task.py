@@ -142,7 +142,7 @@ async def test_a_tracker_that_is_down_ends_the_run_with_a_message(linear):
 async def test_a_wrong_set_up_is_named(linear, monkeypatch, key, options, status, told):
     monkeypatch.setenv("LINEAR_API_KEY", key)
     run, _ = await play([search("zoe")], linear=linear.url, **options)
-    assert run.status == status and told in run.message
+    assert run.status == status and told in run.reason
 
 
 async def test_the_key_is_not_in_the_journal_and_a_paused_run_goes_on(linear):

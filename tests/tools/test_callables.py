@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import uuid
 from functools import partial
 from typing import Annotated, Optional
 
@@ -15,7 +14,7 @@ from typing_extensions import TypeAliasType
 from phasegate.models import Call
 from phasegate.testing.invariants import breach
 from phasegate.tools import ArgumentError, BusinessError, Context, WorkflowError, tool
-from phasegate.tools.rules import holds, wording
+from phasegate.tools.rules import objection, wording
 from phasegate.tools.state.codec import Codec, StateError
 
 Ctx = Context[Job]
@@ -71,7 +70,7 @@ def test_a_definition_that_cannot_work_says_how_to_mend_it():
     def wide(c: Wide): ...
     def twice(a: Ctx, b: Ctx): ...
     def positional(ctx, /): ...
-    def pay(key: uuid.UUID = Field(default_factory=uuid.uuid4)): ...  # noqa: B008
+    def pay(): ...
     async def later(state, args): ...
 
     for fn, options, why in [
@@ -79,7 +78,6 @@ def test_a_definition_that_cannot_work_says_how_to_mend_it():
         (wide, {}, "adds 'shop'"),
         (twice, {}, "Keep one"),
         (positional, {}, "called with keywords"),
-        (pay, {"approval": True}, "differs each time"),
         (pay, {"describe": logged(later)}, "not async"),
         (pay, {"describe": lambda state: ""}, r"\(state, args\)"),
         (pay, {"shorten": lambda: ""}, r"\(result\)"),
@@ -172,11 +170,11 @@ class Answers:
 @pytest.mark.parametrize("dress", [lambda f: f, logged, partial, lambda f: partial(logged(f))])
 def test_wrapping_an_invariant_does_not_change_its_verdict(dress):
     for rule in map(dress, [asserts, Asserts(), Asserts().__call__]):
-        assert holds(rule, Job(count=1)) and not breach(rule, Job(count=1))
-        assert not holds(rule, Job(count=-1)) and breach(rule, Job(count=-1))
+        assert objection(rule, Job(count=1)) is None and not breach(rule, Job(count=1))
+        assert objection(rule, Job(count=-1)) is not None and breach(rule, Job(count=-1))
     for rule in map(dress, [answers, Answers(), Answers().__call__]):
-        assert holds(rule, Job()) and not breach(rule, Job())
-        assert not holds(rule, Job(count=1)) and breach(rule, Job(count=1))
+        assert objection(rule, Job()) is None and not breach(rule, Job())
+        assert objection(rule, Job(count=1)) is not None and breach(rule, Job(count=1))
     assert wording(dress(answers)) == "answers"
 
 
