@@ -12,9 +12,10 @@ from hashlib import sha256
 
 from .bucket import Bucket
 from .polling import Poller
-from .protocol import Claim, Fenced, Listing, Store, StoreError, Write
+from .protocol import Claim, Fenced, InboxFull, Listing, Store, StoreError, Write
 
 BLOB_BYTES = 64 * 1024
+SNAPSHOT = "snapshot"  # Its name among the blobs, with which every release deletes it.
 
 
 @dataclass(slots=True)
@@ -44,6 +45,18 @@ class Backend(Store):
             await self.poller.wait(run_id, position, wait)
             entries = await self._read(run_id, position)
         return await self._unpack(run_id, entries)
+
+    async def post(self, run_id: str, command: str) -> bool:
+        return await self._post(run_id, command, None)
+
+    async def offer(self, run_id: str, command: str, limit: int) -> bool:
+        return await self._post(run_id, command, limit)
+
+    async def snapshot(self, run_id: str) -> str | None:
+        return await self._blob(run_id, SNAPSHOT)
+
+    async def save_snapshot(self, run_id: str, text: str) -> None:
+        await self._put_blob(run_id, SNAPSHOT, text)
 
     async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         claim = await self._acquire(run_id, token, position)
@@ -130,6 +143,9 @@ class Backend(Store):
     async def _lengths(self, run_ids: list[str]) -> list[int]: ...
 
     @abstractmethod
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool: ...
+
+    @abstractmethod
     async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None: ...
 
     @abstractmethod
@@ -137,6 +153,10 @@ class Backend(Store):
 
     @abstractmethod
     async def _blob(self, run_id: str, digest: str) -> str | None: ...
+
+    @abstractmethod
+    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+        """Add or replace a blob, if the run exists."""
 
     @abstractmethod
     async def _in_bucket(self, run_id: str) -> bool | None:
@@ -152,6 +172,10 @@ class Backend(Store):
 
 def fenced(run_id: str) -> Fenced:
     return Fenced(f"Run {run_id!r} was taken by another driver, or deleted.")
+
+
+def inbox_full(run_id: str, limit: int) -> InboxFull:
+    return InboxFull(f"Run {run_id!r} has {limit} commands that it has not read. Try again later.")
 
 
 def no_such_page(after: str) -> StoreError:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from .blob_store import Backend, Packed, fenced, no_such_page
+from .blob_store import Backend, Packed, fenced, inbox_full, no_such_page
 from .protocol import LEASE_SECONDS, Claim, Listing, Write
 
 
@@ -51,6 +51,9 @@ class MemoryStore(Backend):
     async def _blob(self, run_id: str, digest: str) -> str | None:
         return self._journal(run_id).blobs.get(digest)
 
+    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+        self._journal(run_id).blobs[name] = text
+
     def _journal(self, run_id: str) -> Packed:
         return self._runs[run_id].journal if run_id in self._runs else Packed()
 
@@ -64,8 +67,10 @@ class MemoryStore(Backend):
             raise fenced(run_id)
         return run
 
-    async def post(self, run_id: str, command: str) -> bool:
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool:
         if run := self._live(run_id):
+            if limit is not None and len(run.inbox) >= limit and command not in run.inbox:
+                raise inbox_full(run_id, limit)
             run.inbox.append(command)
             run.due = min(run.due, self._clock())
         return run is not None

@@ -27,6 +27,10 @@ class Fenced(StoreError):
     """Another driver has taken the run, or the run was deleted."""
 
 
+class InboxFull(StoreError):
+    """The run has as many unread commands as it may. Nothing was stored: try again later."""
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     """What can be known of a run without reading its journal. Times are Unix seconds."""
@@ -77,6 +81,13 @@ class Store(ABC):
     @abstractmethod
     async def post(self, run_id: str, command: str) -> bool:
         """Add to the inbox. False if the run has ended or is unknown."""
+
+    async def offer(self, run_id: str, command: str, limit: int) -> bool:
+        """Like `post`, but raise `InboxFull` if the inbox has `limit` entries and not this one.
+
+        A store that does not override this has no limit.
+        """
+        return await self.post(run_id, command)
 
     @abstractmethod
     async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
@@ -131,6 +142,13 @@ class Store(ABC):
     @abstractmethod
     async def purge(self, ended_before: float, workflow: str | None = None) -> int:
         """Delete the runs that ended before this time, and say how many."""
+
+    async def snapshot(self, run_id: str) -> str | None:
+        """The text last given to `save_snapshot`. It is only a cache, so None is always right."""
+        return None
+
+    async def save_snapshot(self, run_id: str, text: str) -> None:  # noqa: B027
+        """Replace the run's snapshot, which is deleted with it. An unknown run gets none."""
 
     async def warnings(self) -> list[str]:
         """The server's settings that weaken the guarantees, a sentence each."""

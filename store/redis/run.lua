@@ -39,8 +39,11 @@ function operations.create(nonce, workflow, owner, status, created, updated, ord
   return 1
 end
 
-function operations.post(command)
+function operations.post(command, limit)
   if not is_open() then return 0 end
+  if limit ~= '' and redis.call('LLEN', inbox) >= tonumber(limit) then
+    return redis.call('LPOS', inbox, command) and 1 or 'full'
+  end
   redis.call('RPUSH', inbox, command)
   make_due()
   return 1
@@ -102,6 +105,10 @@ function operations.delete(ended_before)
     return 0
   end
   return math.min(redis.call('UNLINK', run, journal, inbox, blobs), 1)
+end
+
+function operations.put_blob(name, body)
+  return get('status') and redis.call('HSET', blobs, name, body) or 0
 end
 
 function operations.look() return 0 end

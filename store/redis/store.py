@@ -4,7 +4,7 @@ from itertools import chain
 from secrets import token_hex
 from typing import Any
 
-from ..blob_store import Backend, Packed, fenced, no_such_page
+from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
 from ..protocol import LEASE_SECONDS, Claim, Listing, Write
 from .index import Index
 from .keys import INDEX, ORDER_WIDTH, key, name, order, text
@@ -38,8 +38,11 @@ class RedisStore(Backend):
     async def _lengths(self, run_ids: list[str]) -> list[int]:
         return await self._link.calls([("LLEN", key(run_id, "journal")) for run_id in run_ids])
 
-    async def post(self, run_id: str, command: str) -> bool:
-        return bool(await self._index.marked(run_id, "post", command))
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool:
+        outcome = await self._index.marked(run_id, "post", command, "" if limit is None else limit)
+        if outcome == "full":
+            raise inbox_full(run_id, limit or 0)
+        return bool(outcome)
 
     async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         found = await self._index.unmarked(run_id, "acquire", token, position)
@@ -124,6 +127,9 @@ class RedisStore(Backend):
     async def _blob(self, run_id: str, digest: str) -> str | None:
         blob: str | None = await self._link.call("HGET", key(run_id, "blobs"), digest)
         return blob
+
+    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+        await self._index.unmarked(run_id, "put_blob", name, text)
 
     async def _in_bucket(self, run_id: str) -> bool | None:
         status, flag = await self._link.call("HMGET", key(run_id, "run"), "status", "in_bucket")

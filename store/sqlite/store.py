@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
-from ..blob_store import Backend, Packed, fenced, no_such_page
+from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
 from ..protocol import LEASE_SECONDS, Claim, Listing, StoreError, Write
 from .database import File
 
@@ -51,11 +51,15 @@ class SQLiteStore(Backend):
         query = "SELECT length FROM runs WHERE id = ?"
         return await self._reader.run(lambda db: [sum(_column(db, query, i)) for i in run_ids])
 
-    async def post(self, run_id: str, command: str) -> bool:
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool:
         def job(db: Connection) -> bool:
             run = _run(db, run_id)
             if not run or run["ended"] is not None:
                 return False
+            if limit is not None and len(inbox := _inbox(db, run_id)) >= limit:
+                if command not in inbox:
+                    raise inbox_full(run_id, limit)
+                return True
             db.execute("INSERT INTO inbox (run, body) VALUES (?, ?)", (run_id, command))
             _update(db, run, due=self._due_by_now(run))
             return True
@@ -176,6 +180,10 @@ class SQLiteStore(Backend):
     async def _blob(self, run_id: str, digest: str) -> str | None:
         query = "SELECT body FROM blobs WHERE run = ? AND digest = ?"
         return next(iter(await self._select(query, run_id, digest)), None)
+
+    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+        query = "INSERT OR REPLACE INTO blobs SELECT id, ?, ? FROM runs WHERE id = ?"
+        await self._writer.run(lambda db: db.execute(query, (name, text, run_id)).rowcount)
 
     async def _in_bucket(self, run_id: str) -> bool | None:
         found = await self._select("SELECT in_bucket FROM runs WHERE id = ?", run_id)

@@ -54,8 +54,8 @@ class ShakyStore(MemoryStore):
         self.monitor.created(listing.id, events)
         return created
 
-    async def post(self, run_id: str, command: str) -> bool:
-        if accepted := await super().post(run_id, command):
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool:
+        if accepted := await super()._post(run_id, command, limit):
             self.monitor.posted(command)
         return accepted
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from store_steps import BIG, eventually, held, ids, listing, write
 
-from phasegate.store import Claim, Fenced, StoreError
+from phasegate.store import Claim, Fenced, InboxFull, StoreError
 
 
 async def test_events_come_back_as_written(store):
@@ -213,3 +213,24 @@ async def test_delete_and_purge_leave_nothing(place, tmp_path, bucket):
     with pytest.raises(Fenced):
         await store.append("live", write(2, [BIG]))
     assert await place.traces(store) == list(tmp_path.glob("blobs/*")) == []
+
+
+async def test_a_full_inbox_refuses_an_offer_but_not_its_repeat_or_a_post(store):
+    await held(store)
+    assert await store.offer("a", "1", 2) and await store.offer("a", "2", 2)
+    with pytest.raises(InboxFull):
+        await store.offer("a", "3", 2)
+    assert await store.offer("a", "2", 2) and await store.post("a", "4")
+    assert set(await store.renew("a", "t")) == {"1", "2", "4"}
+    assert not await store.offer("unknown", "1", 2)
+
+
+async def test_a_snapshot_is_replaced_and_goes_with_its_run(store, place):
+    await store.save_snapshot("a", "of no run")
+    await held(store)
+    assert await store.snapshot("a") is None
+    for text in ("é", BIG):
+        await store.save_snapshot("a", text)
+        assert await store.snapshot("a") == text
+    await store.delete("a")
+    assert await store.snapshot("a") is None and await place.traces(store) == []
