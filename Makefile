@@ -38,3 +38,9 @@ bench: .venv/dev .venv-peers/installed
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -r $<
 	touch $@
+
+# Takes about half an hour, so it is not part of CI.
+.PHONY: mutation
+mutation: .venv/dev
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt mutmut
+	benchmarks/mutation.sh $(ARGS)

@@ -10,7 +10,9 @@ from phasegate.diagrams import run_page
 from phasegate.fsm import Workflow, assert_replays
 from phasegate.fsm.audit.export import export, read_export
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.masking import STARS, Mask
 from phasegate.fsm.runtime.stored import StoredRuns
+from phasegate.fsm.secrets import Secrets
 from phasegate.models import Call, Reply
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
@@ -151,3 +153,8 @@ async def test_short_and_different_secrets_leave_the_journal_fit_to_replay(tmp_p
     async with playing(vault(use), replies) as controller:
         run = await controller.start("Go")
         assert run.status == "completed" and "qqqq" not in await shown(controller, run, tmp_path)
+
+
+def test_a_secret_is_masked_where_a_url_has_escaped_it():
+    mask = Mask(Secrets(values={"p@ss w/rd": 1}))
+    assert mask.text("?a=p%40ss%20w/rd&b=p%40ss+w%2Frd") == f"?a={STARS}&b={STARS}"

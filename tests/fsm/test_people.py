@@ -283,3 +283,16 @@ async def test_no_wait_expires_into_an_end_while_an_outcome_is_unknown(effects):
         clock.now += 2 * DAY
         assert (await c.drive(run.id)).status == "waiting"
         assert (await c.resolve(run.id, run.pending[0].id, "happened")).status == "completed"
+
+
+async def test_an_approved_call_runs_alone_even_if_it_is_idempotent():
+    @tool(idempotent=True, approval=True)
+    async def quote(ctx: Context[Job]):
+        await asyncio.sleep(0.01)
+
+    async with playing(single(quote), [[noting("a"), Call("quote"), FINISH]]) as c:
+        run = await c.start("Please")
+        assert run.state.notes == ["a"]
+        await c.approve(run.id, run.pending[0].id)
+        order = [(e.type, e.key) for e in await journal(c, run.id, "called", "returned")]
+    assert order == [(kind, f"1.{n}") for n in range(3) for kind in ("called", "returned")]

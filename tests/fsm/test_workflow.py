@@ -49,6 +49,11 @@ class Live(BaseModel, arbitrary_types_allowed=True):
         (lambda: Phase("a", "Go.", tools=finish), "in a list"),
         (lambda: Phase("a", "Go.", exits=["done"]), r"exits=\[Exit"),
         (lambda: Exit("a", when="s.paid"), "a function"),
+        (lambda: flow(output=Needy), "output= a plain function of one argument"),
+        (lambda: flow(invariants=[lambda: True]), "invariants= a plain function of one argument"),
+        (lambda: single(view=lambda s, deps: s), "view= a plain function of one argument"),
+        (lambda: Exit("a", message=lambda: "Bye."), "message= a plain function of one argument"),
+        (lambda: Exit("a", verify=lambda: None), "verify= one parameter"),
         (lambda: Exit("a", offer="x", signal="y"), "only one of"),
     ],
 )

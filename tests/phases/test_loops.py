@@ -116,3 +116,37 @@ async def test_a_new_receipt_number_does_not_make_an_effect_a_poll(replies):
 
     await play(single(mail), *replies)
     assert next(receipts) == 3
+
+
+async def test_empty_results_between_good_turns_are_no_loop():
+    search, ran = searcher(lambda text: [])
+    run, asked = await play(
+        single(search), *(c for n in range(8) for c in (query(n), noting(n))), FINISH
+    )
+    assert (run.status, len(ran)) == ("completed", 8) and "loop" not in everything(asked[-1])
+
+
+async def test_nor_are_failures_in_turns_where_the_same_tool_also_worked():
+    search, _ = searcher(lambda text: [text] * text.isdigit())
+    run, asked = await play(single(search), *([query(n), query(f"x{n}")] for n in range(8)), FINISH)
+    assert run.status == "completed" and "loop" not in everything(asked[-1])
+
+
+async def test_neither_a_warning_nor_a_refusal_follows_the_run_into_a_new_phase():
+    (empty, _), (same, ran) = searcher(lambda text: [], "empty"), searcher()
+    first = phase("a", empty, same, exits=[Exit("b", when=lambda s: len(s.notes) == 3)])
+    turns = [[noting(n), query(n, "empty")] for n in range(3)]
+    run, asked = await play(flow(first, phase("b")), *turns, noting(4), FINISH)
+    assert run.status == "completed" and "loop" not in everything(asked[-1])
+    first = phase("a", same, exits=[Exit("b", offer="On.")])
+    await play(flow(first, phase("b", same)), *[query(1)] * 3, Call("go_to_b"), query(1), FINISH)
+    assert len(ran) == 4
+
+
+async def test_a_user_s_message_starts_the_counts_afresh():
+    search, ran = searcher()
+    async with playing(single(search, asks_user=True), [query(1), "More?"] * 6) as c:
+        run = await c.start("Please")
+        for _ in range(5):
+            run = await c.send(run.id, "Look again")
+    assert (run.status, len(ran)) == ("waiting", 6)
