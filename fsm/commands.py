@@ -9,6 +9,7 @@ from . import events as ev
 from .fold import FINAL, Fold
 
 LONGEST_MESSAGE = 100_000  # Characters.
+MOST_UNREAD = 100  # Commands in a run's inbox, above which only a cancel is taken.
 _SETTLES = {
     "approve": ("approval", "review"),
     "reject": ("approval", "review"),
@@ -32,7 +33,7 @@ def check_message(message: str) -> str:
 def admit(fold: Fold, command: ev.Command, codec: Codec | None = None) -> Event:
     """The command itself, or the record of why it is dropped. The driver gives the `codec`."""
     if fold.commands.is_repeat(command):
-        return ev.Dropped(id=command.id)
+        return ev.Dropped(id=command.id, reason=fold.commands.taken.get(command.id, ""))
     reason = _objection(fold, command) or (codec and _misfit(fold, command, codec))
     return ev.Dropped(id=command.id, reason=reason) if reason else command
 
@@ -50,6 +51,8 @@ def _misfit(fold: Fold, command: ev.Command, codec: Codec) -> str | None:
 def _objection(fold: Fold, command: ev.Command) -> str | None:
     if fold.status in FINAL:
         return f"Run {fold.id} has ended ({fold.status}), and takes no more commands."
+    if fold.commands.cancel:
+        return f"Run {fold.id} has been cancelled, and takes no more commands."
     if not isinstance(command, ev.Decided):
         return None
     open_ = {p.id: p for p in (*fold.awaited, *fold.progress.ledger.unknown.values())}

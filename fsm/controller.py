@@ -13,7 +13,7 @@ from ..models import Model
 from ..phases import Budget
 from ..store import Fenced
 from ..tools.state.codec import Codec, faithful, storable
-from ..tools.state.patch import portable_diff
+from ..tools.state.patch import portable
 from . import events as ev
 from .commands import check_message
 from .errors import CommandError
@@ -170,7 +170,8 @@ class Controller(StoredRuns):
             raise ValueError("The outcome is 'happened', with a result and a state, or 'retry'.")
         fold = await self.dispatcher.open(run_id, owner)
         data = current_state(self.workflow, fold)
-        patch = portable_diff(data, self.workflow.plan.codec.assign(data, state)) if state else []
+        codec = self.workflow.plan.codec
+        patch = portable(data, codec.diff(data, codec.assign(data, state))) if state else []
         header = self._header(by, owner)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
@@ -230,6 +231,7 @@ class Controller(StoredRuns):
             await self.dispatcher.drive(fold)
         except Fenced:
             fold = await self.dispatcher.load(run_id)
+        self.dispatcher.folds.keep(fold)
         return to_run(fold, self.workflow)
 
     async def sweep(self, limit: int = 100) -> list[str]:

@@ -15,10 +15,11 @@ from ..phases.decide.next_turn import calls_due, looping, next_turn, why_no_turn
 from ..phases.decide.prompt import next_request
 from ..phases.decide.scope import Scope, SetupError
 from ..phases.decide.verify import review, verifying
+from ..phases.decide.window import to_skip
 from ..phases.events import Event
 from ..phases.exit import ENDS, Route
 from ..tools.state.codec import StateError
-from ..tools.state.patch import Patch, diff
+from ..tools.state.patch import Patch
 from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
@@ -130,6 +131,7 @@ class Decision:
 
     def _move(self, route: Route, reason: str = "") -> ev.Moved:
         exit, state, output = route.exit, self.scope.state, self.workflow.output
+        ahead = self.workflow.plan.phases.get(exit.to)
         return ev.Moved(
             to=exit.to,
             exit=route.trigger,
@@ -137,6 +139,7 @@ class Decision:
             reason=as_text(exit.reason or reason or exit.label),
             message=self._farewell(route),
             patch=self._resets(exit.to),
+            skip=to_skip(self.progress.conversation, ahead.context) if ahead else 0,
             output=to_jsonable_python(output(state)) if output and exit.to == "done" else None,
         )
 
@@ -162,7 +165,7 @@ class Decision:
             name: codec.fields[name].get_default(call_default_factory=True, validated_data=known)
             for name in (() if phase in ENDS else self.workflow.plan.phases[phase].resets)
         }
-        return diff(state, codec.assign(state, defaults)) if defaults else []
+        return codec.diff(state, codec.assign(state, defaults)) if defaults else []
 
     # Signals, timers and rests.
 
@@ -176,7 +179,7 @@ class Decision:
             state = self.scope.codec.assign_json(self.progress.state, {signal.name: signal.data})
         except StateError as error:
             return ev.Heard(name=signal.name, refused=str(error))
-        return ev.Heard(name=signal.name, patch=diff(self.progress.state, state))
+        return ev.Heard(name=signal.name, patch=self.scope.codec.diff(self.progress.state, state))
 
     def _on_signal(self) -> Next | None:
         """What a signal makes of a run that is about to rest, whatever it would rest for."""

@@ -42,6 +42,7 @@ class Moved(Event):
     message: str = ""
     patch: Patch = field(default_factory=list)  # The new phase's resets.
     output: Any = None
+    skip: int = 0  # Messages of the conversation, after the first, that the new visit leaves out.
 
 
 class Heard(Event):

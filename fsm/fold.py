@@ -73,6 +73,7 @@ class Fold:
     commands: Commands = field(default_factory=Commands)
     secrets: Secrets = field(default_factory=Secrets)
     position: int = 0  # How many events it has folded.
+    saved: int = 0  # The position of its last snapshot. No event changes it.
     workflow: str = ""
     version: int = 1
     options: Json = field(default_factory=dict)
@@ -159,17 +160,16 @@ class Fold:
             budgets=budgets,
             secret_names=names,
         )
-        self._enter(event.phase)
-
-    def _enter(self, phase: str, after_wait: bool = False) -> None:
-        self.progress.enter(phase, after_wait=after_wait)
-        self.path.append(phase)
-        self.wait = Wait()
+        self.progress.enter(event.phase)
+        self.path = [event.phase]
 
     def on_moved(self, event: ev.Moved) -> None:
         self.progress.change(event.patch)
         self.progress.conversation.tell(event.message)
-        self._enter(event.to, event.cause in ("expiry", "signal") and self.wait.since is not None)
+        waited = event.cause in ("expiry", "signal") and self.wait.since is not None
+        self.progress.enter(event.to, event.skip, after_wait=waited)
+        self.path.append(event.to)
+        self.wait = Wait()
         if event.to in ENDS:
             self.status, self.reason, self.output = ENDS[event.to], event.reason, event.output
 

@@ -45,8 +45,10 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
             state, phase = workflow.migrations[old](deepcopy(state), phase)
         codec = workflow.plan.codec
         typed = codec.load(state)
+        # An unknown field is kept, for a rollback. With another missing, it looks like a rename.
         gone = [name for name in state if name not in codec.fields]
-        if gone and not typed.model_extra and fold.status not in FINAL:
+        harmless = current and not (gone and codec.dump(typed).keys() - state.keys())
+        if gone and not (harmless or typed.model_extra or fold.status in FINAL):
             raise ValueError(f"the field {gone[0]!r} would be lost")
         state = state if current else codec.store(typed)
     except Exception as error:

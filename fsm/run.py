@@ -1,6 +1,7 @@
 """`Run`: where a run stands, as its callers see it."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -54,6 +55,8 @@ class Run(BaseModel):
         output: What the workflow's `output` gave, once the run has completed.
         pending: What it waits for.
         calls: The calls whose tools were started, each with its `name`, `arguments` and `outcome`.
+        command: The id of the command that was just sent, if the run has yet to take it. The
+            event with this `id` will say whether it applied or was `dropped`.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -74,6 +77,7 @@ class Run(BaseModel):
     updated: datetime
     options: dict[str, Any] = Field(default={}, exclude=True, repr=False)
     calls: list[CallRecord] = Field(default=[], exclude=True, repr=False)
+    command: str | None = Field(default=None, exclude=True, repr=False)
 
     @field_serializer("usage")
     def _with_tokens(self, usage: Usage) -> dict[str, Any]:
@@ -99,7 +103,7 @@ def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
         owner=fold.owner,
         created=datetime.fromtimestamp(fold.created, UTC),
         updated=datetime.fromtimestamp(fold.updated, UTC),
-        options=dict(fold.options),
+        options=deepcopy(fold.options),
         calls=[
             CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome)
             for s in fold.progress.ledger.history()
@@ -142,10 +146,10 @@ def _typed(fold: Fold, workflow: Workflow | None) -> tuple[Any, Any]:
             output = workflow.output(state)
             if to_jsonable_python(output) == fold.output:
                 return state, output
-    return state, fold.output
+    return state, deepcopy(fold.output)
 
 
 def _plain(fold: Fold) -> tuple[Any, Any]:
     if not fold.mask.values:
-        return fold.state, fold.output
+        return deepcopy((fold.state, fold.output))
     return fold.mask.data(fold.state), fold.mask.data(fold.output)

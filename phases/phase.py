@@ -36,7 +36,8 @@ class Phase:
         label: What people are shown meanwhile: a text or a function of the deps.
         summariser: A cheap model that shortens long results, which are otherwise cut.
         concurrency: The most calls that run at once.
-        context: The characters of history above which old turns are dropped.
+        context: How many characters of tool traffic, and as many of conversation, a request
+            may hold. Above that, the oldest are dropped.
         fills: Fields of the state that the model sets, with the tool `fill_in`.
         question: From the state to the next question, or None when nothing is missing. Code
             asks it once the model has had one turn, if no exit fires.

@@ -18,7 +18,6 @@ from .errors import TransientError
 from .outcome import Outcome, failure
 from .state.codec import Codec, Json, StateError
 from .state.compare import Snapshot, snapshot
-from .state.patch import diff
 from .text import MAX_ITEMS, as_text, drain, explain, incomplete, trace
 
 _IMMUTABLE = {str, int, float, bool, type(None)}
@@ -129,7 +128,7 @@ def _succeed(
     """The outcome of a call that returned. Only a refused change of state makes it a failure."""
     text = "Done." if value is None else as_text(value)  # A generator in it may change the state.
     try:
-        patch = diff(state, codec.store(ctx.state, before)) if tool.context else []
+        patch = codec.diff(state, codec.store(ctx.state, before)) if tool.context else []
     except StateError as error:
         return Outcome("fatal", f"{tool.name} returned, but its change was refused: {error}")
     nothing = tool.idempotent if value is None else text.strip() in ("", "[]", "{}")

@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from copy import deepcopy
 from typing import Any
 
 from ...models import Model
@@ -29,7 +30,7 @@ class Binding:
         if not self.must_open:
             return None
         try:
-            opener = self.deps(self.fold.options, self.fold.owner)
+            opener = self.deps(deepcopy(self.fold.options), self.fold.owner)
             if not isinstance(opener, AbstractAsyncContextManager):
                 raise TypeError("make deps= an @asynccontextmanager function of (options, owner)")
             self.deps = await stack.enter_async_context(opener)

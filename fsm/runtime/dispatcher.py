@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,18 +11,19 @@ from ...models import Model
 from ...phases import Budget
 from ...phases.decide.scope import require_price
 from ...phases.events import Event, checked
-from ...store import Fenced, Listing, Store
+from ...store import Fenced, InboxFull, Listing, Store, StoreError
 from .. import events as ev
-from ..commands import admit
+from ..commands import MOST_UNREAD, admit
 from ..errors import CommandError, UnknownRun
 from ..fold import FINAL, Fold
-from ..journal import decode, encode
+from ..journal import encode
 from ..migrate import migration
 from ..otel.provider import observer_for
 from ..run import Run, to_run
 from ..workflow import Workflow
 from .binding import Binding
 from .driver import Driver
+from .folds import Folds
 from .lease import Lease
 from .live import Watchers, read_on
 from .observer import Observer
@@ -43,14 +45,16 @@ class Dispatcher:
     background: dict[asyncio.Task[Any], str] = field(default_factory=dict)  # With each one's run.
 
     def __post_init__(self) -> None:
-        self.watchers = Watchers(self.store)
+        self.watchers, self.folds = Watchers(self.store), Folds(self.store)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
+        self._latest: dict[str, ev.Command | None] = {}  # For each run that `_tend` has.
         self._draining = False
         self._closes = 0  # A command that waits through a close must not then take the run up.
 
     async def load(self, run_id: str, owner: str | None = None) -> Fold:
-        fold = Fold.of(run_id, map(decode, await self.store.read(run_id)))
+        """The run's fold, for the caller alone. `folds.keep` it after use, to speed up the next."""
+        fold = await self.folds.take(run_id)
         check_access(fold, owner)
         return fold
 
@@ -94,23 +98,55 @@ class Dispatcher:
             if verdict.reason:
                 raise CommandError(verdict.reason)
             return await self.carry_on(fold, wait)
-        if not await self.store.post(fold.id, encode(command)):
+        if not await self._offer(fold.id, command):
             # It has just ended, so this raises or finds a repeat.
             return await self.post(await self.load(fold.id), command, wait)
         for driver in self._drivers:
             if driver.fold.id == fold.id:
                 driver.alert.set()
-        run = await self.carry_on(fold, wait, command)
-        return run if wait else run.model_copy(update={"status": "running", "reason": ""})
+        return await self.carry_on(fold, wait, command)
+
+    async def _offer(self, run_id: str, command: ev.Command) -> bool:
+        try:
+            if isinstance(command, ev.Cancelled):
+                return await self.store.post(run_id, encode(command))
+            return await self.store.offer(run_id, encode(command), MOST_UNREAD)
+        except InboxFull:
+            raise
+        except StoreError as error:
+            doubt = "The command may have been stored: look at the run before you repeat it."
+            raise type(error)(f"{error} {doubt}") from error
 
     async def carry_on(self, fold: Fold, wait: bool, command: ev.Command | None = None) -> Run:
         """The run once it rests or, with no `wait`, as it is now while it goes on."""
-        if wait:
-            return to_run(await self._until_rest(fold, command), self.workflow)
+        fold = await self._until_rest(fold, command) if wait else fold
+        if command and (objection := fold.commands.taken.get(command.id)):
+            raise CommandError(objection)
         run = to_run(fold, self.workflow)
-        if command or fold.status == "running":
-            await self.hand_off(fold.id, partial(self._until_rest, fold, command))
+        if command and command.id not in fold.commands.taken:  # It is still in the inbox.
+            run = run.model_copy(update={"status": "running", "reason": "", "command": command.id})
+        if wait or run.status != "running" or self.wake:
+            self.folds.keep(fold)
+        if not wait and run.status == "running":
+            tended = fold.id in self._latest
+            if not self.wake:
+                self._latest[fold.id] = command or self._latest.get(fold.id)
+            if not tended:
+                await self.hand_off(fold.id, partial(self._tend, fold))
         return run
+
+    async def _tend(self, fold: Fold) -> None:
+        """Drive a run in the background. One task sees to all the commands that come meanwhile."""
+        try:
+            while True:
+                command = self._latest[fold.id]
+                with suppress(CommandError):
+                    fold = await self._until_rest(fold, command)
+                if self._latest[fold.id] is command:
+                    return self.folds.keep(fold)
+                fold = await self.load(fold.id)
+        finally:
+            self._latest.pop(fold.id, None)
 
     async def hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         """Have a queue's worker drive the run or, with no queue, do `work` in the background."""
@@ -142,11 +178,18 @@ class Dispatcher:
             if self._draining:
                 return fold
             if not drove:
-                await self._catch_up(fold)
-            if fold.status in FINAL or self._closes != closes:
-                break
-        if command and (objection := fold.commands.taken.get(command.id)):
-            raise CommandError(objection)
+                fold = await self._catch_up(fold)
+            if self._closes != closes:
+                return fold
+            # A run cannot rest or end while its inbox has a command, so the store has lost it.
+            if (
+                (drove or fold.status in FINAL)
+                and command
+                and command.id not in fold.commands.taken
+            ):
+                raise StoreError(
+                    f"The store lost a command to run {fold.id}, as in a failover. Send it again."
+                )
         return fold
 
     def _held_here(self, run_id: str) -> asyncio.Event | None:
@@ -154,10 +197,14 @@ class Dispatcher:
         ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
         return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
 
-    async def _catch_up(self, fold: Fold) -> None:
+    async def _catch_up(self, fold: Fold) -> Fold:
         if ours := self._held_here(fold.id):
             await ours.wait()
-        fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
+        try:
+            fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
+        except UnknownRun:  # The run is gone, or a failover has shortened its journal.
+            return await self.load(fold.id)
+        return fold
 
     async def drive(self, fold: Fold, cancelling: bool = False) -> bool:
         """Drive the run here until it rests. False if it has ended, or another driver has it."""
@@ -169,7 +216,9 @@ class Dispatcher:
         driver.draining = self._draining
         self._drivers.add(driver)
         try:
-            return await driver.drive()
+            if (drove := await driver.drive()) and fold.status != "running":
+                await self.folds.save_if_due(fold)
+            return drove
         finally:
             self._drivers.remove(driver)
             driver.finished.set_result(None)
@@ -192,6 +241,8 @@ class Dispatcher:
         late = [task for task in self.background if task.cancel()]
         await asyncio.gather(*late, return_exceptions=True)
         self._draining = False
+        self._latest.clear()
+        self.folds.forget()
 
 
 def check_access(fold: Fold, owner: str | None) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 from ...phases.decide.merge import early_merge
 from ...phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
 from ...phases.exit import ENDS
+from ...store import Fenced
 from ...tools.state.codec import Codec, Json
 from .. import events as ev
 from ..decide import forced_end
@@ -56,6 +57,9 @@ class Driver:
         except (asyncio.CancelledError, CommandError):
             self._stop("stop")
             await self.lease.abandon()
+            raise
+        except Fenced:
+            await self.lease.release()  # It is still ours if a failover shortened the journal.
             raise
         finally:
             for task in (heart, *self._tasks):

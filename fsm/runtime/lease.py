@@ -151,4 +151,8 @@ class Lease:
         with suppress(StoreError):
             with suppress(Fenced):
                 await self.flush()
+            await self.release()
+
+    async def release(self) -> None:
+        with suppress(StoreError):
             await self.store.release(self.fold.id, self.token)

@@ -12,11 +12,11 @@ from ...phases.events import Event
 from ...store import Store, open_store
 from .. import events as ev
 from ..errors import UnknownRun
-from ..fold import FINAL, Fold, Status
+from ..fold import FINAL, Status
 from ..journal import decode
 from ..run import Run, to_run
 from ..workflow import Workflow
-from .dispatcher import Dispatcher, check_access
+from .dispatcher import Dispatcher
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
@@ -46,7 +46,9 @@ class StoredRuns:
 
     async def get(self, run_id: str, *, owner: str | None = None) -> Run:
         """The run as it stands now."""
-        return to_run(await self.dispatcher.load(run_id, owner), self.workflow)
+        fold = await self.dispatcher.load(run_id, owner)
+        self.dispatcher.folds.keep(fold)
+        return to_run(fold, self.workflow)
 
     async def runs(
         self,
@@ -83,10 +85,13 @@ class StoredRuns:
         """The events from position `start`, then live until it rests or, with `follow`, ends."""
         # A command sent from here with wait=False may not be in the journal yet.
         background = self.dispatcher.background.values()
-        fold, busy = Fold.of(run_id), run_id in background
+        busy = run_id in background
         with self.dispatcher.watchers.watch(run_id) as watcher:
-            batch = fold.extend(map(decode, await self.store.read(run_id)))
-            check_access(fold, owner)
+            fold = await self.dispatcher.load(run_id, owner)
+            past = await self.store.read(run_id, start) if start < fold.position else []
+            batch = [decode(line) for line in past[: fold.position - max(start, 0)]]
+            for position, event in enumerate(batch, max(start, 0)):
+                event.position = position
             while True:
                 for event in batch:
                     if event.position >= start:
@@ -115,12 +120,14 @@ class StoredRuns:
         """Remove every trace of a run."""
         if owner is not None:
             await self.dispatcher.load(run_id, owner)
+        self.dispatcher.folds.forget(run_id)
         if not await self.store.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")
 
     async def purge(self, older_than: timedelta) -> int:
         """Delete the runs that ended longer ago than this, and say how many."""
         name = self.workflow.name if self.workflow else None
+        self.dispatcher.folds.forget()
         return await self.store.purge(self.dispatcher.clock() - older_than.total_seconds(), name)
 
     def _header(self, by: str | None, owner: str | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The next request for a turn: what the model is told, and what no longer fits."""
+"""The next request for a turn: what the model is told, and which tools it is shown."""
 
 from dataclasses import replace
 
@@ -10,8 +10,9 @@ from ...tools.text import as_text
 from ..budget import estimate
 from ..events import Asked, Recalled
 from ..fold.loop_detector import WARN
-from ..fold.transcript import Transcript, size
+from ..fold.transcript import size
 from ..long_results import READER
+from . import window
 from .scope import Scope
 from .speech import is_private, may_answer, must_call
 from .view import view_of
@@ -46,7 +47,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     forced = not closing and must_call(scope)
     if visit.long or shortened:
         tools += (READER,)
-    drop = _drop(transcript, scope.phase.context)
+    drop = window.to_drop(transcript, scope.phase.context)
     kept = transcript.size - sum(transcript.entries[number].size for number in drop)
     return Asked(
         model=str(model.name),
@@ -56,7 +57,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
         view=diff(transcript.view, view),
         note=CLOSING if closing else _note(scope),
         drop=tuple(drop),
-        clip=_clip(transcript, drop, transcript.room) if transcript.room else None,
+        clip=window.clip(transcript, drop, transcript.room) if transcript.room else None,
         closing=closing,
         must_call=forced and bool(scope.tools or scope.offers),
         private=not closing and is_private(scope, forced),
@@ -102,37 +103,3 @@ def _urging(scope: Scope) -> str:
     if not (scope.tools or scope.offers):
         return "Go on."
     return ANSWER if may_answer(scope) else GO_ON
-
-
-def _drop(transcript: Transcript, context: int) -> list[int]:
-    """The entries that no longer fit: whole turns, oldest first, and never the last.
-
-    It drops down to half of the limit, so that the next requests start alike. The conversation
-    goes only once the server has refused a request, and never its first or last message.
-    """
-    entries, room = transcript.entries, transcript.room
-    limit = min(context, room or context)
-    total = sum([e.size for e in entries.values() if room or e.kind != "conversation"])
-    if total <= limit:
-        return []
-    last = max((n for n, entry in entries.items() if entry.kind == "turn"), default=0)
-    old = [n for n, entry in entries.items() if entry.kind != "conversation" and n < last]
-    talk = [n for n, entry in entries.items() if entry.kind == "conversation" and room]
-    drop = []
-    for number in old + talk[1:-1]:
-        if total > limit // 2:
-            drop.append(number)
-            total -= entries[number].size
-    return drop
-
-
-def _clip(transcript: Transcript, drop: list[int], room: int) -> int | None:
-    """The length to cut the longest messages to, when dropping has not made enough room."""
-    kept = [m for n, entry in transcript.entries.items() if n not in drop for m in entry.messages]
-    lengths = sorted([len(transcript.system), *(len(message.content) for message in kept)])
-    for count, length in enumerate(lengths):
-        share = room // (len(lengths) - count)
-        if length > share:
-            return max(share, 100)
-        room -= length
-    return None

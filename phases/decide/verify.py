@@ -36,7 +36,7 @@ def verifying(scope: Scope, route: Route) -> ev.Verifying | Halt:
     work = as_text(reviewer.view(scope.state) if reviewer.view else scope.state)
     if route.exit.replied:
         work += f"\n\nThe answer for the user:\n{scope.progress.turn.reply.text}"
-    said = "\n".join(scope.progress.conversation.said)
+    said = cut("\n".join(scope.progress.conversation.said), scope.phase.context)
     messages = (
         Message("system", f"{reviewer.prompt}\n\n{JUDGE}"),
         Message("user", f"The user asked:\n{said}\n\nThe work:\n{work}"),

@@ -219,12 +219,12 @@ class Progress:
             if self.visit.turn and self.turn.open:
                 self.turn.changes.append(patch)
 
-    def enter(self, phase: str, *, after_wait: bool = False) -> None:
+    def enter(self, phase: str, skip: int = 0, *, after_wait: bool = False) -> None:
         """Begin a visit. After a wait the world has moved on, so repeating things is no loop."""
         if after_wait:
             self.loops = LoopDetector()
         self.loops.entered(phase, self.state, after_turn=self.visit.turn is not None)
-        transcript = Transcript.of(self.conversation.messages)
+        transcript = Transcript.of(self.conversation.messages, skip)
         self.visit, self.halt = Visit(phase, transcript, len(self.ledger.started)), None
         self.visits[phase] = self.visits.get(phase, 0) + 1
 

@@ -48,9 +48,12 @@ class Transcript:
     unsent: int | None = None  # The model's last turn, until its results are sent.
 
     @classmethod
-    def of(cls, conversation: list[Message]) -> "Transcript":
+    def of(cls, conversation: list[Message], skip: int) -> "Transcript":
+        """A visit's start: the first message and, after `skip` others, the rest."""
         transcript = cls()
-        for message in conversation:
+        transcript.add("conversation", conversation[0])
+        transcript.count += skip
+        for message in conversation[1 + skip :]:
             transcript.add("conversation", message)
         return transcript
 
@@ -96,7 +99,7 @@ class Transcript:
         self.ids.update(message.call_id for message in asked.examples or ())
         self.view, self.clip = apply(self.view, asked.view), asked.clip
         for number in asked.drop:
-            del self.entries[number]
+            self.entries.pop(number, None)  # An older release knows no `skip`.
         if asked.prompt is not None or asked.drop or not self._note_changes(asked.view):
             state = "" if self.view in (None, {}) else f"\n\nState:\n{as_text(self.view)}"
             self.system = f"{self.prompt}{state}"

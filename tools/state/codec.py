@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +12,9 @@ from pydantic_core import PydanticSerializationError, from_json, to_json, to_jso
 from ..rules import objection, wording
 from ..text import cut
 from .compare import Snapshot, difference, lost_private, parts
+from .patch import Patch, diff
 from .secrets import MarkSecrets, secret_names
+from .unknown import with_unknown
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -33,9 +36,12 @@ class Codec:
         self.has_private = _has_private(model.__pydantic_core_schema__)
 
     def load(self, data: Json) -> Any:
-        """The state that some stored JSON describes."""
+        """The state that some stored JSON describes, less any fields that the model lacks."""
+        read = partial(self.model.model_validate_json, to_json(data), by_alias=False, by_name=True)
+        with suppress(ValidationError):
+            return read()
         try:
-            return self.model.model_validate_json(to_json(data), by_alias=False, by_name=True)
+            return read(extra="ignore")
         except ValidationError as error:
             raise StateError(_explain(error)) from None
 
@@ -84,6 +90,16 @@ class Codec:
             )
         return data
 
+    def diff(self, stored: Json, new: Json) -> Patch:
+        """The change from one state to another, which keeps the fields that the model lacks."""
+        patch = diff(stored, new)
+        if all(
+            verb == "add" or (verb == "set" and not isinstance(v, dict | list))
+            for verb, _, v in patch
+        ):
+            return patch
+        return diff(stored, with_unknown(new, stored, self.dump(self.load(stored))))
+
     def build(self, fields: Mapping[str, Any]) -> BaseModel:
         """A state from Python values, with defaults for the rest."""
         self._check_names(fields)
@@ -97,7 +113,9 @@ class Codec:
     def assign_json(self, data: Json, fields: Json) -> Json:
         """Like `assign`, for values that are JSON: a strict `datetime` field takes its text."""
         try:
-            state = self.model.model_validate_json(to_json({**data, **fields}), by_name=True)
+            state = self.model.model_validate_json(
+                to_json(self.dump(self.load(data)) | fields), by_name=True
+            )
         except ValidationError as error:
             raise StateError(_explain(error)) from None
         return self.store(state)

@@ -28,9 +28,9 @@ def diff(old: Any, new: Any, path: Path | None = None) -> Patch:
     return [("set", path, new)]
 
 
-def portable_diff(old: dict[str, Any], new: dict[str, Any]) -> Patch:
-    """A diff that names no position in a list or a text, so it also fits a slightly later value."""
-    patch = diff(old, new)
+def portable(old: dict[str, Any], patch: Patch) -> Patch:
+    """The patch with no position in a list or a text, so that it also fits a later value."""
+    new = apply(old, patch)
     whole = {path[0] for verb, path, _ in patch if verb == "splice" or int in map(type, path)}
     kept = [change for change in patch if change[1][0] not in whole]
     return kept + [("set", [name], value) for name, value in new.items() if name in whole]
