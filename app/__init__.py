@@ -1,4 +1,15 @@
-"""What people start: the command line, and the HTTP service as an app that can be mounted."""
+"""The ways to run a workflow: the command line, workers, and the HTTP and MCP service.
+
+    cli.py        the `phasegate` command, which lists the subcommands in `commands/`
+    loading.py    turns command-line arguments into a workflow, a model, a store and options
+    shops.py      opens GiftGenius's catalogs before a run starts
+    presenter.py  picks how a workflow's runs are shown: as gift cards, or as plain output
+    terminal/     drives one run in a terminal; start at `session.py`
+    web/          the HTTP API, the MCP tool and two pages; start at `application.py`
+    queue.py      workers, and the queue that wakes them
+
+The public names are `create_app`, and `queue_waker` and `run_worker` in `phasegate.app.queue`.
+"""
 
 from typing import TYPE_CHECKING, Any
 

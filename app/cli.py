@@ -67,7 +67,7 @@ def main() -> None:
 
 
 def _complaint(error: Exception) -> str | None:
-    """One line for what the user can mend; None for a fault of ours."""
+    """A one-line message for an error that the user can fix. None for a bug in phasegate."""
     from ..store import StoreError
 
     if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:

@@ -1,4 +1,4 @@
-"""From names on the command line to a workflow, a model, a store and a run's options."""
+"""Turns command-line arguments into a workflow, a model, a store and a run's options."""
 
 import asyncio
 import json
@@ -32,14 +32,15 @@ def load_workflow(name: str | None) -> Workflow:
     where, _, attribute = str(name).rpartition(":")
     if not where or not attribute:
         raise ValueError(f"Name the workflow as module:attribute, not {name!r}.")
-    found = vars(_import(where))
+    found = vars(import_user_module(where))
     workflows = [key for key, value in found.items() if isinstance(value, Workflow)]
     if attribute not in workflows:
         raise ValueError(f"{where} has no workflow {attribute!r}. It has: {workflows or 'none'}.")
     return cast(Workflow, found[attribute])
 
 
-def _import(where: str) -> object:
+def import_user_module(where: str) -> object:
+    """Import a dotted name from the current folder, or a path that ends in `.py`."""
     file = Path(where)
     if file.suffix == ".py" and not file.is_file():
         raise ValueError(f"There is no file {where}.")
@@ -56,7 +57,7 @@ def _import(where: str) -> object:
 def load_model(
     name: str | None, base_url: str | None = None, api: str | None = None, constrain: str = "auto"
 ) -> Model | None:
-    """None leaves the choice to the workflow."""
+    """The model named here or in PHASEGATE_MODEL. None means the workflow's own."""
     name = name or os.environ.get("PHASEGATE_MODEL")
     if not name or name == OFFLINE:
         return None
@@ -64,8 +65,17 @@ def load_model(
     return OpenAIModel(name, base_url, api=cast(Any, api), constrain=cast(Any, constrain))
 
 
+def require_models(workflow: Workflow, model: Model | None) -> None:
+    """Raise if a phase needs a model and neither it, the workflow nor the user names one."""
+    if model is not None or workflow.model is not None:
+        return
+    for phase in workflow.phases:
+        if phase.uses_model and phase.model is None:
+            raise ValueError(f"Phase {phase.name!r} needs a model. Name one with --model NAME.")
+
+
 def remember(model: Model | None) -> dict[str, Any]:
-    """What a run's options keep of its model: no key, and no part of a URL that could hold one."""
+    """The model's settings, to store in a run's options. Nothing that may hold a key is kept."""
     if not isinstance(model, OpenAIModel):
         return {"name": OFFLINE}
     url = urlsplit(model.base_url)
@@ -85,7 +95,7 @@ def recall(
     place = base_url or kept.get("base_url")
     remote = place and urlsplit(place).hostname not in ("127.0.0.1", "localhost", "::1")
     if remote and not base_url and os.environ.get("OPENAI_API_KEY"):
-        # A key goes only where its owner says, never where a store says.
+        # Whoever can write to the store must not get to choose where the API key is sent.
         raise ValueError(f"The run's model is at {place}. Confirm that with --base-url.")
     return load_model(
         kept.get("name"), place, api or kept.get("api"), kept.get("constrain", "auto")

@@ -32,23 +32,31 @@ POLL_SECONDS = 0.2  # Between sweeps, where there is no queue.
 WAKE_SECONDS = 2.0
 OUTAGE_SECONDS = 4.0
 PURGE_SECONDS = 600.0
-LONGEST_ASIDE = 300.0
-SUSPECT_CRASHES = 2  # On record. One is any takeover; the driver fails a run at five.
+LONGEST_BACKOFF = 300.0
+SUSPECT_CRASHES = 2  # Any takeover counts as one crash. The driver fails a run at five.
 
 
 @asynccontextmanager
 async def queue_waker(
     redis_url: str, workflow_name: str
 ) -> AsyncIterator[Callable[[str], Awaitable[None]]]:
-    """The `wake=` of a `Controller` that leaves its `wait=False` runs to workers."""
+    """Open the queue, and yield a function that asks a worker to drive a run.
+
+    Pass the function as `Controller(wake=...)`. The controller then leaves its `wait=False` runs
+    to workers. If the queue is down, the function logs a warning, and a sweep finds the run later.
+
+    Args:
+        redis_url: The Redis that holds the queue.
+        workflow_name: The workflow's name. Each workflow has its own queue.
+    """
     lanes = asyncio.Semaphore(16)  # pydocket's pool raises when it is full.
     async with await _docket(redis_url, workflow_name, 16) as docket:
 
         async def drive(run_id: str) -> None:
-            """Only its name travels."""
+            """A stub: pydocket queues only the name, and the worker runs `_Worker.drive`."""
 
         async def wake(run_id: str) -> None:
-            # Each has a key of its own, as pydocket drops one whose key is still running.
+            # The run's id is not the task's key: pydocket drops a task whose key is still running.
             try:
                 async with asyncio.timeout(WAKE_SECONDS), lanes:
                     await docket.add(drive)(run_id)
@@ -70,6 +78,7 @@ async def run_worker(
     """Drive the controller's runs in the background for as long as this is open.
 
     Args:
+        controller: The controller whose workflow, model and store the worker uses.
         redis_url: Where the queue is. With none, the worker only sweeps the store.
         concurrency: The most runs that it drives at once.
         retain: How long ended runs are kept. By default for ever.
@@ -102,24 +111,26 @@ async def run_worker(
 
 
 class _Worker:
+    """Drives up to `concurrency` runs at once, taken from the queue and from sweeps."""
+
     def __init__(self, controller: Controller, concurrency: int) -> None:
         self.controller, self.concurrency = controller, concurrency
         self.driving: dict[asyncio.Task[None], Fold] = {}
         self.stopping = False
-        self._door = asyncio.Lock()  # Runs are let in one at a time.
-        self._aside: dict[str, tuple[float, float]] = {}  # Runs that raised: until when, how long.
+        self._admission = asyncio.Lock()  # Runs are let in one at a time.
+        self._backoff: dict[str, tuple[float, float]] = {}  # Runs that raised: (until, delay).
         self._asked: float | None = None  # Since when the store has not answered a sweep.
 
     async def drive(self, run_id: str) -> None:
         """The queue's task."""
-        async with self._door:
+        async with self._admission:
             task = await self._admit(run_id)
         if task:
             await asyncio.wait([task])
 
     async def sweep(self) -> None:
-        """Hold the door for the runs that are longest overdue, so takeovers pass the queue."""
-        async with self._door:
+        """Start the most overdue runs. It holds the lock, so they go ahead of queued runs."""
+        async with self._admission:
             await self._until_fewer_than(self.concurrency)
             self._asked = self._asked or time.monotonic()
             due = await self._due()
@@ -134,25 +145,28 @@ class _Worker:
 
     async def _due(self) -> list[str]:
         now, name = time.monotonic(), self.controller.workflow.name
-        self._aside = {r: a for r, a in self._aside.items() if a[0] + LONGEST_ASIDE > now}
-        skip = {run_id for run_id, (until, _) in self._aside.items() if until > now}
+        self._backoff = {r: a for r, a in self._backoff.items() if a[0] + LONGEST_BACKOFF > now}
+        skip = {run_id for run_id, (until, _) in self._backoff.items() if until > now}
         skip |= {fold.id for fold in self.driving.values()}
-        due = await self.controller.store.due(name, 100 + len(self._aside))
-        return sorted((r for r in due if r not in skip), key=lambda r: r in self._aside)
+        due = await self.controller.store.due(name, 100 + len(self._backoff))
+        return sorted((r for r in due if r not in skip), key=lambda r: r in self._backoff)
 
     async def _admit(self, run_id: str) -> asyncio.Task[None] | None:
         await self._until_fewer_than(self.concurrency)
         try:
             fold = await self.controller.dispatcher.open(run_id)
         except Exception as error:
-            self._set_aside(run_id, error)
+            self._back_off(run_id, error)
             return None
         if fold.status in FINAL:
             return None
         return await self._start_alone(fold) if _is_suspect(fold) else self._start(fold)
 
     async def _start_alone(self, fold: Fold) -> asyncio.Task[None] | None:
-        """With no other run here until it makes progress, a crash is its own and only its own."""
+        """Drive a run that may be crashing workers, with no other until it progresses.
+
+        If it crashes this process too, no other run has the crash counted against it.
+        """
         self.let_go()
         await self._until_fewer_than(1)
         task = self._start(fold)
@@ -172,20 +186,20 @@ class _Worker:
         try:
             if await self.controller.dispatcher.drive(fold):
                 log.info("Run %s is %s.", fold.id, fold.status)
-            self._aside.pop(fold.id, None)
+            self._backoff.pop(fold.id, None)
         except Fenced:
             log.warning("Run %s was taken over or deleted; a late write was refused.", fold.id)
         except Exception as error:
-            self._set_aside(fold.id, error)
+            self._back_off(fold.id, error)
 
-    def _set_aside(self, run_id: str, error: Exception) -> None:
-        """Say so once, and try less and less often, so that it holds up no other run."""
+    def _back_off(self, run_id: str, error: Exception) -> None:
+        """Log the error once, and retry the run ever less often, so it delays no other."""
         if isinstance(error, UnknownRun):
             return
-        if run_id not in self._aside:
+        if run_id not in self._backoff:
             _report(error, f"Cannot drive run {run_id}")
-        delay = min(self._aside.get(run_id, (0, 0.5))[1] * 2, LONGEST_ASIDE)
-        self._aside[run_id] = time.monotonic() + delay, delay
+        delay = min(self._backoff.get(run_id, (0, 0.5))[1] * 2, LONGEST_BACKOFF)
+        self._backoff[run_id] = time.monotonic() + delay, delay
 
     async def _until_fewer_than(self, count: int) -> None:
         while len(self.driving) >= count:
@@ -224,7 +238,7 @@ async def _consume(worker: _Worker, url: str) -> None:
         async with Worker(
             docket,
             concurrency=worker.concurrency,
-            redelivery_timeout=timedelta(seconds=30),  # It only tidies: a sweep comes sooner.
+            redelivery_timeout=timedelta(seconds=30),  # Only for cleanup: a sweep comes sooner.
             reconnection_delay=timedelta(seconds=1),
             scheduling_resolution=timedelta(seconds=30),  # Nothing is queued for later.
             schedule_automatic_tasks=False,
@@ -238,7 +252,7 @@ async def _purge(controller: Controller, retain: timedelta) -> None:
 
 
 async def _repeat(seconds: float, job: Callable[..., Awaitable[None]], *args: Any) -> None:
-    """Outlive any failure, and report each spell of them once."""
+    """Run `job` every `seconds`, whatever it raises. Log only the first failure in a row."""
     failing, task = False, asyncio.current_task()
     while task and not task.cancelling():  # A library may have swallowed the cancellation.
         try:

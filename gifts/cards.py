@@ -1,4 +1,4 @@
-"""The tool of format, and the two checks that its cards must pass."""
+"""The format phase's tool, which makes the cards, and the two checks that they must pass."""
 
 import asyncio
 import re
@@ -42,6 +42,8 @@ FORM = {
 
 
 class CardText(BaseModel):
+    """What the model writes for one card."""
+
     number: int  # The gift's place among the picks, from 1.
     short_description: str | None = None
     call_to_action: str | None = None  # Not in the form: a small model writes a sentence in it.
@@ -53,7 +55,7 @@ async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> 
     state.today = ctx.now.date()
     if len(state.picks) < FEWEST:
         raise BusinessError(f"The filter has not picked {FEWEST} gifts.")
-    # Nothing here is sent back: a small model that is asked again makes the same mistake.
+    # Bad text is replaced, not refused: a small model that is asked again repeats its mistake.
     texts = {text.number: text for text in reversed(cards)}
     made = {n: _card(state, pick, texts.get(n)) for n, pick in enumerate(state.picks, 1)}
     products = await asyncio.gather(*(_look_up(ctx.deps, pick) for pick in state.picks))
@@ -79,11 +81,12 @@ def _card(state: GiftState, pick: Offer, text: CardText | None) -> Card:
         callToAction=_usable(button, 40) or "Buy now",
         shop=pick.shop,
         delivery=delivery(pick.product, state.profile, state.today),
-        **_facts(pick.product),
+        **catalog_facts(pick.product),
     )
 
 
-def _facts(product: Product) -> dict[str, Any]:
+def catalog_facts(product: Product) -> dict[str, Any]:
+    """The fields of a card that are copied from the catalog, never written by the model."""
     return {
         "title": product.title,
         "price": float(product.price),
@@ -168,7 +171,9 @@ def _faults(state: GiftState, number: int, card: Card, product: Product | None) 
     if product is None:
         faults = ["is no longer in the catalog"]
     else:
-        wrong = [name for name, fact in _facts(product).items() if getattr(card, name) != fact]
+        wrong = [
+            name for name, fact in catalog_facts(product).items() if getattr(card, name) != fact
+        ]
         faults = [f"has another {name} in the catalog" for name in wrong]
         faults += objections(product, state.profile, state.today, state.rates)
     if not (card.shortDescription and card.callToAction):
@@ -177,7 +182,7 @@ def _faults(state: GiftState, number: int, card: Card, product: Product | None) 
 
 
 async def _look_up(shops: Shops, pick: Offer) -> Product | None:
-    """Where a shop cannot be asked, its answer to the search is the latest word."""
+    """The product as the shop lists it now, or as the search found it if the shop can't say."""
     if (shop := shops.by_name.get(pick.shop)) is None:
         return None
     if shop.lookup:

@@ -54,7 +54,7 @@ def catalog(
 
 
 def _print_json(listings: Iterable["Listing"], skipped: list["Skipped"]) -> None:
-    """Held in a file until the end, so that an error leaves no half document on stdout."""
+    """Write to a temporary file first, so that an error leaves no partial JSON on stdout."""
     import shutil
     import tempfile
 

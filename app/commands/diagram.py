@@ -62,7 +62,7 @@ def _format(output: Path | None) -> str:
 
 
 async def _with_tools(workflow: "Workflow", options: dict[str, Any]) -> "Graph":
-    """The deps are opened only if tools come from them, and the diagram can do without."""
+    """The graph, with the tools that come from the deps, if the deps can be opened."""
     from ...diagrams.graph import graph
     from ...tools.text import explain
 

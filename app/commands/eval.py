@@ -111,7 +111,7 @@ def eval(
 
 
 def _check_destination(out: Path, cases: Path | None) -> None:
-    """A bad path is better found now than after an hour's work."""
+    """Refuse a bad --out path before the trials run, which may take an hour."""
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"--out needs a file in a folder that exists, not {out}.")
     if cases and out.resolve() == cases.resolve():
@@ -119,12 +119,12 @@ def _check_destination(out: Path, cases: Path | None) -> None:
 
 
 def _load_check(name: str) -> Any:
-    from ..loading import _import
+    from ..loading import import_user_module
 
     where, _, attribute = name.rpartition(":")
     if not where or not attribute:
         raise ValueError(f"Name the check as module:function, not {name!r}.")
-    found = getattr(_import(where), attribute, None)
+    found = getattr(import_user_module(where), attribute, None)
     if not callable(found):
         raise ValueError(f"{where} has no function {attribute!r}.")
     return found
@@ -168,7 +168,7 @@ def _run(evaluators: "list[Evaluator]", cases: "list[Case]", again: str) -> "lis
     from ..loading import remember
     from ..terminal.session import INTERRUPTED
 
-    say(f"If this is interrupted, {again}")  # Now, since a killed process has no last word.
+    say(f"If this is interrupted, {again}")  # Said first: a killed process prints nothing.
     reports = []
     try:
         for evaluator in evaluators:

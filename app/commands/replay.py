@@ -1,4 +1,4 @@
-"""`phasegate replay`: whether today's workflow would still do what a run did."""
+"""`phasegate replay`: check that the workflow's current code would repeat a recorded run."""
 
 import json
 from dataclasses import asdict

@@ -84,7 +84,10 @@ def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
 
 
 def workflow_of(events: "list[Event]", name: str | None) -> "Workflow | None":
-    """The one that the user names, or the bundled one. A store never names code to import."""
+    """The workflow that the user names, or the bundled one if the run is of that.
+
+    A module's name is never taken from the store, since importing it would run its code.
+    """
     from ..loading import GIFTS, load_workflow
 
     recorded = vars(events[0])["workflow"]
@@ -117,7 +120,7 @@ async def _follow(runs: "StoredRuns", timeline: "Timeline") -> None:
     _print_rows(timeline, [*timeline.rows, *timeline.busy()])
     async for event in runs.events(fold.id, start=fold.position, follow=True):
         timeline.add(event)
-        # A user's words wait for the turn that they cause, which may show them to hold a secret.
+        # Hold a user's message back until the next turn, which may reveal a secret in it to mask.
         if fold.progress.conversation.unread and fold.status == "running" and fold.mask.names:
             continue
         begun = timeline.busy()[-1:] if event.type in ("called", "asked") else []

@@ -1,13 +1,12 @@
 """`phasegate worker`: drive a workflow's runs until told to stop."""
 
 import logging
-import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ..terminal.plain import printable
+from ..terminal.logs import log_to_terminal
 from . import options as opt
 
 if TYPE_CHECKING:
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from ...models import Model
 
 HUNG_SECONDS = 120.0
-QUIET_SECONDS = 60.0
 
 log = logging.getLogger("phasegate.worker")
 
@@ -38,15 +36,13 @@ def worker(
     """Drive queued runs, and take over those of dead workers."""
     import asyncio
 
-    from ..loading import load_model, load_workflow
-    from ..terminal.session import _require_models
+    from ..loading import load_model, load_workflow, require_models
 
     if store and store.endswith(":memory:"):
         raise ValueError("No other process can reach :memory:. Name a Redis or a SQLite file.")
     flow, chosen = load_workflow(workflow), load_model(model, base_url, api)
-    if chosen is None and flow.model is None:
-        _require_models(flow)
-    _log_to_terminal()
+    require_models(flow, chosen)
+    log_to_terminal()
     kept = None if retain is None else timedelta(days=retain)
     asyncio.run(_work(flow, chosen, store, concurrency=concurrency, retain=kept, drain=drain))
 
@@ -77,7 +73,10 @@ async def _work(flow: "Workflow", model: "Model | None", url: str | None, **opti
 
 
 async def _watch_for_hangs() -> None:
-    """Exit, showing where, if a tool blocks the event loop, or one run could hang all workers."""
+    """Exit with a traceback if a tool blocks the event loop.
+
+    Otherwise one such run could hang every worker in turn.
+    """
     import asyncio
     import faulthandler
 
@@ -88,32 +87,3 @@ async def _watch_for_hangs() -> None:
     finally:
         faulthandler.cancel_dump_traceback_later()
         log.info("Finishing the calls under way.")
-
-
-def _log_to_terminal() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Plain("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    handler.addFilter(_QueueNoise())
-    logging.basicConfig(handlers=[handler])  # Unless the workflow's module has set logging up.
-    log.setLevel(logging.INFO)
-
-
-class _Plain(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
-
-
-class _QueueNoise(logging.Filter):
-    """In an outage pydocket logs a traceback for each try and each task. One line will do."""
-
-    quiet_until = 0.0
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if not record.name.startswith("docket"):
-            return True
-        if time.monotonic() < self.quiet_until:
-            return False
-        self.quiet_until = time.monotonic() + QUIET_SECONDS
-        cause = f" ({record.exc_info[1]})" if record.exc_info else ""
-        record.msg, record.args, record.exc_info = f"Queue: {record.getMessage()}{cause}", (), None
-        return True

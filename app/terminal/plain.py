@@ -1,4 +1,4 @@
-"""Text from users, models and catalogs stays text on a terminal."""
+"""Prints untrusted text, from users, models and catalogs, without its control characters."""
 
 import re
 import sys
@@ -12,5 +12,5 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    """A remark beside the result, so that standard output holds the result alone."""
+    """Print a remark on standard error, so that standard output holds only the result."""
     print(printable(text), file=sys.stderr, flush=True)

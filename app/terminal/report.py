@@ -1,29 +1,25 @@
-"""A run at rest, as a terminal shows it."""
+"""Prints a run that waits, has paused or has ended, and the commands that continue it."""
 
 import json
 import re
 import shlex
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import typer
 
 from ...fsm import Run
 from ...fsm.run import NOTICES
-from ..loading import GIFTS
+from ..presenter import presenter_for
 from .plain import printable
-
-if TYPE_CHECKING:
-    from ...gifts import Card
-
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "waiting": 3}
 STOPPED = 4
 
 
 def finish(run: Run, as_json: bool, flags: str = "", *, asked: bool = False) -> NoReturn:
-    """`asked` says that the run's message is on the screen already."""
+    """Print the run and exit with its status. With `asked`, its message is already on screen."""
     _print_run(run, as_json, asked)
     for line in _next_steps(run, flags):
         print(printable(line), file=sys.stderr if as_json else sys.stdout)
@@ -36,13 +32,13 @@ def _print_run(run: Run, as_json: bool, asked: bool) -> None:
         return
     if not asked:
         print(printable(run.message or f"The run is {run.status}."))
-    if run.message.endswith(tuple(NOTICES.values())):  # Whoever has the terminal may know why.
+    if run.message.endswith(tuple(NOTICES.values())):  # Unlike a remote user, this one may see why.
         print(printable(run.reason))
-    if run.workflow == GIFTS and hasattr(run.output, "gifts"):
-        for number, card in enumerate(run.output.gifts, 1):
-            _print_card(number, card)
-        print()
-    elif run.output is not None:
+    if run.output is None:
+        return
+    if lines := presenter_for(run.workflow).output_lines(run.output):
+        _print_styled(lines)
+    else:
         output = run.model_dump(mode="json", include={"output"})["output"]
         text = (
             output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
@@ -50,13 +46,7 @@ def _print_run(run: Run, as_json: bool, asked: bool) -> None:
         print(printable(text))
 
 
-def _print_card(number: int, card: "Card") -> None:
-    lines = [
-        (f"\n{number}. {card.title}  {card.price:,.2f} {card.currency}", "bold"),
-        (f"   {card.shortDescription}", ""),
-        (f"   {card.shop} · {card.delivery}", "dim"),
-        (f"   {card.callToAction}: {card.purchaseUrl}", "cyan"),
-    ]
+def _print_styled(lines: list[tuple[str, str]]) -> None:
     if not sys.stdout.isatty():
         print(printable("\n".join(text for text, _ in lines)))
         return
@@ -70,9 +60,9 @@ def _print_card(number: int, card: "Card") -> None:
 def _next_steps(run: Run, flags: str) -> Iterator[str]:
     """The commands that take the run further."""
     resume = f"phasegate resume {run.id}{flags}"
-    if run.status in ("completed", "gave_up") and run.workflow == GIFTS:
-        wish = "cheaper, please" if run.status == "completed" else "what to change"
-        yield f'For other ideas: {resume} "{wish}"'
+    ended = run.status in ("completed", "gave_up")
+    if ended and (follow_up := presenter_for(run.workflow).follow_up(run.status, resume)):
+        yield follow_up
     if run.status == "paused":
         limit = re.search(r"is spent: .*?(steps|tokens|cost|seconds|visits)", run.reason)
         yield f"To go on: {resume}" + (f" --{limit[1]} NEW_TOTAL" if limit else "")

@@ -1,4 +1,4 @@
-"""Drive one run from a terminal: show its progress, ask its questions, print how it rests."""
+"""Drives one run from a terminal: shows its progress, asks its questions, prints its result."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ import typer
 
 from ...fsm import Controller, Run, Workflow
 from ...models import Model
-from ..loading import GIFTS, OFFLINE, load_store
+from ..loading import GIFTS, OFFLINE, load_store, require_models
 from .plain import printable, say
 from .report import finish
 
@@ -20,6 +20,8 @@ INTERRUPTED = 130
 
 
 class Session:
+    """One command's work on one run. It owns the controller, and ends by exiting."""
+
     def __init__(
         self,
         workflow: Workflow,
@@ -28,8 +30,7 @@ class Session:
         store: str | None,
         deps: Any,
     ) -> None:
-        if model is None and workflow.model is None:
-            _require_models(workflow)
+        require_models(workflow, model)
         self.deps = deps
         self.controller = Controller(workflow, model=model, store=load_store(store), deps=deps)
         self.flags = "" if name in (None, GIFTS) else f" -w {shlex.quote(str(name))}"
@@ -38,7 +39,7 @@ class Session:
         self.offline = model is None and getattr(workflow.model, "name", "") == OFFLINE
 
     def begin(self, start: Callable[[Controller], Awaitable[Run]], as_json: bool) -> NoReturn:
-        """`start` makes a new run, with wait=False, so that its id is known if it is killed."""
+        """Drive a new run. `start` passes wait=False, so the id is printed before any work."""
 
         async def first(controller: Controller) -> Run:
             self.run_id = (await start(controller)).id
@@ -52,6 +53,7 @@ class Session:
     def command(
         self, run_id: str, command: Callable[[Controller], Awaitable[Run]], as_json: bool
     ) -> NoReturn:
+        """Give a command to a stored run, and drive it until it waits, pauses or ends."""
         self.run_id = run_id
         self._converse(lambda controller: self._watched(command(controller), as_json), as_json)
 
@@ -84,12 +86,6 @@ class Session:
         await self.controller.store.aclose()
 
 
-def _require_models(workflow: Workflow) -> None:
-    for phase in workflow.phases:
-        if phase.uses_model and phase.model is None:
-            raise ValueError(f"Phase {phase.name!r} needs a model. Name one with --model NAME.")
-
-
 def _is_question(run: Run) -> bool:
     return any(pending.kind == "question" for pending in run.pending)
 
@@ -109,7 +105,7 @@ def _ask(run: Run) -> str:
 
 
 def _store_flag(store: str | None) -> str:
-    """An address that may hold a password is not printed."""
+    """The --store flag for printed commands. A URL that may hold a password is left out."""
     if not store or store == os.environ.get("PHASEGATE_STORE"):
         return ""
     return " --store URL" if "@" in store or "?" in store else f" --store {shlex.quote(store)}"

@@ -45,7 +45,7 @@ async def _follow(live: Live, controller: Controller, run_id: str, deps: Any) ->
 
 
 def _news(event: pe.Event) -> str:
-    """The user reads this line, so it never quotes what a repair took out. `show` does."""
+    """The status line for an event. It never quotes text that a repair removed; `show` does."""
     match event:
         case pe.Questioned():
             return event.text

@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""Authentication: works out who sent a request, and whether they are an operator."""
 
 import inspect
 import re
@@ -19,6 +19,8 @@ Identify = Callable[[Request], str | Awaitable[str | None] | None]
 
 @dataclass(frozen=True)
 class Access:
+    """The two functions that identify users and operators. With neither, it is `open`."""
+
     user: Identify | None
     operator: Identify | None
 

@@ -1,4 +1,4 @@
-"""The routes on runs. A body has only the fields named here: no options, and no first state."""
+"""The /runs routes. No body takes options or a first state, so a caller cannot set them."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -26,45 +26,63 @@ Command = Callable[..., Awaitable[RunView]]
 
 
 class Body(BaseModel, extra="forbid"):
-    pass
+    """A request body. Unknown fields are refused."""
 
 
 class Said(Body):
+    """A message from the user."""
+
     message: str
 
 
 class Start(Said):
+    """The first message of a new run."""
+
     after: Name | None = Field(None, description="The run that this one follows up.")
 
 
 class Signal(Body):
+    """A signal for the run, and its data."""
+
     name: Name
     data: Any = None
 
 
 class Approval(Body):
+    """An approval of the pending item with this id."""
+
     pending: Name
 
 
 class Rejection(Approval):
+    """A rejection of the pending item with this id."""
+
     reason: Note = ""
 
 
 class Resolution(Approval):
+    """The decision on a call whose outcome is unknown: it happened, or it is retried."""
+
     outcome: Literal["happened", "retry"]
     result: Note = ""
     state: dict[str, Any] | None = None
 
 
 class Resumption(Body):
+    """A request to continue a paused run."""
+
     budget: Budget | None = Field(None, description="New totals. For operators only.")
 
 
 class Cancellation(Body):
+    """A request to end a run now."""
+
     reason: Note = ""
 
 
 class Page(BaseModel):
+    """One page of a list of runs."""
+
     runs: list[RunView]
     next: str | None = Field(description="Pass it as `after` for the next page.")
 

@@ -18,7 +18,7 @@ from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
 from .mcp_server import Endpoint, build_server
-from .request_checks import Guard
+from .request_checks import RequestChecks
 from .service import MAX_MESSAGE, MAX_QUEUE, UNAVAILABLE, Busy, Service, TooLong, log
 
 MAX_BODY = 256 * 1024  # Bytes.
@@ -38,22 +38,25 @@ def create_app(
     max_queue: int = MAX_QUEUE,
     budget: Budget | None = None,
 ) -> FastAPI:
-    """The controller's workflow over HTTP and MCP, with its widget and operator's page.
+    """Build an ASGI app that serves a workflow: HTTP API, MCP tool, widget and operator's page.
 
-    With neither `user` nor `operator` it serves this machine alone, and with every right.
+    Run it with an ASGI server, or mount it in your own app. With neither `user` nor `operator`,
+    it answers only requests from localhost, and gives them an operator's rights.
 
     Args:
-        user: A function, async or not, from the request to the caller's name, or to None for
-            a stranger. Each user sees only their own runs.
-        operator: Likewise for those who may see every run, approve, reject, resolve and signal.
+        controller: The controller whose workflow is served.
+        user: A function, async or not, that takes the request and returns the caller's name, or
+            None if they are not signed in. Each user sees only their own runs.
+        operator: The same kind of function for operators, who may see every run, and approve,
+            reject, resolve and signal.
         options: The `options` of every run that it starts.
-        hosts: The names that it answers to besides loopback's. By default none or, where callers
-            are identified, any.
+        hosts: The host names that it answers to, besides localhost. By default any name if `user`
+            or `operator` is given, and otherwise none.
         origins: Other sites whose pages may call it or frame the widget.
         image_origins: Where an MCP host should let the widget load images from.
         max_message: The most characters in a message.
         max_queue: The most runs that may be at work or waiting for a worker.
-        budget: Limits on each run, over the workflow's own.
+        budget: Limits on each run, which override the workflow's own.
     """
     service = Service(controller, dict(options or {}), max_message, max_queue, budget)
     access, origins = Access(user, operator), _origins(origins)
@@ -79,7 +82,7 @@ def create_app(
     _add_page(app, "/", widget, " ".join(["'self'", *origins]))
     _add_page(app, "/operator", pages.operator_page(service), "'none'")
     app.add_middleware(
-        Guard,
+        RequestChecks,
         hosts=None if hosts is None and not access.open else _hosts(hosts or ()),
         origins=origins,
         max_body=max(MAX_BODY, 12 * max_message + 4096),  # JSON can spend 12 bytes on a character.
@@ -94,7 +97,7 @@ def create_app(
 async def health(service: Served) -> dict[str, str]:
     """200 while the store answers, and 503 otherwise. It needs no token."""
     try:
-        async with asyncio.timeout(2):  # The store's own retries outlast a probe's patience.
+        async with asyncio.timeout(2):  # A probe gives up before the store's own retries do.
             await service.controller.store.backlog(service.workflow.name)
     except TimeoutError:
         raise StoreError("The store did not answer within 2 s.") from None
@@ -141,5 +144,5 @@ async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
 
 
 async def _unavailable(_: Request, error: StoreError) -> JSONResponse:
-    log.warning("%s", error)  # It names the store, which is not the caller's business.
+    log.warning("%s", error)  # Logged and not sent, since it names the store.
     return JSONResponse({"detail": UNAVAILABLE}, 503, {"Retry-After": "5"})

@@ -22,7 +22,7 @@ router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags
 
 FOR_A_PERSON = ("approval", "review", "outcome")
 Row = dict[str, Any]
-_DRAUGHTSMAN = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
+_DRAWING_THREAD = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
 
 
 async def details(service: Service, run_id: str) -> dict[str, Any]:
@@ -36,19 +36,22 @@ async def details(service: Service, run_id: str) -> dict[str, Any]:
 
 
 class Rows:
-    """A line on each run. Pages poll for these, so a journal is read only when it has changed."""
+    """A cache of the rows in the operator's tables.
+
+    The page polls for them, so a run's journal is read only when its listing has changed.
+    """
 
     def __init__(self, service: Service) -> None:
         self.service = service
         self._known: dict[str, dict[Listing, Row]] = {}
 
-    async def of(self, shelf: str, listings: list[Listing]) -> list[Row]:
-        """`shelf` names a list, which is remembered until it is next asked for."""
-        known, rows = self._known.get(shelf, {}), {}
+    async def of(self, table: str, listings: list[Listing]) -> list[Row]:
+        """A row for each listing. They are cached under `table` until the next call for it."""
+        known, rows = self._known.get(table, {}), {}
         for listing in listings:
             with suppress(UnknownRun):  # Deleted meanwhile.
                 rows[listing] = known.get(listing) or await self._row(listing.id)
-        self._known[shelf] = rows
+        self._known[table] = rows
         return list(rows.values())
 
     async def _row(self, run_id: str) -> Row:
@@ -106,5 +109,5 @@ async def journal(id: str, events: Events) -> dict[str, Any]:
 
 @router.get("/runs/{id}/trace", include_in_schema=False)
 async def trace(id: str, events: Events, service: Served) -> dict[str, str]:
-    drawing = _DRAUGHTSMAN.submit(run_section, id, events, service.workflow)
+    drawing = _DRAWING_THREAD.submit(run_section, id, events, service.workflow)
     return {"html": await asyncio.wrap_future(drawing), "style": run_style()}

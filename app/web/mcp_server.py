@@ -10,27 +10,21 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from ...fsm import UnknownRun
 from ...fsm.fold import Status
-from ...gifts import Card
 from ...store import StoreError
 from .access import Access
 from .inspection import details
 from .pages import tool_name, widget
 from .service import LOCAL, UNAVAILABLE, Caller, Service, log
-from .views import RunView, is_gifts
+from .views import RunView
 
 PATIENCE = 50.0  # Seconds. Clients commonly give up on a call after 60.
 WIDGET = "ui://phasegate/widget.html"
-FINDS_GIFTS = (
-    "Find three to five gifts that can be bought, for a person and a budget. It never buys "
-    "anything. Pass what the user said about the recipient, their interests and the budget; "
-    "do not make up what they left out."
-)
 GOES_ON = (
     " If the result has a `question`, ask the user, then call again with their answer and the "
     "`runId`. Pass the `runId` also with a follow-up to a finished run."
@@ -42,6 +36,8 @@ Debug = Annotated[bool, Field(description="Add the phases that the run went thro
 
 
 class Outcome(BaseModel):
+    """The fields of the tool's result that every workflow has. Its presenter adds the rest."""
+
     status: Status
     runId: str = Field(description="Pass it with the answer to a question, or with a follow-up.")
     message: str = Field(description="For the user.")
@@ -49,19 +45,10 @@ class Outcome(BaseModel):
     debug: dict[str, Any] | None = None
 
 
-class Result(Outcome):
-    output: Any
-
-
-class GiftResult(Outcome):
-    gifts: list[Card] = []
-    partial: bool = Field(description="The search stopped short, and these are all that it had.")
-    sample: bool = Field(False, description="The products are made up.")
-    notices: list[str] = []
-
-
 def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServer:
-    gifts = is_gifts(service.workflow)
+    presenter = service.presenter
+    extra = presenter.result_model
+    shape = create_model(extra.__name__, __base__=(extra, Outcome))
 
     async def run_workflow(
         userGoal: Goal, ctx: Context, runId: RunId = None, debug: Debug = False
@@ -74,21 +61,20 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
             progress = Progress(ctx, await service.labels(), earlier)
             await progress(run)
             run = await service.settle(caller, run, PATIENCE, progress)
-            return _result(run, gifts, await _debug(service, caller, run) if debug else None)
+            facts = await _debug(service, caller, run) if debug else None
+            return _result(run, shape, presenter.result_fields(run.output, run.partial), facts)
         except (ValueError, UnknownRun) as error:
             raise ToolError(str(error)) from None
         except StoreError as error:
             log.warning("%s", error)
             raise ToolError(UNAVAILABLE) from None
 
-    shape = GiftResult if gifts else Result
     run_workflow.__annotations__["return"] = Annotated[CallToolResult, shape]
-    steps = ", ".join(phase.name for phase in service.workflow.phases)
-    does = FINDS_GIFTS if gifts else f"Run the workflow {service.workflow.name!r}: {steps}."
     apps = Apps()
     # With no hints a host assumes the worst, which is right for a workflow that we do not know.
-    hints = ToolAnnotations(read_only_hint=True, destructive_hint=False) if gifts else None
-    name, about = tool_name(service), does + GOES_ON
+    read_only = ToolAnnotations(read_only_hint=True, destructive_hint=False)
+    hints = read_only if presenter.read_only else None
+    name, about = tool_name(service), presenter.tool_description + GOES_ON
     apps.tool(resource_uri=WIDGET, name=name, description=about, annotations=hints)(run_workflow)
     csp = ResourceCsp(resource_domains=list(image_origins))
     page = widget(service, "mcp").html
@@ -108,11 +94,14 @@ async def _advance(service: Service, caller: Caller, goal: str, run_id: str | No
 
 @dataclass
 class Progress:
-    """Reports each phase that a call enters. The count never falls, though a run can go back."""
+    """A callback that reports each phase entered as MCP progress.
+
+    The count only rises, even when the run returns to an earlier phase.
+    """
 
     ctx: Context
     labels: dict[str, str]
-    reported: int  # How much of the run's path.
+    reported: int  # How many phases of the run's path have been reported.
 
     async def __call__(self, run: RunView) -> None:
         for phase in run.path[self.reported :]:
@@ -130,13 +119,13 @@ async def _debug(service: Service, caller: Caller, run: RunView) -> dict[str, An
     return {name: known[name] for name in ("path", "reason", "usage", "calls")}
 
 
-def _result(run: RunView, gifts: bool, debug: dict[str, Any] | None) -> CallToolResult:
+def _result(
+    run: RunView, shape: type[BaseModel], fields: dict[str, Any], debug: dict[str, Any] | None
+) -> CallToolResult:
     working = "It is still running. Call again with the runId and an empty userGoal."
     message = working if run.status == "running" else run.message
     facts = {"status": run.status, "runId": run.id, "message": message, "question": run.question}
-    found = {**(run.output or run.partial or {}), "partial": bool(run.partial)} if gifts else {}
-    shape = GiftResult if gifts else Result
-    result = shape.model_validate({**facts, "output": run.output, **found, "debug": debug})
+    result = shape.model_validate({**facts, **fields, "debug": debug})
     hidden = set() if debug else {"debug"}
     return CallToolResult(
         content=[TextContent(type="text", text=result.model_dump_json(exclude=hidden))],
@@ -147,7 +136,7 @@ def _result(run: RunView, gifts: bool, debug: dict[str, Any] | None) -> CallTool
 
 @dataclass(eq=False)
 class Endpoint:
-    """Streamable HTTP with no sessions: a run's id is all the state, so any replica can answer."""
+    """The ASGI app at /mcp: streamable HTTP with no sessions, so any replica can answer."""
 
     server: MCPServer
     access: Access
@@ -155,7 +144,8 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         request.state.phasegate_caller = await self.access.caller(request)
-        checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)  # By `Guard`.
+        # `RequestChecks` has already checked Host and Origin.
+        checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         # A manager for each request needs no lifespan, which a mounted app would not get.
         self.server.streamable_http_app(stateless_http=True, transport_security=checked)
         manager = self.server.session_manager

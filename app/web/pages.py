@@ -1,4 +1,4 @@
-"""The two pages, each put together as one document whose policy allows its own code alone."""
+"""The widget and the operator's page, each built as one document with its scripts inlined."""
 
 import base64
 import hashlib
@@ -10,21 +10,21 @@ from string import Template
 from typing import Any
 
 from .service import Service
-from .views import is_gifts
 
 
 @dataclass(frozen=True)
 class Page:
+    """An HTML document, and the Content-Security-Policy that allows only its own code."""
+
     html: str
     policy: str
 
 
 def widget(service: Service, transport: str, tokens: bool = False) -> Page:
-    """The script `transport` ("http" or "mcp") connects it. With `tokens` it asks for one."""
-    gifts = is_gifts(service.workflow)
+    """The user's page, which talks over "http" or "mcp". With `tokens` it asks for a token."""
     config = {
-        "title": "GiftGenius" if gifts else service.workflow.name,
-        "gifts": gifts,
+        "title": service.presenter.title,
+        "gifts": service.presenter.shows_cards,
         "labels": list(service.plain_labels.values()),
         "maxMessage": service.max_message,
         "tool": tool_name(service),
@@ -40,7 +40,7 @@ def operator_page(service: Service) -> Page:
 
 
 def tool_name(service: Service) -> str:
-    name = "gift" if is_gifts(service.workflow) else service.workflow.name
+    name = service.presenter.tool_stem
     return f"run_{''.join(c if c.isascii() and c.isalnum() else '_' for c in name)[:48]}_workflow"
 
 

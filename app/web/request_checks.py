@@ -13,7 +13,9 @@ from .access import is_loopback
 
 
 @dataclass
-class Guard:
+class RequestChecks:
+    """ASGI middleware that refuses a bad Host or Origin, and a body that is too large."""
+
     app: ASGIApp
     hosts: Collection[str] | None  # Besides loopback. None allows any.
     origins: Collection[str]

@@ -11,9 +11,9 @@ import uvicorn
 from ...fsm import Controller
 from ...store.memory import MemoryStore
 from ...store.sqlite import SQLiteStore
-from ..commands.worker import _log_to_terminal
 from ..loading import opened_store
 from ..queue import queue_waker, run_worker
+from ..terminal.logs import log_to_terminal
 from ..terminal.plain import say
 from .access import Tokens, is_loopback
 from .application import create_app
@@ -43,7 +43,7 @@ def run_server(
 ) -> None:
     async def main(listener: socket.socket) -> None:
         async with AsyncExitStack() as stack:
-            controller = await _controller(stack, launch, store, work)
+            controller = await open_controller(stack, launch, store, work)
             given = {"options": launch.options, "image_origins": launch.image_origins, **settings}
             config = uvicorn.Config(
                 create_app(controller, **given),
@@ -58,14 +58,15 @@ def run_server(
             _announce(launch, host, listener.getsockname()[1])
             await server.serve([listener])
 
-    _log_to_terminal()
+    log_to_terminal()
     with _listen(host, port) as listener:
         asyncio.run(main(listener))
 
 
-async def _controller(
+async def open_controller(
     stack: AsyncExitStack, launch: Launch, url: str | None, work: bool
 ) -> Controller:
+    """A controller on the store at `url`. With Redis and `work`, a worker runs too."""
     workflow, store = launch.workflow, await stack.enter_async_context(opened_store(url))
     await store.backlog(workflow.name)  # A store that cannot be reached stops the start.
     queue = None if isinstance(store, SQLiteStore | MemoryStore) else url

@@ -1,4 +1,4 @@
-"""A controller as remote callers may use it: within limits, and with the server's options."""
+"""The layer between remote callers and the controller, shared by HTTP and MCP."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from ...fsm.fold import Fold
 from ...fsm.runtime.new_run import new_id
 from ...phases import Budget
 from ...store import Listing, StoreError
+from ..presenter import presenter_for
 from .views import RunView, view
 
 MAX_MESSAGE = 10_000  # Characters.
@@ -25,21 +26,23 @@ log = logging.getLogger("phasegate.service")
 
 
 class TooLong(ValueError):
-    pass
+    """The message is longer than the service allows."""
 
 
 class Busy(ValueError):
-    pass
+    """The queue is full."""
 
 
 @dataclass(frozen=True)
 class Caller:
+    """Who sent a request, and with what rights."""
+
     owner: str | None  # None only on a service with no accounts.
     operator: str | None = None  # The name on their decisions, if they may make any.
 
     @property
     def scope(self) -> str | None:
-        """Whose runs they see. None is everybody's."""
+        """The owner whose runs the caller may see, or None for everybody's."""
         return None if self.operator else self.owner
 
 
@@ -48,6 +51,8 @@ LOCAL = Caller(owner=None, operator="local")
 
 @dataclass
 class Service:
+    """A controller for remote callers. It enforces ownership and limits, and returns views."""
+
     controller: Controller
     options: Mapping[str, Any] = field(default_factory=dict)
     max_message: int = MAX_MESSAGE
@@ -63,6 +68,7 @@ class Service:
             raise ValueError("The limit on the queue must be at least 1.")
         self.controller.dispatcher.check_prices(self.budget)
         self.workflow = self.controller.workflow
+        self.presenter = presenter_for(self.workflow)
         self._entering: list[str] = []
         self._labels: dict[str, str] = {}
         self._labelling = asyncio.Lock()
@@ -90,7 +96,7 @@ class Service:
     async def send(
         self, caller: Caller, run_id: str, message: str, key: str | None = None
     ) -> RunView:
-        """Only its owner speaks in a run, whatever other rights the caller has."""
+        """Send a message. Only the run's owner may do so, not even an operator."""
         async with self._admitted(run_id, message):
             owner = Caller(caller.owner)
             return await self.command(owner, run_id, self.controller.send, message, key=key)
@@ -98,7 +104,10 @@ class Service:
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any
     ) -> RunView:
-        """The run as it was just before, but running: what follows its `position` is the effect."""
+        """Give a command, and return the view from just before it, marked as running.
+
+        A client that follows events from that view's `position` sees all of the command's effects.
+        """
         before = await self.get(caller, run_id)
         run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
         if run.status != "running":  # A repeat, which changes nothing.
@@ -116,7 +125,7 @@ class Service:
     async def _admitted(self, run_id: str, message: str) -> AsyncIterator[None]:
         if len(message) > self.max_message:
             raise TooLong(f"The message is longer than {self.max_message:,} characters.")
-        # The store does not yet count the runs of a burst that are ahead of this one.
+        # Requests that arrived just before this one are not in the store yet, so count them too.
         self._entering.append(run_id)
         ahead = len(set(self._entering[: self._entering.index(run_id)]))
         try:
@@ -175,7 +184,7 @@ class Service:
         seconds: float,
         report: Callable[[RunView], Awaitable[None]] | None = None,
     ) -> RunView:
-        """The run when it next rests, or as it is when the time is up."""
+        """Wait up to `seconds` for the run to wait, pause or end, and return its view."""
         if run.status != "running" or not seconds:
             return run
         news = self.follow(caller, run.id, run.position)
@@ -188,7 +197,7 @@ class Service:
         return run
 
     async def labels(self) -> dict[str, str]:
-        """By phase, in order. Those that are functions of the deps are asked once."""
+        """Each phase's label, in order. A label that depends on the deps is computed once."""
         async with self._labelling:
             if not self._labels:
                 self._labels = self.plain_labels | await self._computed_labels()
@@ -223,7 +232,7 @@ class Service:
             yield binding.deps
 
     def keep_sweeping(self) -> None:
-        """Take up expired waits and orphaned runs, unless a queue's workers do."""
+        """Keep resuming runs whose wait expired or driver died, unless workers do that."""
         if self.controller.dispatcher.wake is None and (
             self._sweeper is None or self._sweeper.done()
         ):

@@ -9,25 +9,28 @@ from pydantic import BaseModel, Field
 from ...fsm import Workflow
 from ...fsm.fold import FINAL, Fold, Status
 from ...fsm.masking import Mask
-from ...fsm.run import NOTICES, notice, to_run
+from ...fsm.run import NOTICES, notice
 from ...fsm.secrets import Secrets
-from ...gifts.cards import _facts
-from ...gifts.results import Gifts
-from ...gifts.search import delivery
-from ...gifts.state import Card, GiftState
+from ..presenter import presenter_for
 
 
 class Line(BaseModel):
+    """One message of the conversation."""
+
     role: str = Field(description="'user' or 'assistant'.")
     text: str
 
 
 class Wait(BaseModel):
+    """Something that the run waits for."""
+
     id: str
     kind: str = Field(description="question, approval, review, outcome or signal.")
 
 
 class RunView(BaseModel):
+    """A run as its user may see it."""
+
     id: str
     status: Status
     phase: str = Field(description="The phase that it is in, or ended in.")
@@ -49,17 +52,13 @@ class RunView(BaseModel):
     updated: datetime
 
 
-def is_gifts(workflow: Workflow) -> bool:
-    return issubclass(workflow.state, GiftState)
-
-
 def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> RunView:
-    """For anyone but its owner, it has no conversation and its secrets are masked."""
+    """Build the view. Unless the caller owns the run, hide the conversation and mask secrets."""
     mask = Mask(Secrets()) if own else fold.mask
     places = {name: place for place, name in enumerate(labels, 1)}
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
-    note = notice(fold)
+    note, stopped_short = notice(fold), fold.status in ("gave_up", "paused")
     return RunView(
         id=fold.id,
         status=fold.status,
@@ -76,31 +75,10 @@ def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -
         ],
         pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
         output=mask.data(fold.output),
-        partial=_partial(fold, workflow),
+        partial=presenter_for(workflow).partial_output(fold, workflow) if stopped_short else None,
         takes_messages=note != NOTICES["limit"] and fold.status not in FINAL,
         after=fold.after,
         position=fold.position - 1,
         created=datetime.fromtimestamp(fold.created, UTC),
         updated=datetime.fromtimestamp(fold.updated, UTC),
     )
-
-
-def _partial(fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
-    """The gifts that passed the filter, in the shape of the output."""
-    if fold.status not in ("gave_up", "paused") or not is_gifts(workflow):
-        return None
-    state = to_run(fold, workflow).state
-    if not isinstance(state, GiftState) or not state.picks:
-        return None
-    cards = [
-        Card(
-            id=pick.product.id,
-            shortDescription="",
-            callToAction="View in shop",
-            shop=pick.shop,
-            delivery=delivery(pick.product, state.profile, state.today),
-            **_facts(pick.product),
-        )
-        for pick in state.picks
-    ]
-    return Gifts(gifts=cards, sample=state.sample, notices=state.notices).model_dump()

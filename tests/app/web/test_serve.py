@@ -16,7 +16,7 @@ from phasegate.app import create_app
 from phasegate.app.commands.serve import serve
 from phasegate.app.queue import run_worker
 from phasegate.app.web.launch import Launch
-from phasegate.app.web.server import _controller
+from phasegate.app.web.server import open_controller
 from phasegate.fsm import Controller
 from phasegate.fsm.runtime.stored import StoredRuns
 
@@ -105,7 +105,9 @@ async def test_with_redis_it_works_on_its_own_queue(redis_url):
 
 async def test_with_no_worker_it_leaves_runs_to_others(redis_url):
     async with AsyncExitStack() as stack:
-        controller = await _controller(stack, Launch(refunds, None, {}, []), redis_url, work=False)
+        controller = await open_controller(
+            stack, Launch(refunds, None, {}, []), redis_url, work=False
+        )
         url = await stack.enter_async_context(listening(create_app(controller)))
         http = await stack.enter_async_context(client(url))
         started = await http.post("/runs?wait=1.1", json={"message": "#broken"})

@@ -1,0 +1,84 @@
+"""A workflow's presenter: what the terminal, the widget and the MCP tool show of its runs.
+
+GiftGenius has its own, in gifts/presenter.py. Every other workflow gets the plain one.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from ..fsm import Workflow
+from ..fsm.fold import Fold
+from .loading import GIFTS
+
+
+class Presenter(Protocol):
+    """The parts of a run's presentation that depend on its workflow."""
+
+    title: str  # Of the widget.
+    shows_cards: bool  # Whether the widget draws the output as product cards.
+    tool_stem: str  # The MCP tool is named run_<stem>_workflow.
+    tool_description: str
+    read_only: bool  # Whether an MCP host may be told that the tool changes nothing.
+    result_model: type[BaseModel]  # The workflow's own fields in the MCP tool's result.
+
+    def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
+        """The values for `result_model`."""
+
+    def partial_output(self, fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
+        """What a run had found when it paused or gave up, if there is anything to show."""
+
+    def image_origins(self, options: Mapping[str, Any]) -> list[str]:
+        """The sites that the widget loads images from. An MCP host must be told beforehand."""
+
+    def output_lines(self, output: Any) -> list[tuple[str, str]]:
+        """The output for a terminal, as (text, Rich style). If empty, it is printed as JSON."""
+
+    def follow_up(self, status: str, resume: str) -> str | None:
+        """A line that suggests how to follow up an ended run with the command `resume`."""
+
+
+def presenter_for(workflow: Workflow | str) -> Presenter:
+    """Pick the presenter for a workflow, or for its name where only a stored run is at hand."""
+    if isinstance(workflow, str) and workflow != GIFTS:
+        return PlainPresenter(workflow)
+    from ..gifts.presenter import GiftPresenter  # Slow to import.
+    from ..gifts.state import GiftState
+
+    if isinstance(workflow, str) or issubclass(workflow.state, GiftState):
+        return GiftPresenter()
+    return PlainPresenter(workflow.name, [phase.name for phase in workflow.phases])
+
+
+class Result(BaseModel):
+    """The field that the plain presenter adds to the MCP tool's result."""
+
+    output: Any
+
+
+class PlainPresenter:
+    """The presenter for any workflow: it shows the output as it is."""
+
+    shows_cards = False
+    read_only = False
+    result_model: type[BaseModel] = Result
+
+    def __init__(self, name: str, phases: Sequence[str] = ()) -> None:
+        self.title = self.tool_stem = name
+        self.tool_description = f"Run the workflow {name!r}: {', '.join(phases)}."
+
+    def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
+        return {"output": output}
+
+    def partial_output(self, fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
+        return None
+
+    def image_origins(self, options: Mapping[str, Any]) -> list[str]:
+        return []
+
+    def output_lines(self, output: Any) -> list[tuple[str, str]]:
+        return []
+
+    def follow_up(self, status: str, resume: str) -> str | None:
+        return None
