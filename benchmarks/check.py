@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from phasegate.testing import CheckFailed, Simulation, WorkflowMachine, check, strategies
-from phasegate.testing.explore.moves import Player
-from phasegate.testing.explore.seeds import Hints
+from phasegate.testing.explore.moves import Moves
+from phasegate.testing.explore.seeds import Seeds
 from phasegate.testing.runner import seldom_collecting
 from phasegate.testing.subject import Subject
 
@@ -32,7 +32,7 @@ ROUNDS = 5
 
 
 def timed(turns: Callable[..., int], *arguments: Any) -> tuple[int, float]:
-    gc.collect()  # Nobody pays for the garbage of the one before.
+    gc.collect()  # So that the last measurement's garbage is not charged to this one.
     started = time.process_time()
     return turns(*arguments), time.process_time() - started
 
@@ -44,17 +44,17 @@ def whole_check(name: str, number: int) -> int:
 
 @seldom_collecting()  # As in the check.
 def machine_alone(name: str, number: int) -> int:
-    """The same rules draw their steps for a run that stands still, and no controller plays them."""
+    """The same rules draw their steps, but the steps are never played."""
     workflow, options = BUGS[name][0](mended=True)
-    hints, drawn = Hints(Subject(workflow, **options)), []
-    with Simulation(hints.subject) as still:
+    seeds, drawn = Seeds(Subject(workflow, **options)), []
+    with Simulation(seeds.subject) as still:
         still.start("Hello")
         still.play = lambda steps: drawn.extend(step for step in steps if step.name == "reply")
 
         class Alone(WorkflowMachine):
             def __init__(self) -> None:
                 RuleBasedStateMachine.__init__(self)
-                self.hints, self.simulation, self.player = hints, still, Player(hints, still)
+                self.seeds, self.simulation, self.moves = seeds, still, Moves(seeds, still)
 
             def teardown(self) -> None:
                 pass
@@ -86,7 +86,7 @@ def replies_alone(name: str, number: int) -> int:
 
 def speed() -> None:
     whole_check(WORKFLOWS[-1], 0)  # Imports and caches are not what is measured.
-    # The machine's speed drifts, so each check stands between two of each yardstick.
+    # The machine's speed drifts, so each baseline is timed before and after each check.
     order = replies_alone, machine_alone, whole_check, machine_alone, replies_alone
     rows = [
         (name, kind, *timed(kind, name, number))

@@ -10,7 +10,12 @@ _SUCCEEDED = ("ok", "empty")
 
 
 def never_before(tool: str, first: str) -> Callable[[Run], bool]:
-    """`tool` never starts until a call of `first` has succeeded."""
+    """Make an invariant: `tool` never starts until a call of `first` has succeeded.
+
+    Args:
+        tool: The name of the tool that must wait.
+        first: The name of the tool that must succeed first.
+    """
 
     def rule(run: Run) -> bool:
         for call in run.calls:
@@ -22,7 +27,13 @@ def never_before(tool: str, first: str) -> Callable[[Run], bool]:
 
 
 def at_most_once(tool: str) -> Callable[[Run], bool]:
-    """At most one call of `tool` succeeds in a run, or is resolved as having happened."""
+    """Make an invariant: at most one call of `tool` succeeds in a run.
+
+    A call that a person resolves as having happened counts as a success.
+
+    Args:
+        tool: The tool's name.
+    """
 
     def rule(run: Run) -> bool:
         return sum(c.name == tool and c.outcome in _SUCCEEDED for c in run.calls) <= 1
@@ -36,7 +47,10 @@ def _named(rule: Callable[[Run], bool], words: str, *tools: str) -> Callable[[Ru
 
 
 def breach(rule: Callable[[Run], object], run: Run) -> tuple[str, str | None] | None:
-    """What went wrong, with its traceback. As for a workflow's, a rule may answer or assert."""
+    """How the run breaks an invariant, as (message, traceback), or None if it holds.
+
+    Like a workflow's own invariants, the rule may return a bool or use `assert`.
+    """
     try:
         why = objection(rule, run, lenient=True)
     except Exception as error:

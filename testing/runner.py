@@ -1,4 +1,4 @@
-"""`check`: scout a workflow, attack it with Hypothesis, and account for every exit."""
+"""`check`: explore a workflow, fuzz it with Hypothesis, and require that every exit is taken."""
 
 import gc
 import sys
@@ -14,14 +14,14 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from ..fsm import Workflow
 from .explore.scout import Scout
-from .explore.seeds import Hints
+from .explore.seeds import Seeds
 from .report.failure import CheckFailed, arguments_at
 from .report.shrink import replay, shrink
 from .report.summary import Report, untaken
-from .stateful import TirelessMachine, machine_after, unhurried
+from .stateful import RestartingMachine, machine_after, without_deadline
 from .subject import Options, Subject
 
-STEPS = 12  # After a trail, in place of Hypothesis's default of 50, since trails give the depth.
+STEPS = 12  # Random steps after a trail. Hypothesis's 50 are not needed: the trail gives depth.
 
 
 def check(
@@ -32,28 +32,43 @@ def check(
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Try to break a workflow. Returns what was covered, or raises `CheckFailed`.
+    """Fuzz a workflow with a simulated model and user, failing tools and crashes.
+
+    It runs the real controller on virtual time, and never calls a real model.
 
     Args:
-        deps: The fakes that tools get, in place of the workflow's deps. Each run finds them as
-            they were at first.
+        workflow: The workflow to check.
+        unreached: The exits that need not be taken, such as "search>gave_up". True excuses all.
+        settings: Hypothesis's settings. `max_examples` scales the whole search.
+        seed: Hypothesis's random seed.
+        **options: Any of the keyword arguments below.
+
+    Keyword Args:
+        deps: The fakes that tools get, in place of the workflow's deps. They are restored before
+            each run.
         examples: For each tool, arguments that work: `{"find_order": [{"number": "A-17"}]}`.
-            For each signal, its data.
+            For each signal, data that works.
         invariants: Functions of the `Run` that must hold after every step.
         messages: What the user may say.
-        guide: An offline or scripted model, a `Run` or a run's events, to follow and depart from.
-        unreached: The exits that need not be taken, such as "search>gave_up". True excuses all.
-        state, options: As for `Controller.start`.
-        reset: Called before each run, for fakes that are outside the deps.
+        guide: An offline or scripted model, a `Run` or a run's events. The check follows it
+            through the workflow, and then tries variations.
+        state: The first state, as for `Controller.start`.
+        options: The run's options, as for `Controller.start`.
+        reset: Called before each run, to clear fakes that are outside the deps.
         stand_ins: Run no tool's body; write arbitrary valid states instead.
-        settings, seed: Hypothesis's.
+
+    Returns:
+        What the simulated runs covered.
+
+    Raises:
+        CheckFailed: A run broke a guarantee or an invariant, or an exit was never taken.
     """
     __tracebackhide__ = True
-    subject, settings = Subject(workflow, **options), unhurried(settings)
+    subject, settings = Subject(workflow, **options), without_deadline(settings)
     _check_exits(subject, unreached)
     failure = _search(subject, unreached, settings, seed)
     if failure:
-        failure = _polish(subject, failure, settings)
+        failure = _shrink_and_confirm(subject, failure, settings)
         failure.arguments |= arguments_at(sys._getframe(1))  # noqa: SLF001
         raise failure.with_traceback(None)
     report = Report(subject, unreached)
@@ -66,7 +81,7 @@ def check(
 
 @contextmanager
 def seldom_collecting() -> Iterator[None]:
-    """Each run leaves cycles, and by default the collector takes a tenth of the time."""
+    """Collect garbage less often. Runs leave cycles, which cost a tenth of the time."""
     young, *older = gc.get_threshold()
     gc.set_threshold(young and max(young, 20_000), *older)
     try:
@@ -82,24 +97,24 @@ def _search(
     settings: hypothesis.settings,
     seed: int | None,
 ) -> CheckFailed | None:
-    scout, effort = Scout(Hints(subject)), max(settings.max_examples, 50)
+    scout, effort = Scout(Seeds(subject)), max(settings.max_examples, 50)
     try:
         scout.follow_guides()
         scout.explore(6 * effort, patience=effort)
         searching = (10 + len(subject.routes)) * effort
         scout.explore(searching, 6 * effort, enough=lambda: not untaken(subject, unreached))
-        scout.shake()
-        if untaken(subject, unreached):  # It is likely to fail, so say so sooner.
+        scout.mutate()
+        if untaken(subject, unreached):  # The check will probably fail, so fuzz for less long.
             settings = hypothesis.settings(settings, max_examples=settings.max_examples // 3 + 1)
-        _attack(scout, settings, seed)
-        # Like any test, it leaves the fakes as a run has used them.
+        _run_hypothesis(scout, settings, seed)
+        # Replay the fullest run last, so that the caller can inspect what it did to the fakes.
         return replay(subject, scout.busiest)
     except CheckFailed as failure:
         return failure
 
 
-def _attack(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
-    machine = machine_after(scout, TirelessMachine)
+def _run_hypothesis(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
+    machine = machine_after(scout, RestartingMachine)
     settings = hypothesis.settings(
         given,
         phases=[phase for phase in given.phases if phase not in (Phase.shrink, Phase.explain)],
@@ -118,7 +133,9 @@ def _attack(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
         scout.subject.coverage.erratic = True
 
 
-def _polish(subject: Subject, failure: CheckFailed, settings: hypothesis.settings) -> CheckFailed:
+def _shrink_and_confirm(
+    subject: Subject, failure: CheckFailed, settings: hypothesis.settings
+) -> CheckFailed:
     if Phase.shrink in settings.phases:
         failure = shrink(subject, failure)
     if again := replay(subject, failure.steps):

@@ -1,4 +1,4 @@
-"""The Hypothesis state machine that throws everything at a run."""
+"""The Hypothesis state machine, whose rules apply random steps to a simulated run."""
 
 from typing import Any, ClassVar, Unpack
 
@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from ..fsm import Run, Workflow
-from .explore.moves import Player
+from .explore.moves import Moves
 from .explore.scout import Scout
-from .explore.seeds import Hints
+from .explore.seeds import Seeds
 from .generate.values import Dice
 from .sim.simulation import Simulation
 from .sim.steps import Step
@@ -19,36 +19,44 @@ _MACHINE = st.runner()  # Made once, since Hypothesis validates each new strateg
 
 
 @st.composite
-def _steps(draw: st.DrawFn, *moves: str) -> list[Step]:
-    player = draw(_MACHINE).player
-    if player.over:
+def _steps(draw: st.DrawFn, *kinds: str) -> list[Step]:
+    moves = draw(_MACHINE).moves
+    if moves.over:
         return []
-    return [step for move in moves for step in getattr(player, move)(Dice.of(draw))]
+    return [step for kind in kinds for step in getattr(moves, kind)(Dice.of(draw))]
 
 
 @st.composite
 def _trails(draw: st.DrawFn) -> int:
-    return Dice.of(draw).below(1 + len(draw(_MACHINE).hints.trails))
+    return Dice.of(draw).below(1 + len(draw(_MACHINE).seeds.corpus))
 
 
 class WorkflowMachine(RuleBasedStateMachine):
-    """One example is one run. Your own rules act on it through `self.simulation`."""
+    """A Hypothesis `RuleBasedStateMachine` in which each example is one simulated run.
 
-    hints: ClassVar[Hints]
+    Subclass the result of `state_machine` to add rules of your own.
+
+    Attributes:
+        simulation: The `Simulation` of the current example, for your rules to act on.
+    """
+
+    seeds: ClassVar[Seeds]
 
     def __init__(self) -> None:
         super().__init__()
         self._begin()
 
     def _begin(self) -> None:
-        self.simulation = Simulation(self.hints.subject)
-        self.player = Player(self.hints, self.simulation)
+        self.simulation = Simulation(self.seeds.subject)
+        self.moves = Moves(self.seeds, self.simulation)
 
     @property
     def run(self) -> Run:
+        """The current example's run, as it stands now."""
         return self.simulation.run
 
     def teardown(self) -> None:
+        """Close the simulation. Hypothesis calls this after each example."""
         self.simulation.close()
 
     def _play(self, steps: list[Step]) -> None:
@@ -56,63 +64,81 @@ class WorkflowMachine(RuleBasedStateMachine):
 
     @initialize(number=_trails())
     def follow_a_trail(self, number: int) -> None:
-        self._trail, trails = number, [(), *self.hints.trails]
-        self.simulation.play([*trails[number % len(trails)], Step("start", self.hints.messages[0])])
+        """Start the run, and replay a trail: steps known to get deep into the workflow."""
+        self._trail, trails = number, [(), *self.seeds.corpus]
+        self.simulation.play([*trails[number % len(trails)], Step("start", self.seeds.messages[0])])
 
     @rule(steps=_steps("forward"))
     def go_forward(self, steps: list[Step]) -> None:
+        """Give the run what it waits for, such as a valid call or an approval."""
         self._play(steps)
 
     @rule(steps=_steps("misbehave"))
     def the_model_misbehaves(self, steps: list[Step]) -> None:
+        """Send any reply, such as an invalid call, or have the model's server fail."""
         self._play(steps)
 
     @rule(steps=_steps("interrupt", "go_on"))
     def a_person_interrupts(self, steps: list[Step]) -> None:
+        """Send a message, signal, resume or cancel that the run did not ask for."""
         self._play(steps)
 
     @rule(steps=_steps("break_tool", "go_on"))
     def a_tool_fails(self, steps: list[Step]) -> None:
+        """Make a tool fail or hang, and continue the run."""
         self._play(steps)
 
-    @rule(steps=_steps("mishap", "go_on"))
+    @rule(steps=_steps("break_process", "go_on"))
     def a_process_dies(self, steps: list[Step]) -> None:
+        """Crash or freeze the process at a journal write, and continue the run."""
         self._play(steps)
 
 
-class TirelessMachine(WorkflowMachine):
-    """Spends the steps after a run's end on another run, which a user's rules would not expect."""
+class RestartingMachine(WorkflowMachine):
+    """The machine that `check` uses. When a run ends early, it starts another.
+
+    That wastes no steps, but would surprise a user's own rules, so `state_machine` does not do it.
+    """
 
     def _play(self, steps: list[Step]) -> None:
         super()._play(steps)
-        if self.player.over:
+        if self.moves.over:
             self.simulation.close()
             self._begin()
             self.follow_a_trail(self._trail + 1)
 
     def teardown(self) -> None:
         super().teardown()
-        del self.simulation, self.player  # Hypothesis keeps its machines for long.
+        del self.simulation, self.moves  # Hypothesis keeps its machines for long.
 
 
 def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[WorkflowMachine]:
-    """A `RuleBasedStateMachine` for this workflow, to subclass. It takes the options of `check`."""
-    scout = Scout(Hints(Subject(workflow, **options)))
+    """Explore a workflow, and return a Hypothesis state machine for it, to subclass.
+
+    Unlike `check`, the machine does not require that every exit is taken.
+
+    Args:
+        workflow: The workflow to test.
+        **options: As for `check`: `deps`, `examples`, `invariants`, `messages`, `guide`, `state`,
+            `options`, `reset` and `stand_ins`.
+    """
+    scout = Scout(Seeds(Subject(workflow, **options)))
     scout.follow_guides()
     scout.explore(1000, patience=200)
     return machine_after(scout, WorkflowMachine)
 
 
 def machine_after(scout: Scout, kind: type[WorkflowMachine]) -> type[WorkflowMachine]:
-    hints = scout.hints
-    hints.trails = scout.trails()
-    name = f"Machine_{''.join(filter(str.isalnum, hints.subject.workflow.name))}"
-    # The digest keeps apart, in the example database, workflows that share a name.
-    digest = repr([hints.subject.workflow, [*hints.subject.tools], hints.trails]).encode()
-    body: dict[str, Any] = {"hints": hints, "_hypothesis_internal_add_digest": digest}
+    """A subclass of `kind` whose examples start from the scout's corpus."""
+    seeds = scout.seeds
+    seeds.corpus = scout.corpus()
+    name = f"Machine_{''.join(filter(str.isalnum, seeds.subject.workflow.name))}"
+    # Without the digest, workflows of the same name would share entries in the example database.
+    digest = repr([seeds.subject.workflow, [*seeds.subject.tools], seeds.corpus]).encode()
+    body: dict[str, Any] = {"seeds": seeds, "_hypothesis_internal_add_digest": digest}
     return type(name, (kind,), body)
 
 
-def unhurried(given: settings | None) -> settings:
+def without_deadline(given: settings | None) -> settings:
     """A run has no deadline, and its steps are too large for Hypothesis's health checks."""
     return settings(given, deadline=None, suppress_health_check=list(HealthCheck))

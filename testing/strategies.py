@@ -1,4 +1,4 @@
-"""Hypothesis strategies for what a model may say. The check draws from the same sources."""
+"""Hypothesis strategies for what a model may say. `check` uses the same generators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from ..models import Call, Reply
-from .generate.replies import Hostile, Spec
+from .generate.replies import Replies, Spec
 from .generate.values import Dice
 
 __all__ = ["arguments", "calls", "replies"]
@@ -14,20 +14,33 @@ __all__ = ["arguments", "calls", "replies"]
 
 @st.composite
 def arguments(draw: st.DrawFn, tool: Spec) -> dict[str, Any]:
-    """Arguments that fit a tool's schema."""
-    return Hostile(Dice.of(draw), [tool]).arguments(tool)
+    """A strategy for arguments that fit a tool's schema.
+
+    Args:
+        tool: A `Tool` or a `ToolSpec`.
+    """
+    return Replies(Dice.of(draw), [tool]).arguments(tool)
 
 
 @st.composite
 def calls(draw: st.DrawFn, tools: Sequence[Spec]) -> Call:
-    """A call of one of these tools, with arguments that fit its schema."""
-    return Hostile(Dice.of(draw), tools).valid()
+    """A strategy for valid calls.
+
+    Args:
+        tools: The tools to choose from. The call's arguments fit the chosen tool's schema.
+    """
+    return Replies(Dice.of(draw), tools).valid()
 
 
 @st.composite
 def replies(draw: st.DrawFn, tools: Sequence[Spec], strays: Sequence[Spec] = ()) -> Reply:
-    """Any reply: valid, invalid or stray calls, repeats, batches, talk, silence, a cut-off.
+    """A strategy for any reply, good or bad.
 
+    It draws valid, invalid and stray calls, repeats, batches, text, silence and cut-off replies.
     Some need a repair: a call as text, reasoning tags, or arguments that are encoded twice.
+
+    Args:
+        tools: The tools that the model is offered.
+        strays: Tools that it is not offered but may call anyway, such as those of other phases.
     """
-    return Hostile(Dice.of(draw), tools, strays).reply()
+    return Replies(Dice.of(draw), tools, strays).reply()

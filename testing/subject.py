@@ -1,4 +1,4 @@
-"""What is being checked: a workflow, with what its author gave to check it by."""
+"""The workflow under test, and the options of `check`."""
 
 import asyncio
 import math
@@ -18,17 +18,17 @@ from ..phases import Phase
 from ..tools.text import explain
 from .generate.ids import Ids
 from .report.coverage import Coverage
-from .sim.instrument import rig, watched_factory
-from .sim.restore import Snapshot
+from .sim.instrument import instrument, watched_factory
+from .sim.restore import RestorePoint
 
 Invariant = Callable[[Run], object]
 Guide = Model | Run | Sequence[Event]
 Examples = Mapping[str, Sequence[Any]]
-_HARMLESS = ("scripted", "phasegate")  # The providers of models that call nobody.
+_OFFLINE = ("scripted", "phasegate")  # Providers whose models make no network call.
 
 
 class Setting(TypedDict, total=False):
-    """What a run is given. A counterexample needs these to be reproduced."""
+    """The options that shape a run. `Simulation` needs the same ones to reproduce a failure."""
 
     deps: Any
     invariants: Sequence[Invariant]
@@ -39,7 +39,7 @@ class Setting(TypedDict, total=False):
 
 
 class Options(Setting, total=False):
-    """With what helps the search."""
+    """The options of `check`: those of `Setting`, and those that only help the search."""
 
     examples: Examples
     messages: Sequence[str]
@@ -48,6 +48,8 @@ class Options(Setting, total=False):
 
 @dataclass(eq=False)
 class Subject:
+    """The workflow under test, its options, and what all its runs share, such as coverage."""
+
     workflow: Workflow
     _: KW_ONLY
     deps: Any = None
@@ -67,7 +69,7 @@ class Subject:
             self.workflow = self._with_tools_listed()
         self.coverage, self.ids = Coverage(), Ids()
         self.epoch = math.ceil(time.time())
-        self.rigged = rig(self.workflow, self.stand_ins)
+        self.instrumented = instrument(self.workflow, self.stand_ins)
         self.routes = self.workflow.plan.all_routes
         boxes = map(self.workflow.plan.tools, self.workflow.phases)
         self.tools = {name: tool for box in boxes for name, tool in box.items()}
@@ -77,15 +79,18 @@ class Subject:
         self.guides = self._guides()
         source, opens = source_of(self.workflow, self.deps)
         self.given_deps = None if self.stand_ins else watched_factory(source) if opens else source
-        self.fakes = Snapshot(None if self.stand_ins else source, *self.guides.values())
+        self.fakes = RestorePoint(None if self.stand_ins else source, *self.guides.values())
 
-    def afresh(self) -> None:
+    def reset_fakes(self) -> None:
         self.fakes.restore()
         if self.reset:
             self.reset()
 
     def _with_tools_listed(self) -> Workflow:
-        """Stand-ins need the deps for nothing else, so they are opened just once."""
+        """The workflow, with any tools that come from the deps as fixed lists.
+
+        Stand-ins need the deps for nothing else, so they are opened just once.
+        """
         source, opens = source_of(self.workflow, self.deps)
 
         async def listed() -> list[Phase]:
@@ -99,11 +104,11 @@ class Subject:
                 raise ValueError(f"The deps gave no tools: {explain(error)}") from error
 
     def _guides(self) -> dict[str, Model]:
-        """For each phase, a model to follow. Of the workflow's own, only one that calls nobody."""
+        """The model to follow in each phase: `guide`, or its own if offline or scripted."""
         if isinstance(self.guide, Model):
             return {phase.name: self.guide for phase in self.workflow.phases}
         own = {phase.name: phase.model or self.workflow.model for phase in self.workflow.phases}
-        return {n: m for n, m in own.items() if isinstance(m, Model) and m.provider in _HARMLESS}
+        return {n: m for n, m in own.items() if isinstance(m, Model) and m.provider in _OFFLINE}
 
     def _validate(self) -> None:
         if not isinstance(self.workflow, Workflow):

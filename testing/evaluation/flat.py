@@ -52,7 +52,7 @@ def flatten(workflow: Workflow) -> Workflow:
 
 
 def _attempt(source: Any, state: Any) -> Any:
-    """A function of the state may rely on an earlier phase's work. Until then it gives None."""
+    """Call a function of the state. None if it raises, as it may before earlier work is done."""
     try:
         return source(state) if callable(source) else source
     except Exception:
@@ -123,8 +123,8 @@ def _exits(workflow: Workflow) -> Iterator[Exit]:
         yield Exit(end, offer=" Or: ".join([offer, *cases]), message=partial(_message, leading))
     asks = any(phase.asks_user or phase.question for phase in workflow.phases)
     for exit in dict.fromkeys(exit for exit in exits if exit.replied and exit.to in ENDS):
-        # Where questions are needed too, only the guard tells an answer from a question.
-        # With none, the run would end at its first question, so the model calls go_to_done.
+        # If the model also asks questions, only a guard can tell them from its final answer. An
+        # exit with no guard would fire at the first question, so go_to_done replaces it.
         if exit.when or not asks:
             when = partial(_attempt, exit.when) if asks else None
             yield Exit(exit.to, when, replied=True, message=partial(_message, [exit]))

@@ -50,6 +50,8 @@ class _Place:
 
 @dataclass
 class Player:
+    """The simulated user of an evaluation: it sends each turn of a case, and scores the result."""
+
     controller: Controller
     key: str  # Stands for the evaluation, its workflow, its model and its budget.
     budget: Budget | None
@@ -107,7 +109,7 @@ class Player:
         if self.stopping or self.outages >= MOST_OUTAGES:
             why = f"Not run, after the model failed to answer {MOST_OUTAGES} trials in a row."
             raise _Unscored(why, now.fold.id if now else None)
-        # A trial that has met an outage before may always do so. It must not block the others.
+        # A trial's repeated outage is not counted: it may fail every time, and block the rest.
         counts = not (now and now.obstacle == "model")
         await (self._go_on(now) if now else self._begin(place, case, turn, before))
         now = await self._read(place)

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError, computed_fi
 
 
 class Spent(BaseModel):
+    """What a turn, a trial or an evaluation used."""
+
     steps: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
@@ -49,12 +51,14 @@ class Trial(BaseModel):
 
 
 class Rate(BaseModel):
+    """How many passed, out of how many."""
+
     passed: int = 0
     total: int = 0
 
 
 class Summary(BaseModel):
-    """Unscored trials count in no figure but `trials` and `unscored`."""
+    """An evaluation's figures. Unscored trials count only in `trials` and `unscored`."""
 
     cases: int
     trials: int
@@ -70,7 +74,17 @@ class Summary(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """The report of one workflow on one model. `print` shows it as a table."""
+    """The report of one workflow on one model. `print` shows it as a table.
+
+    Attributes:
+        format: The version of the report's JSON format.
+        key: The evaluation's name. Pass it to `evaluate` again to resume.
+        workflow: The workflow's name.
+        model: The model's name, or several joined by " + ".
+        flat: Whether the flat baseline was run in place of the workflow.
+        repeats: How many times each case was run.
+        trials: Each repeat of each case, with its turns.
+    """
 
     format: Literal[1] = 1
     key: str
@@ -83,6 +97,7 @@ class Evaluation(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summary(self) -> Summary:
+        """The figures computed from the trials: pass rates, failures by phase, and usage."""
         scored = [trial for trial in self.trials if trial.outcome != "unscored"]
         turns = [turn for trial in scored for turn in trial.turns]
         cases = self.by_case().values()
@@ -104,7 +119,7 @@ class Evaluation(BaseModel):
         )
 
     def by_case(self) -> dict[str, list[bool]]:
-        """Whether each scored trial passed."""
+        """For each case's name, whether each of its scored trials passed."""
         passes = defaultdict(list)
         for trial in self.trials:
             if trial.outcome != "unscored":
@@ -112,7 +127,7 @@ class Evaluation(BaseModel):
         return dict(passes)
 
     def reaches(self, min_pass: float) -> bool:
-        """Whether every trial was scored, and pass^1 is at least this."""
+        """Whether every trial was scored, and pass^1 is at least `min_pass`."""
         summary = self.summary
         return not summary.unscored and round(summary.pass_1 or 0, 9) >= min_pass
 

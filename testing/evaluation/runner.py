@@ -42,19 +42,26 @@ def evaluate(
     store: str | os.PathLike[str] | None = None,
     key: str | None = None,
 ) -> Evaluation:
-    """Run the cases on a model, and return the report.
+    """Run cases on a model, score each turn, and return the report.
 
     Args:
+        workflow: The workflow to evaluate.
         cases: A JSON Lines file, or a list of dicts of the same shape.
-        repeats: How many times each case is run.
-        checks: Functions `(run, case)`, called after every turn. False or an error fails it.
-        min_pass: Raise `AssertionError` if pass^1 is lower, or a trial could not be scored.
-            With None, only measure.
+        model: The model to run it on. By default the workflow's own.
+        repeats: How many times each case is run. Each time is one trial.
+        checks: Functions `(run, case)`, called after every turn. False or an error fails the turn.
+        min_pass: The lowest acceptable pass^1, which is the mean pass rate of the cases. With
+            None, only measure.
         flat: Run the baseline: the same tools and instructions in one phase, with no guards.
         options: For the workflow's deps. A case's own options override them.
-        budget: Limits on each run, over the workflow's own.
+        deps: What the tools get, in place of the workflow's deps.
+        budget: Limits on each run, which override the workflow's own.
+        concurrency: How many trials run at once.
         store: Where the runs are kept. By default where `phasegate show` looks.
         key: Names the evaluation. The same key again resumes it.
+
+    Raises:
+        AssertionError: pass^1 is below `min_pass`, or a trial could not be scored.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     if min_pass is not None and not 0 <= min_pass <= 1:
@@ -86,7 +93,7 @@ def new_key() -> str:
 
 @dataclass
 class Evaluator:
-    """One workflow on one model. The fields are the arguments of `evaluate`."""
+    """The runner of one workflow on one model. Its fields are the arguments of `evaluate`."""
 
     workflow: Workflow
     _: KW_ONLY

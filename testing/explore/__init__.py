@@ -1,1 +1,1 @@
-"""Searches for the ways through a workflow, as a coverage-guided fuzzer does."""
+"""Searches for trails through a workflow, as a coverage-guided fuzzer does."""

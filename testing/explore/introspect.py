@@ -1,4 +1,4 @@
-"""What can be learnt from a function without running it."""
+"""Reads the bytecode of guards and tools, for their constants and the fields that they use."""
 
 import dis
 import inspect

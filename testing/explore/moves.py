@@ -1,4 +1,4 @@
-"""What could befall a simulated run next: the ways forward, and the ways to make trouble."""
+"""Moves: what can happen next to a simulated run. A move takes dice and returns steps."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +10,13 @@ from ...phases import events as turn
 from ...phases.exit import Route
 from ...tools import Tool
 from ...tools.text import as_text
-from ..generate.replies import Hostile
+from ..generate.replies import Replies
 from ..generate.values import Dice, Pool, Values
 from ..sim.instrument import INJECTED
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
 from . import introspect
-from .seeds import Hints
+from .seeds import Seeds
 
 Move = Callable[[Dice], list[Step]]
 FAILURES = ("transient", "argument", "business", "fatal", "timeout")
@@ -32,14 +32,16 @@ def _said(reply: Reply) -> list[Step]:
     return [Step("reply", *reply.calls, **{name: v for name, v in given.items() if v})]
 
 
-class Player:
-    def __init__(self, hints: Hints, simulation: Simulation) -> None:
-        self.hints, self.sim, self.subject = hints, simulation, simulation.subject
+class Moves:
+    """A generator of one run's next steps, both those that advance it and those that harm it."""
+
+    def __init__(self, seeds: Seeds, simulation: Simulation) -> None:
+        self.seeds, self.sim, self.subject = seeds, simulation, simulation.subject
         self._pool, self._read, self._interruptions = Pool(), 0, 0
 
     @property
     def over(self) -> bool:
-        """The run has ended, or only a larger budget would move it."""
+        """Whether the run has ended, or has paused with its budget spent."""
         fold = self.sim.fold
         broke = fold.status == "paused" and "budget" in fold.wait.cause
         return bool(fold.position and (broke or not self.sim.live))
@@ -49,17 +51,17 @@ class Player:
         return self.subject.workflow.plan.routes.get(self.sim.fold.visit.phase, ())
 
     def ways_forward(self) -> dict[str, Move]:
-        """By name, whatever the run is waiting for. The first are the most usual."""
+        """The moves that give the run what it waits for, by name, the most usual first."""
         sim = self.sim
         if not sim.fold.position:
-            return {"start": lambda dice: [Step("start", dice.pick(self.hints.messages))]}
-        if sim.stage.held:
-            return {"release": partial(self._release, sim.stage.held[0][0])}
+            return {"start": lambda dice: [Step("start", dice.pick(self.seeds.messages))]}
+        if sim.instruments.held:
+            return {"release": partial(self._release, sim.instruments.held[0][0])}
         if sim.request and sim.request.purpose == "verify":
             return {"accept": _always("verdict", True), "refuse": _always("verdict", False)}
         moves = self._turns(sim.request) if sim.request else self._answers()
         for name in (route.exit.signal for route in self.routes):
-            if name and name not in sim.monitor.inbox.values():
+            if name and name not in sim.oracle.inbox.values():
                 moves[f"signal {name}"] = partial(self._signal, name)
         return moves
 
@@ -68,7 +70,7 @@ class Player:
         return dice.pick([*moves[: (len(moves) + 1) // 2], *moves])(dice)
 
     def go_on(self, dice: Dice) -> list[Step]:
-        """Trouble must meet the model at its worst too, and not only at its best."""
+        """A good or a bad step, so that faults are also combined with a misbehaving model."""
         return dice.pick((self.forward, self.misbehave))(dice)
 
     def _turns(self, request: Request) -> dict[str, Move]:
@@ -77,15 +79,15 @@ class Player:
         if guide := self.subject.guides.get(phase.name):
             moves["guide"] = lambda _: _said(self.sim.consult(guide) or Reply())
         if "reply" in causes:
-            moves["answer"] = lambda dice: _said(self._hostile(dice).talk())
+            moves["answer"] = lambda dice: _said(self._replies(dice).talk())
         if form := self.subject.workflow.plan.forms.get(phase.name):
-            moves["fill"] = lambda dice: [Step("reply", self._hostile(dice).complete(form))]
+            moves["fill"] = lambda dice: [Step("reply", self._replies(dice).complete(form))]
         for tool in request.tools:
             moves[f"call {tool.name}"] = partial(self._call, tool)
         if request.tools:
-            moves["batch"] = lambda dice: _said(self._hostile(dice).batch())
+            moves["batch"] = lambda dice: _said(self._replies(dice).batch())
         if phase.asks_user or phase.question or not request.tools or "signal" in causes:
-            moves["talk"] = lambda dice: _said(self._hostile(dice).talk())
+            moves["talk"] = lambda dice: _said(self._replies(dice).talk())
         if "exhaustion" in causes:
             moves["stall"] = _always("stall")
         return moves
@@ -95,7 +97,7 @@ class Player:
         return {route.exit.cause for route in self.routes}
 
     def _call(self, tool: Any, dice: Dice) -> list[Step]:
-        return [Step("reply", self._hostile(dice).valid(tool))]
+        return [Step("reply", self._replies(dice).valid(tool))]
 
     def _answers(self) -> dict[str, Move]:
         fold, moves = self.sim.fold, dict[str, Move]()
@@ -118,20 +120,20 @@ class Player:
         # A question often holds the words of a good answer.
         asked = [p.description for p in self.sim.fold.pending if p.kind == "question"]
         echoes = asked if self.subject.guides and not self.subject.messages else []
-        return [Step("send", dice.pick([*self.hints.messages, *echoes]))]
+        return [Step("send", dice.pick([*self.seeds.messages, *echoes]))]
 
     def _signal(self, name: str, dice: Dice) -> list[Step]:
-        schema = self.hints.state_schema.get("properties", {}).get(name)
-        examples = self.hints.examples.get(name)
+        schema = self.seeds.state_schema.get("properties", {}).get(name)
+        examples = self.seeds.examples.get(name)
         if examples and (schema is None or not dice.one_in(4)):
             return [Step("signal", name, dice.pick(examples))]
         if schema is None:
             return [Step("signal", name)]
-        return [self.hints.signal(name, self._values(dice).make(schema, name, null=False))]
+        return [self.seeds.signal(name, self._values(dice).make(schema, name, null=False))]
 
     def _release(self, tool: Tool, dice: Dice) -> list[Step]:
-        """A stand-in writes every field that its tool would, or none, since they go together."""
-        state, schemas = self.subject.workflow.state, self.hints.state_schema.get("properties", {})
+        """Let a held call return. A stand-in writes all of its tool's fields, or none."""
+        state, schemas = self.subject.workflow.state, self.seeds.state_schema.get("properties", {})
         if not (self.subject.stand_ins and tool.context) or dice.one_in(8):
             return [Step("release")]
         guards = [route.exit.when for route in self.routes if route.exit.when]
@@ -153,7 +155,7 @@ class Player:
                 dice.pick(
                     [
                         *(Step("outage", kind) for kind in ("unavailable", "overflow", "refused")),
-                        Step("reply", self._hostile(dice).valid(), tokens=10_000_000),
+                        Step("reply", self._replies(dice).valid(), tokens=10_000_000),
                         Step("wait", 61),
                         Step("stall"),
                     ]
@@ -161,7 +163,7 @@ class Player:
             ]
         if request.purpose == "verify":
             return [Step("verdict", dice.pick((False, None)))]
-        return _said(self._hostile(dice).reply())
+        return _said(self._replies(dice).reply())
 
     def interrupt(self, dice: Dice) -> list[Step]:
         self._interruptions += 1
@@ -184,26 +186,26 @@ class Player:
             3 if kind == "transient" and dice.one_in(3) else 1
         )
 
-    def mishap(self, dice: Dice) -> list[Step]:
+    def break_process(self, dice: Dice) -> list[Step]:
         after = {"after": True} if dice.one_in(2) else {}
         return [
             Step(dice.pick(("crash", "crash", "freeze")), dice.pick((1, 2, 1, 2, 3, 4)), **after)
         ]
 
-    def _hostile(self, dice: Dice) -> Hostile:
+    def _replies(self, dice: Dice) -> Replies:
         tools = self.sim.request.tools if self.sim.request else ()
         here, last = {tool.name for tool in tools}, self.sim.fold.visit.turn
         strays = [tool for name, tool in self.subject.tools.items() if name not in here]
         again = [Call(call.name, call.arguments) for call in (last.reply.calls if last else ())]
-        return Hostile(dice, tools, strays, self.hints.examples, self.hints.pool, self._seen, again)
+        return Replies(dice, tools, strays, self.seeds.examples, self.seeds.pool, self._seen, again)
 
     def _values(self, dice: Dice) -> Values:
-        return Values(dice, self.hints.pool, self._seen, self.hints.state_schema)
+        return Values(dice, self.seeds.pool, self._seen, self.seeds.state_schema)
 
     @property
     def _seen(self) -> Pool:
         """What this run has shown so far, in results, prompts, messages and the state."""
-        log, pool = self.sim.monitor.log, self._pool
+        log, pool = self.sim.oracle.log, self._pool
         for event in (each for each in log[self._read :] if not isinstance(each, str)):
             match event:
                 case ev.Started():

@@ -1,4 +1,4 @@
-"""What is known before a run that helps it to get deep."""
+"""Seeds: the inputs that the search starts from."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,24 +16,27 @@ from ..subject import Subject
 from .introspect import constants
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
-Trail = tuple[Step, ...]
+Trail = tuple[Step, ...]  # The steps of one run, from its start.
 
 
-class Hints:
-    """A tool's body and its deps are not read: a model could not see their secrets either."""
+class Seeds:
+    """The example arguments, messages, constants and trails that help a run to get deep.
+
+    None comes from a tool's body or its deps, because a real model could not see those either.
+    """
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.pool = subject, Pool()
         self.examples: defaultdict[str, list[Any]] = defaultdict(list)  # By tool or signal.
-        self.trails: list[Trail] = []  # Runs to follow, and then to depart from.
+        self.corpus: list[Trail] = []  # At first the recorded run, later the scout's trails.
         self.state_schema = subject.workflow.state.model_json_schema(by_alias=False)
         for name, examples in subject.examples.items():
             for example in examples:
                 self.learn(name, to_jsonable_python(example))
         if subject.guide is not None and not isinstance(subject.guide, Model):
-            self.trails.append(tuple(_recorded(subject.guide)))
+            self.corpus.append(tuple(_recorded(subject.guide)))
         worked = [example for phase in subject.workflow.phases for example in phase.examples]
-        steps = [step for trail in self.trails for step in trail]
+        steps = [step for trail in self.corpus for step in trail]
         for call in (*(e[1] for e in worked), *(arg for step in steps for arg in step.args)):
             if isinstance(call, Call):
                 self.learn_call(call)
@@ -57,12 +60,15 @@ class Hints:
             self.learn(call.name, arguments)
 
     def signal(self, name: str, data: Any) -> Step:
-        """Where no guard looks, a signal called "paid" is taken to say that it was."""
+        """The step that sends a signal.
+
+        If no guard reads it, False becomes True: a signal "paid" is taken to mean that it was paid.
+        """
         guarded = any(r.exit.signal == name and r.exit.when for r in self.subject.routes)
         return Step("signal", name, True if data is False and not guarded else data)
 
     def _mentions(self) -> Iterator[str]:
-        """For tools that accept only what the user has said."""
+        """Messages that quote the examples, for tools that accept only what the user said."""
         given = (each for name in self.subject.examples for each in self.examples[name][:3])
         for example in (each for each in given if isinstance(each, dict)):
             pool = Pool()

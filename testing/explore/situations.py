@@ -1,4 +1,4 @@
-"""Kinds of situation, so that the scout can tell a new one from one that it has met."""
+"""The scout's measure of coverage: it groups runs that stand alike into situations and areas."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -13,7 +13,7 @@ from .seeds import Trail
 
 
 class Area(NamedTuple):
-    """Roughly where a run stands."""
+    """A coarse group of situations, such as "in `pay`, waiting for an approval"."""
 
     phase: str
     awaited: Hashable
@@ -23,13 +23,16 @@ class Area(NamedTuple):
 
 
 @dataclass
-class Spot:
-    """More exactly: a kind of situation in an area."""
+class Situation:
+    """A group of runs that guards are unlikely to tell apart, and what was tried from it.
+
+    Runs share a situation if `area_of` and `details_of` are equal for them.
+    """
 
     trails: dict[bytes, Trail] = field(default_factory=dict)  # By the exact state at their end.
     returns: int = 0
     tried: Counter[str] = field(default_factory=Counter)  # The ways forward, by name.
-    played: set[str] = field(default_factory=set)  # The very steps.
+    played: set[str] = field(default_factory=set)  # The exact steps, as their repr.
     spent: Counter[str] = field(default_factory=Counter)  # Tries that could only repeat them.
     ways: int = 1
 
@@ -38,7 +41,7 @@ class Spot:
         return min(self.trails.values(), key=len)
 
     def reached(self, trail: Trail, state: Json) -> None:
-        """States that look alike may differ to a tool, so it keeps the ways to a few."""
+        """Keep trails to up to four exact states, since a tool may tell them apart."""
         exact = to_json(state)
         if exact in self.trails or len(self.trails) < 4:
             self.trails[exact] = min(self.trails.get(exact, trail), trail, key=len)
@@ -58,19 +61,17 @@ def succeeded(sim: Simulation, phase: str | None = None) -> list[str]:
 
 
 def area_of(sim: Simulation) -> Area:
-    fold, held, phase = sim.fold, sim.stage.held, sim.fold.visit.phase
+    fold, held, phase = sim.fold, sim.instruments.held, sim.fold.visit.phase
     kinds = frozenset(pending.kind for pending in fold.pending)
     awaited = sim.request and sim.request.purpose, held[0][0].name if held else None, kinds
     tools = 0 if kinds else len(succeeded(sim, phase))
-    return Area(
-        phase, awaited, fold.progress.visits.get(phase, 0) > 1, tools, sim.monitor.overruled
-    )
+    return Area(phase, awaited, fold.progress.visits.get(phase, 0) > 1, tools, sim.oracle.overruled)
 
 
 def details_of(sim: Simulation, words: frozenset[Any]) -> Hashable:
     fold = sim.fold
     queued = frozenset(
-        [*sim.monitor.inbox.values(), *(signal.name for signal in fold.commands.signals)]
+        [*sim.oracle.inbox.values(), *(signal.name for signal in fold.commands.signals)]
     )
     workflow = sim.subject.workflow
     phase = workflow.plan.phases.get(fold.visit.phase)

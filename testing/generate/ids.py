@@ -1,4 +1,8 @@
-"""Ids that a tool makes afresh in each run, which a replayed call must follow."""
+"""Keeps recorded calls valid when a tool makes up a new id in each run.
+
+If `create` returned "T-81" in the recorded run and "T-93" in this one, a recorded call of
+`close("T-81")` is replayed as `close("T-93")`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -24,12 +28,14 @@ def results(log: Sequence[Event | str]) -> list[tuple[str, list[str]]]:
 
 
 class Ids:
+    """A record of which tool's result each id came from, across all the runs of a check."""
+
     def __init__(self) -> None:
         self._origins: dict[str, tuple[str, Origin] | None] = {}  # None if two runs have had it.
         self.renewed: dict[str, Origin] = {}
 
     def renew(self, call: Call, run_id: str, log: Sequence[Event | str]) -> Call:
-        """The call, with any id from an earlier run replaced by its like in this one."""
+        """The call, with each id from an earlier run replaced by its counterpart in this one."""
         if not _QUOTED.search(call.arguments):
             return call
         found = results(log)
@@ -50,6 +56,6 @@ class Ids:
         if not (now := dict(found).get(tool, [])[place : place + 1]):
             return id
         if self._origins.setdefault(now[0], (run_id, first[1])) != (run_id, first[1]):
-            return id  # That one is not new either, so neither is made afresh.
+            return id  # Earlier runs had that id too, so this tool's ids are fixed.
         self.renewed[now[0]] = first[1]
         return now[0]

@@ -1,4 +1,4 @@
-"""A model at its best and at its worst, made from the tools' own schemas."""
+"""Generates a model's replies, good and bad, from the tools' schemas."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -20,14 +20,16 @@ _MISFITS: tuple[Any, ...] = (None, "x", -1.5, [], {}, [[None]], True)
 
 
 @dataclass
-class Hostile:
+class Replies:
+    """A generator of calls and replies for one turn. `reply` picks among all the kinds."""
+
     dice: Dice
     tools: Sequence[Spec]
     strays: Sequence[Spec] = ()  # Of other phases.
     examples: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     known: Pool = field(default_factory=Pool)
     seen: Pool = field(default_factory=Pool)
-    last: Sequence[Call] = ()  # The calls of its turn before.
+    last: Sequence[Call] = ()  # The calls of the previous turn.
 
     def arguments(self, tool: Spec) -> dict[str, Any]:
         schema, examples = tool.parameters, self.examples.get(tool.name)
@@ -55,7 +57,7 @@ class Hostile:
         return Call(tool.name, self.arguments(tool))
 
     def complete(self, form: Spec) -> Call:
-        """A call that gives every field, which is how most forms are left."""
+        """A `fill_in` call that gives every field, which is what most exits wait for."""
         values = Values(self.dice, self.known, self.seen, form.parameters)
         fields = form.parameters["properties"]
         made = {name: values.make(schema, name, 1, null=False) for name, schema in fields.items()}
@@ -91,7 +93,7 @@ class Hostile:
         return Reply("Let me", calls, cut_off=True)
 
     def written(self) -> Reply:
-        """A call as text: clear, amid other words, broken off, or beside the same real call."""
+        """A call written as text: alone, amid words, truncated, or beside the real call."""
         call = self.dice.pick((self.valid, self.valid, self.stray))()
         bare = json.dumps({"name": call.name, "arguments": json.loads(call.arguments)})
         marked = f"<tool_call>{bare}</tool_call>"

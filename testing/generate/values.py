@@ -1,4 +1,4 @@
-"""Values for a JSON schema: mostly ones that have been seen, since random ones find nothing."""
+"""Generates values for a JSON schema. It prefers values seen before, as random ones rarely work."""
 
 import json
 import math
@@ -20,7 +20,7 @@ _TOKEN = re.compile(r"[\w#][\w@.+/:#-]*\w|\w")
 _NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
 _TEXTS = ("a", "b", "Some words.", "", " ", "A longer text, as a model might write it. " * 8)
 _NUMBERS = (1, 2, 3, 0, 5, 10, 50, 100, 1000, 100_000, -1)
-_FORMATS: dict[str, tuple[str, ...]] = {  # How one begins, and samples.
+_FORMATS: dict[str, tuple[str, ...]] = {  # A pattern for the start, then samples.
     "date": (r"\d{4}-\d\d-\d\d$", "2040-01-31", "2001-12-01"),
     "date-time": (r"\d{4}-\d\d-\d\dT", "2040-01-31T12:00:00Z", "2001-12-01T00:00:00Z"),
     "time": (r"\d\d:\d\d", "12:00:00"),
@@ -40,7 +40,7 @@ _WILD = {
 
 @dataclass(frozen=True)
 class Dice:
-    """A source of choices. With `draw` they are Hypothesis's, and values may be wild too."""
+    """A source of random choices. With `draw`, Hypothesis makes them, and any value can occur."""
 
     below: Callable[[int], int]
     draw: Callable[[st.SearchStrategy[Any]], Any] | None = None
@@ -62,7 +62,7 @@ def _below(n: int) -> st.SearchStrategy[int]:
 
 
 class Pool:
-    """Values that have been met, in order, sorted by what they may be good for."""
+    """Values to reuse as arguments, grouped by field name and by kind, oldest first."""
 
     def __init__(self) -> None:
         self.named: defaultdict[str, dict[Any, None]] = defaultdict(dict)
@@ -99,7 +99,7 @@ class Pool:
         return None
 
     def like(self, name: str) -> list[Any]:
-        """Those met under this name or a kindred one, as `id` and `ids` are to `order_id`."""
+        """The values seen under a similar name: `order_id` matches `id` and `ids`."""
         stem = _stem(name)
         return [v for key, values in self.named.items() if _stem(key) == stem for v in values]
 
@@ -114,7 +114,10 @@ def _looks_like_an_id(token: str) -> bool:
 
 
 class Values:
-    """`known` is from the workflow and its examples; `seen` is from this run."""
+    """A generator of values that fit a JSON schema.
+
+    It draws on `known`, from the workflow and its examples, and on `seen`, from this run.
+    """
 
     def __init__(self, dice: Dice, known: Pool, seen: Pool, root: Schema) -> None:
         self.dice, self.known, self.seen, self.root = dice, known, seen, root
@@ -205,7 +208,7 @@ class Values:
         return self.dice.pick([value for value in plain if _fits(value, kind, schema)] or plain)
 
     def _sources(self, kind: str, schema: Schema, name: str) -> list[Any]:
-        """One that is listed twice is twice as likely."""
+        """The lists and strategies to draw from. One that is listed twice is twice as likely."""
         known, seen = self.known, self.seen
         named = [*known.like(name), *seen.like(name)] if name else []
         wild = [_WILD[kind]] if self.dice.draw else []

@@ -1,8 +1,8 @@
-"""The guarantees, held against the workflow as its author wrote it.
+"""Checks a simulated run against the guarantees, and against the workflow's definition.
 
-The monitor hears from three witnesses: the store (what was written), the tools (what really ran)
-and the model (what it was really sent). It keeps its own counts, and asks the engine to judge
-nothing, so that it catches a faulty engine too.
+The oracle has three sources: the store (what was written), the tools (what really ran) and the
+model (what it was really sent). It keeps its own counts and does not reuse the engine's decisions,
+so it catches bugs in the engine too.
 """
 
 from collections import Counter, defaultdict
@@ -28,11 +28,13 @@ from ...tools.state.codec import Json, StateError
 from ...tools.text import explain
 from ..report.coverage import Coverage
 from .requests import malformations
-from .speech import Talk
+from .speech import SpeechOracle
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A broken guarantee or invariant."""
+
     rule: str  # Two problems with one rule are the same bug, when a failure is shrunk.
     text: str
     traceback: str | None = None
@@ -40,17 +42,19 @@ class Problem:
 
 @dataclass
 class _Start:
-    """How things stood when a call's start was journaled."""
+    """The phase, state and approval at the time when a call's start was journaled."""
 
     phase: str
     state: Json
     approved: bool
 
 
-class Monitor:
+class Oracle:
+    """The judge of one run. It is told all that happens, and keeps the first `problem`."""
+
     def __init__(self, workflow: Workflow, coverage: Coverage) -> None:
         self.workflow, self.coverage = workflow, coverage
-        self.fold = Fold.of("")  # Of the stored text alone.
+        self.fold = Fold.of("")  # Built only from what the store was given.
         self.log: list[turn.Event | str] = []
         self.problem: Problem | None = None
         self.writes = 0
@@ -65,7 +69,7 @@ class Monitor:
         self.begun: Counter[str] = Counter()
         self._steps = self._visit_steps = 0
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
-        self._talk = Talk(self.flag)
+        self._speech = SpeechOracle(self.flag)
         self._loaded: tuple[Json | None, Any] = None, None
 
     def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
@@ -78,7 +82,7 @@ class Monitor:
         return self._loaded[1]
 
     def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
-        """A stand-in's change, or no change if the state would not be valid."""
+        """The state with a stand-in's fields set, or unchanged if that would be invalid."""
         codec = self.workflow.plan.codec
         with suppress(StateError):
             return codec.load(codec.assign(codec.dump(state), fields))
@@ -119,10 +123,10 @@ class Monitor:
             if fold.status in FINAL:
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")
             self._judge(event)
-            self._talk.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
+            self._speech.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
             told = len(fold.progress.conversation.messages)
             fold.apply(event)
-            self._talk.shown(event, fold.progress.conversation.messages[told:])
+            self._speech.shown(event, fold.progress.conversation.messages[told:])
         except Exception as error:
             self.flag("replay", f"The journal does not replay: {explain(error)}")
             return
@@ -227,6 +231,7 @@ class Monitor:
             self.coverage.took(route, routes, self.state, self.overruled)
 
     def _lack(self, route: Route, event: ev.Moved) -> str | None:
+        """Why this exit should not have fired, or None if it was right to."""
         exit, since = route.exit, self.fold.wait.since
         if exit.when and not exit.when(self.state):
             return "its guard was false"
@@ -234,9 +239,9 @@ class Monitor:
             return "neither its verifier nor a person had accepted the work"
         if exit.offer and f"offer {route.tool}" not in self._grounds:
             return "nobody had chosen it"
-        if exit.replied and not self._talk.answer:
+        if exit.replied and not self._speech.answer:
             return "the model had not replied in text"
-        if exit.replied and not event.message.startswith(self._talk.answer):
+        if exit.replied and not event.message.startswith(self._speech.answer):
             return "its message does not begin with the model's answer"
         if exit.signal and f"signal {exit.signal}" not in self._grounds:
             return "its signal had not come"
@@ -257,7 +262,10 @@ class Monitor:
     # The evidence of tools and models.
 
     def ran(self, tool: Tool, home: str, key: str, arguments: dict[str, Any], state: Any) -> None:
-        """A driver that was frozen may act on an earlier start than the last."""
+        """Check a call whose body is about to run.
+
+        Any journaled start of it may match, since a driver that was frozen acts on an old one.
+        """
         starts = self._starts[key]
         fitting = [start for start in starts if self._is(state, start.state)]
         self.begun[key] += 1

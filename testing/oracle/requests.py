@@ -1,4 +1,4 @@
-"""What a model's server demands of a request."""
+"""Checks that a request is well formed, so that a real model's server would accept it."""
 
 import json
 import re

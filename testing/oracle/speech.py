@@ -1,4 +1,4 @@
-"""The monitor's rules for what is said: code's questions, answers, and text that stays unseen."""
+"""The oracle's rules for the conversation."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,9 @@ from ...tools.text import as_text
 from ..generate.replies import REASONING, WRITTEN
 
 
-class Talk:
+class SpeechOracle:
+    """The part of the oracle that checks when code asks, and what the user is shown."""
+
     def __init__(self, flag: Callable[[str, str], None]) -> None:
         self._flag = flag
         self.answer = ""  # The model's last reply, if it was whole text and nobody wrote since.
@@ -23,7 +25,7 @@ class Talk:
     def judge(
         self, event: turn.Event, workflow: Workflow, name: str, state: Callable[[], Any]
     ) -> None:
-        """Before the event takes effect."""
+        """Check an event, before it is applied to the fold."""
         phase = workflow.plan.phases.get(name)
         match event:
             case turn.Asked() if phase:

@@ -12,19 +12,21 @@ from ...phases.exit import Route
 
 @dataclass
 class Coverage:
+    """The counts for all the runs of one check."""
+
     runs: int = 0
     turns: int = 0
     erratic: bool = False  # The same choices have led to different runs.
     phases: Counter[str] = field(default_factory=Counter)  # Entries.
     exits: Counter[str] = field(default_factory=Counter)  # By trigger.
     tools: Counter[str] = field(default_factory=Counter)  # Successes.
-    questions: Counter[str] = field(default_factory=Counter)  # Put by code, by phase.
+    questions: Counter[str] = field(default_factory=Counter)  # Asked by code, by phase.
     recalls: Counter[str] = field(default_factory=Counter)  # Of earlier visits, by phase.
     repairs: int = 0  # Replies that were mended or sent back.
     toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
-    shadowed: dict[str, str] = field(default_factory=dict)  # A guard held, and this came first.
-    doubts: dict[str, str] = field(default_factory=dict)  # Faults that may be a stand-in's own.
+    shadowed: dict[str, str] = field(default_factory=dict)  # Exit: the one that fired instead.
+    doubts: dict[str, str] = field(default_factory=dict)  # Errors that stand-ins may have caused.
     earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
     final: set[tuple[str, str]] = field(default_factory=set)  # Ends that have refused a command.
 

@@ -12,7 +12,7 @@ from ...diagrams import Overlay, diagram
 from ...fsm import Event, Workflow
 from ...tools.text import legible
 from ..generate.ids import Origin
-from ..oracle.guarantees import Monitor
+from ..oracle.guarantees import Oracle
 from ..sim.steps import Step
 from .story import tell
 
@@ -30,12 +30,13 @@ _STAND_INS = (
 
 
 class CheckFailed(AssertionError):
-    """Where no one run is at fault, as when an exit is never taken, `steps` is empty.
+    """The error that `check` and `Simulation` raise. Print it for the whole counterexample.
 
     Attributes:
         problem: What went wrong.
-        story: The run that shows it.
-        code: Python that reproduces it.
+        story: The failing run, as numbered sentences.
+        steps: The steps of that run, for `Simulation.play`. Empty if no one run is at fault, as
+            when an exit is never taken.
     """
 
     def __init__(self, problem: str, workflow: Workflow, overlay: Overlay) -> None:
@@ -43,16 +44,17 @@ class CheckFailed(AssertionError):
         self.problem, self.workflow, self._overlay = problem, workflow, overlay
         self.rule = self.story = self.details = ""
         self.steps: list[Step] = []
-        self.arguments = {"": "workflow"}  # The source of those of `Simulation`, by keyword.
+        self.arguments = {"": "workflow"}  # Source code of `Simulation`'s arguments, by keyword.
         self.imports: list[str] = []
         self._renewed: dict[str, Origin] = {}
 
     @classmethod
-    def of(cls, subject: "Subject", monitor: Monitor, steps: Sequence[Step]) -> "CheckFailed":
-        problem, events = monitor.problem, [e for e in monitor.log if isinstance(e, Event)]
+    def of(cls, subject: "Subject", oracle: Oracle, steps: Sequence[Step]) -> "CheckFailed":
+        """Build the failure for the problem that the oracle found. `Simulation` calls this."""
+        problem, events = oracle.problem, [e for e in oracle.log if isinstance(e, Event)]
         assert problem is not None
         failure = cls(problem.text, subject.workflow, _overlay(events))
-        failure.rule, failure.steps, failure.story = problem.rule, list(steps), tell(monitor.log)
+        failure.rule, failure.steps, failure.story = problem.rule, list(steps), tell(oracle.log)
         failure.details = "\n\n".join(
             filter(None, [_users_frames(problem.traceback), _STAND_INS * subject.stand_ins])
         )
@@ -65,6 +67,7 @@ class CheckFailed(AssertionError):
 
     @property
     def code(self) -> str:
+        """Python that reproduces the failure, or "" if there are no `steps`."""
         if not self.steps:
             return ""
         steps = [f"    sim.{step!r}" for step in self.steps]
@@ -76,7 +79,11 @@ class CheckFailed(AssertionError):
         return "\n".join([*imports, "", f"with Simulation({given}) as sim:", *steps])
 
     def diagram(self, format: Any = "text") -> Any:
-        """The failing run, or else the coverage, laid over the workflow."""
+        """Draw the workflow with the failing run, or else the coverage, laid over it.
+
+        Args:
+            format: Any format of `phasegate.diagrams.diagram`.
+        """
         return diagram(self.workflow, format=format, overlay=self._overlay)
 
     def __str__(self) -> str:
@@ -91,7 +98,7 @@ class CheckFailed(AssertionError):
 def _overlay(events: list[Event]) -> Overlay:
     try:
         return Overlay.of(events)
-    except Exception:  # That the last event does not replay is itself the failure.
+    except Exception:  # The failure may be that the last event does not replay.
         return Overlay.of(events[:-1])
 
 
@@ -106,13 +113,13 @@ def _users_frames(traceback: str | None) -> str:
 
 def arguments_at(frame: FrameType) -> dict[str, str]:
     """The source of the arguments that the frame's call of `check` shares with `Simulation`."""
-    spot: Any = inspect.getframeinfo(frame, context=0).positions
+    position: Any = inspect.getframeinfo(frame, context=0).positions
     try:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
     except SyntaxError:
         return {}
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if (call.end_lineno, call.end_col_offset) == (spot.end_lineno, spot.end_col_offset):
+        if (call.end_lineno, call.end_col_offset) == (position.end_lineno, position.end_col_offset):
             named = {str(k.arg): k.value for k in call.keywords if k.arg in _SETTING}
             given = dict(zip([""], call.args, strict=False)) | named
             return {n: ast.unparse(v) for n, v in given.items() if not isinstance(v, ast.Starred)}

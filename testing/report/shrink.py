@@ -20,7 +20,7 @@ def replay(subject: Subject, steps: Sequence[Step]) -> CheckFailed | None:
 
 
 def shrink(subject: Subject, failure: CheckFailed) -> CheckFailed:
-    """Steps are whole and concrete, so this needs far fewer runs than shrinking choices does."""
+    """Drop and simplify steps. This needs far fewer runs than Hypothesis's own shrinker."""
     tried: set[str] = set()
     improved = True
     while improved:

@@ -14,7 +14,7 @@ MOST_TOOLS = 7
 
 
 def untaken(subject: Subject, expected: Collection[str] | bool = ()) -> list[Route]:
-    """An exit that several phases share counts as taken when any of them has taken it."""
+    """The exits that no run took, less those `expected`. A shared exit counts from any phase."""
     taken = {route.exit for route in subject.routes if subject.coverage.exits[route.trigger]}
     return [r for r in subject.routes if r.exit not in taken and not _excused(r, subject, expected)]
 
@@ -26,18 +26,19 @@ def _excused(route: Route, subject: Subject, expected: Collection[str] | bool) -
 
 
 class Report:
-    """Print it for a summary.
+    """What a passing `check` covered. Print it for a summary.
 
     Attributes:
-        runs, turns: How many were simulated.
+        runs: How many runs were simulated.
+        turns: How many turns they took in all.
         phases: How often each phase and end was entered.
         exits: How often each exit fired, by its name, such as "pay>done".
         tools: How often each tool succeeded.
         questions: How often code asked, in each phase that has a `question`.
         recalls: How often earlier results were shown, in each phase that `sees_earlier`.
         repairs: How many replies were mended or sent back.
-        warnings: What deserves a look.
-        unchecked: What stand-ins left out.
+        warnings: Possible problems that do not fail the check, such as a phase with many tools.
+        unchecked: What could not be checked, because stand-ins replaced the tools.
     """
 
     def __init__(self, subject: Subject, expected: Collection[str] | bool = ()) -> None:
@@ -66,12 +67,17 @@ class Report:
 
     @property
     def overlay(self) -> Overlay:
+        """The coverage as an `Overlay`, for `phasegate.diagrams.diagram`."""
         title = f"checked: {counted(self.runs, 'run')}, {counted(self.turns, 'turn')}"
         visits = {name: count for name, count in self.phases.items() if count}
         return Overlay(visits=visits, exits=self._seen.exits, title=title)
 
     def diagram(self, format: Any = "text") -> Any:
-        """The coverage laid over the workflow, in any format of `phasegate.diagrams.diagram`."""
+        """Draw the workflow with the coverage laid over it.
+
+        Args:
+            format: Any format of `phasegate.diagrams.diagram`.
+        """
         return diagram(self._subject.workflow, format=format, overlay=self.overlay)
 
     def __str__(self) -> str:
@@ -99,7 +105,7 @@ class Report:
         return f"{route.trigger} ({route.exit.label}): {why}."
 
     def _is_certain(self, route: Route) -> bool:
-        """A stand-in cannot be expected to satisfy a guard that looks deep into the state."""
+        """Whether missing this exit fails the check. Stand-ins excuse a complex guard."""
         if not self._subject.stand_ins:
             return True
         state, routes = (

@@ -1,4 +1,4 @@
-"""The processes of one simulated run: it lets them work, and then inspects what they did."""
+"""The simulated processes that drive one run, and the checks made after each step."""
 
 import asyncio
 import contextvars
@@ -15,49 +15,51 @@ from ...store.protocol import LEASE_SECONDS
 from ...tools.state.codec import StateError
 from ...tools.text import explain, trace
 from ..invariants import breach
-from ..oracle.guarantees import Monitor
+from ..oracle.guarantees import Oracle
 from ..report.failure import CheckFailed
 from ..subject import Subject
-from .faults import Crashed, Process, ShakyStore, current_process
-from .instrument import Stage, current_stage, run_user_code
+from .faults import Crashed, FaultyStore, Process, current_process
+from .instrument import Instruments, current_instruments, run_user_code
 from .steps import Step
 from .virtual_time import VirtualLoop, borrow_loop, return_loop
 
-MOST_TICKS = 50_000  # Looks at the clock in one step, after which a run counts as restless.
+MOST_TICKS = 50_000  # A run that reads the clock more often in one step is taken to be looping.
 
 
-class _Restless(BaseException):
-    pass
+class _Livelock(BaseException):
+    """Raised by the clock, to stop a run that would never wait, pause or end."""
 
 
 @dataclass
 class _Clock:
-    """Counts the looks at it, and so stops a run that would never rest."""
+    """The controller's clock, on virtual time. It counts its readings to detect a livelock."""
 
     epoch: float
     loop: VirtualLoop
-    monitor: Monitor
+    oracle: Oracle
     ticks: int = 0
 
     def __call__(self) -> float:
-        self.ticks += 1000 if self.monitor.problem else 1  # A broken run need not go far.
+        self.ticks += 1000 if self.oracle.problem else 1  # A broken run need not go far.
         if self.ticks > MOST_TICKS:
-            raise _Restless
+            raise _Livelock
         return self.epoch + self.loop.now
 
 
-class Harness:
+class Cluster:
+    """The base of `Simulation`: controllers that share one store and one virtual-time loop."""
+
     def __init__(self, subject: Subject) -> None:
         self._random = random.getstate()
-        random.seed(0)  # As Hypothesis does, so that a fake that rolls dice repeats itself.
-        subject.afresh()
+        random.seed(0)  # As Hypothesis does, so that a fake that uses `random` repeats itself.
+        subject.reset_fakes()
         self.subject = subject
         self.steps: list[Step] = []
-        self.monitor = Monitor(subject.workflow, subject.coverage)
-        self.stage = Stage(self.monitor)
+        self.oracle = Oracle(subject.workflow, subject.coverage)
+        self.instruments = Instruments(self.oracle)
         self._loop, self._closed = borrow_loop(), False
-        self._clock = _Clock(subject.epoch, self._loop, self.monitor)
-        self.store = ShakyStore(self.monitor, self._clock)
+        self._clock = _Clock(subject.epoch, self._loop, self.oracle)
+        self.store = FaultyStore(self.oracle, self._clock)
         self._processes: list[Process] = []
         self._process = self._new_process()
 
@@ -68,6 +70,7 @@ class Harness:
         self.close()
 
     def close(self) -> None:
+        """Stop the simulated processes. Leaving the `with` block does this."""
         if self._closed:
             return
         self._closed, self._clock.ticks = True, 0
@@ -92,25 +95,34 @@ class Harness:
 
     @property
     def fold(self) -> Fold:
-        return self.monitor.fold
+        """The engine's own view of the run, rebuilt from its journal."""
+        return self.oracle.fold
 
     @property
     def request(self) -> Request | None:
         """What the model is being asked, if anything."""
-        return self.stage.asked[0][0] if self.stage.asked else None
+        return self.instruments.asked[0][0] if self.instruments.asked else None
 
     @property
     def live(self) -> bool:
+        """Whether the run has started and has not ended."""
         return bool(self.fold.position) and self.fold.status not in FINAL
 
     def consult(self, guide: Any) -> Reply | None:
-        """What another model would say to the open request. None if it fails."""
+        """Ask another model the open request, without giving its reply to the run.
+
+        Args:
+            guide: The model to ask.
+
+        Returns:
+            Its reply, or None if it raises.
+        """
         task = self._loop.create_task(run_user_code(guide.complete, self.request))
         self._loop.settle(task.done)
         return None if task.exception() else task.result()
 
     def _new_process(self) -> Process:
-        workflow, deps = self.subject.rigged, self.subject.given_deps
+        workflow, deps = self.subject.instrumented, self.subject.given_deps
         process = Process(Controller(workflow, store=self.store, deps=deps, clock=self._clock))
         self._processes.append(process)
         return process
@@ -121,7 +133,7 @@ class Harness:
 
     def _do(self, command: Callable[[Controller], Coroutine[Any, Any, Run]]) -> bool:
         context, process = contextvars.copy_context(), self._process
-        context.run(current_stage.set, self.stage)
+        context.run(current_instruments.set, self.instruments)
         context.run(current_process.set, process)
         process.tasks.append(self._loop.create_task(command(process.controller), context=context))
         return True
@@ -130,13 +142,14 @@ class Harness:
         return self._do(lambda c: c.drive(self.fold.id))
 
     def _at_a_choice(self) -> bool:
-        return bool(self.stage.asked or self.stage.held or not self._tasks)
+        return bool(self.instruments.asked or self.instruments.held or not self._tasks)
 
     def _settle(self, enough: Callable[[], bool] | None = None) -> None:
+        """Run until the next step is needed. After a crash or freeze, a new process takes over."""
         store, until = self.store, enough or self._at_a_choice
         self._loop.settle(
             lambda: bool(
-                store.struck or self.monitor.problem or self._clock.ticks > MOST_TICKS or until()
+                store.struck or self.oracle.problem or self._clock.ticks > MOST_TICKS or until()
             )
         )
         if struck := store.struck:
@@ -150,57 +163,59 @@ class Harness:
 
     def _taken_over(self, struck: Process) -> bool:
         others = [task for task in self._tasks if task not in struck.tasks]
-        return bool(self.stage.asked or self.stage.held or not others or self.monitor.problem)
+        return bool(
+            self.instruments.asked or self.instruments.held or not others or self.oracle.problem
+        )
 
     def _inspect(self) -> None:
-        monitor = self.monitor
+        oracle = self.oracle
         for process in self._processes:
             for task in [task for task in process.tasks if task.done()]:
                 process.tasks.remove(task)
                 if not task.cancelled():
                     self._returned(task)
-        idle = self.fold.position and not (self.stage.asked or self.stage.held)
+        idle = self.fold.position and not (self.instruments.asked or self.instruments.held)
         if self._clock.ticks > MOST_TICKS or (idle and self.fold.status == "running"):
-            monitor.flag("rest", "The run does not come to rest.")
-        if self.fold.status in FINAL and not monitor.problem:
-            self._knock()
-        if self.fold.position and self.subject.invariants and not monitor.problem:
+            oracle.flag("rest", "The run does not come to rest.")
+        if self.fold.status in FINAL and not oracle.problem:
+            self._check_end_is_final()
+        if self.fold.position and self.subject.invariants and not oracle.problem:
             self._hold_to_invariants()
-        if monitor.problem and self.subject.stand_ins and "raised KeyError" in monitor.problem.text:
+        if oracle.problem and self.subject.stand_ins and "raised KeyError" in oracle.problem.text:
             # A stand-in cannot know which keys exist, so this proves nothing.
-            self.subject.coverage.doubts.setdefault(self.fold.visit.phase, monitor.problem.text)
-            monitor.problem = None
-        if monitor.problem:
-            raise CheckFailed.of(self.subject, monitor, self.steps)
+            self.subject.coverage.doubts.setdefault(self.fold.visit.phase, oracle.problem.text)
+            oracle.problem = None
+        if oracle.problem:
+            raise CheckFailed.of(self.subject, oracle, self.steps)
 
-    def _knock(self) -> None:
-        """An ended run must refuse a command. Each kind of end is tried until it has, once."""
+    def _check_end_is_final(self) -> None:
+        """An ended run must refuse a message. This is tried once for each kind of end."""
         end = self.fold.status, self.fold.visit.phase
         if end in self.subject.coverage.final:
             return
         self._do(lambda c: c.send(self.fold.id, "Is anyone there?"))
         task = self._process.tasks[-1]
-        self._loop.settle(lambda: task.done() or bool(self.monitor.problem))
+        self._loop.settle(lambda: task.done() or bool(self.oracle.problem))
         if task.done() and isinstance(task.exception(), CommandError):
             self.subject.coverage.final.add(end)
         else:
-            self.monitor.flag("final", "The run took a message after it had ended.")
+            self.oracle.flag("final", "The run took a message after it had ended.")
 
     def _returned(self, task: asyncio.Task[Run]) -> None:
-        error, monitor = task.exception(), self.monitor
+        error, oracle = task.exception(), self.oracle
         if error and not self.fold.position:
             raise ValueError(f"The run cannot start: {error}. Give what it needs in state=.")
-        if isinstance(error, Crashed | CommandError | StateError | _Restless):
+        if isinstance(error, Crashed | CommandError | StateError | _Livelock):
             return
         if error:
-            monitor.flag("raised", f"The controller raised {explain(error)}", trace(error))
-        elif (run := task.result()).status != "running" and run not in monitor.rests:
-            monitor.flag("replay", "A command returned a run that its journal does not replay to.")
+            oracle.flag("raised", f"The controller raised {explain(error)}", trace(error))
+        elif (run := task.result()).status != "running" and run not in oracle.rests:
+            oracle.flag("replay", "A command returned a run that its journal does not replay to.")
 
     def _hold_to_invariants(self) -> None:
-        if self.monitor.overruled:  # Whoever accepts rejected work answers for what follows.
+        if self.oracle.overruled:  # A person accepted rejected work, which may break them.
             return
         run = self.run
         for number, rule in enumerate(self.subject.invariants):
             if found := breach(rule, run):
-                self.monitor.flag(f"invariant {number}", *found)
+                self.oracle.flag(f"invariant {number}", *found)

@@ -1,4 +1,4 @@
-"""Simulated processes, and a store in memory at whose writes they crash or freeze."""
+"""Simulated processes, and an in-memory store that can crash or freeze them at a write."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -11,11 +11,13 @@ from ...fsm.runtime.observer import log
 from ...store import Claim, Listing, StoreError, Write
 from ...store.memory import MemoryStore
 from ...store.polling import Poller
-from ..oracle.guarantees import Monitor
+from ..oracle.guarantees import Oracle
 
 
 @dataclass(eq=False)
 class Process:
+    """One simulated process: a controller and its tasks."""
+
     controller: Controller
     tasks: list[asyncio.Task[Any]] = field(default_factory=list)
     dead: bool = False
@@ -29,8 +31,8 @@ log.addFilter(lambda _: current_process.get(None) is None)
 
 
 @dataclass
-class Mishap:
-    """Strikes the process that makes the `write`th append from now."""
+class ProcessFault:
+    """A planned crash or freeze, of whichever process makes the `write`th append from now."""
 
     freeze: bool
     write: int
@@ -38,31 +40,33 @@ class Mishap:
 
 
 class Crashed(StoreError):
-    pass
+    """Raised by every store call of a process that has crashed."""
 
 
-class ShakyStore(MemoryStore):
-    def __init__(self, monitor: Monitor, clock: Callable[[], float]) -> None:
+class FaultyStore(MemoryStore):
+    """An in-memory store that reports each write to the oracle, and injects process faults."""
+
+    def __init__(self, oracle: Oracle, clock: Callable[[], float]) -> None:
         super().__init__(clock=clock)
         self.poller = Poller(None)  # Every write comes through here, so polling would find nothing.
-        self.monitor = monitor
-        self.mishap: Mishap | None = None
+        self.oracle = oracle
+        self.fault: ProcessFault | None = None
         self.struck: Process | None = None
 
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
         created = await super().create(listing, events)
-        self.monitor.created(listing.id, events)
+        self.oracle.created(listing.id, events)
         return created
 
     async def post(self, run_id: str, command: str) -> bool:
         if accepted := await super().post(run_id, command):
-            self.monitor.posted(command)
+            self.oracle.posted(command)
         return accepted
 
     async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         process = await _awake()
         if claim := await super().acquire(run_id, token, position):
-            self.monitor.holder, process.ousted = token, False
+            self.oracle.holder, process.ousted = token, False
         return claim
 
     async def renew(self, run_id: str, token: str) -> list[str]:
@@ -75,24 +79,24 @@ class ShakyStore(MemoryStore):
 
     async def append(self, run_id: str, write: Write) -> list[str]:
         await _awake()
-        if self.mishap:
-            self.mishap.write -= 1
+        if self.fault:
+            self.fault.write -= 1
         await self._strike(after=False)
         inbox = await super().append(run_id, write)
         if write.then == "hold" or not inbox:
-            self.monitor.written(write)
+            self.oracle.written(write)
         await self._strike(after=True)
         return inbox
 
     async def _strike(self, after: bool) -> None:
-        mishap = self.mishap
-        if mishap is None or mishap.write > 0 or mishap.after != after:
+        fault = self.fault
+        if fault is None or fault.write > 0 or fault.after != after:
             return
-        self.mishap, self.struck = None, current_process.get()
-        fate = "freezes until its lease lapses," if mishap.freeze else "crashes"
+        self.fault, self.struck = None, current_process.get()
+        fate = "freezes until its lease lapses," if fault.freeze else "crashes"
         when = "after that write" if after else "before its next write"
-        self.monitor.log.append(f"The process {fate} {when}. Another takes over.")
-        if mishap.freeze:
+        self.oracle.log.append(f"The process {fate} {when}. Another takes over.")
+        if fault.freeze:
             self.struck.frozen, self.struck.ousted = asyncio.Event(), True
         else:
             self.struck.dead = True
@@ -103,6 +107,7 @@ class ShakyStore(MemoryStore):
 
 
 async def _awake() -> Process:
+    """The current process. Waits while it is frozen, and raises if it has crashed."""
     process = current_process.get()
     if process.frozen:
         await process.frozen.wait()

@@ -1,4 +1,4 @@
-"""A workflow with its models replaced by a puppet, and its tools watched and open to faults."""
+"""Instruments a workflow: simulates its models, and wraps its tools to watch and fail them."""
 
 import asyncio
 import inspect
@@ -14,7 +14,7 @@ from ...fsm import Workflow
 from ...models import Model, Reply, Request, Usage
 from ...phases import Exit, Phase, Reviewer
 from ...tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
-from ..oracle.guarantees import Monitor
+from ..oracle.guarantees import Oracle
 from .faults import current_process
 from .virtual_time import VirtualLoop
 
@@ -30,26 +30,31 @@ _CONTEXT = "phasegate_context"
 
 
 @dataclass
-class Fault:
+class ToolFault:
+    """A planned failure, or hold, of one tool call."""
+
     kind: Failure | Literal["hold"]
     tool: str | None = None  # None takes whichever runs next.
     after: bool = False  # The body runs first, so its effect happens.
 
 
 @dataclass
-class Stage:
-    """What the pieces of one simulated run share."""
+class Instruments:
+    """What the instrumented models and tools of one run share with its `Simulation`."""
 
-    monitor: Monitor
-    faults: list[Fault] = field(default_factory=list)
+    oracle: Oracle
+    faults: list[ToolFault] = field(default_factory=list)
     asked: list[tuple[Request, asyncio.Future[Reply]]] = field(default_factory=list)
     held: list[tuple[Tool, asyncio.Future[dict[str, Any]]]] = field(default_factory=list)
     # What really became of each call: the fields that its body changed, or None if it did nothing.
     truth: dict[str, dict[str, Any] | None] = field(default_factory=dict)
 
-    def take_fault(self, tool: Tool) -> Fault | None:
-        """A form calls nothing that could fail, so it takes only a fault that names it."""
-        is_form = any(tool is form for form in self.monitor.workflow.plan.forms.values())
+    def take_fault(self, tool: Tool) -> ToolFault | None:
+        """The fault planned for this call, if any.
+
+        `fill_in` calls nothing that could fail, so it gets only a fault that names it.
+        """
+        is_form = any(tool is form for form in self.oracle.workflow.plan.forms.values())
         names = [tool.name] if is_form else [tool.name, None]
         fault = next((f for f in self.faults if f.tool in names), None)
         if fault:
@@ -57,10 +62,11 @@ class Stage:
         return fault
 
 
-current_stage: ContextVar[Stage] = ContextVar("stage")
+current_instruments: ContextVar[Instruments] = ContextVar("instruments")
 
 
 async def _await_step(queue: list[Any], what: object) -> Any:
+    """Put `what` on the queue, and wait until a step of the simulation answers it."""
     entry = what, asyncio.get_running_loop().create_future()
     queue.append(entry)
     try:
@@ -69,28 +75,30 @@ async def _await_step(queue: list[Any], what: object) -> Any:
         queue.remove(entry)
 
 
-class Puppet(Model):
-    """Stands for every model, and says what the simulation's next step tells it to."""
+class SimulatedModel(Model):
+    """The model that replaces every real one. It replies as the next step tells it to."""
 
     name = "puppet"
 
     async def complete(self, request: Request) -> Reply:
-        stage = current_stage.get()
+        instruments = current_instruments.get()
         if current_process.get().ousted:
             return Reply("This reply comes too late to count.")
-        stage.monitor.requested(request)
+        instruments.oracle.requested(request)
         if request.purpose == "summarise":
             return Reply(request.messages[-1].content[-200:])
-        return cast(Reply, await _await_step(stage.asked, request))
+        return cast(Reply, await _await_step(instruments.asked, request))
 
     def cost(self, usage: Usage) -> float:
         return usage.tokens / 1e6
 
 
-PUPPET = Puppet()
+SIMULATED_MODEL = SimulatedModel()
 
 
-def rig(workflow: Workflow, stand_ins: bool) -> Workflow:
+def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
+    """A copy of the workflow whose models, tools and verifiers the simulation controls."""
+
     @cache  # An exit that phases share stays one exit.
     def exit(original: Exit) -> Exit:
         return replace(original, verify=_verifier(original.verify, stand_ins))
@@ -101,15 +109,15 @@ def rig(workflow: Workflow, stand_ins: bool) -> Workflow:
             tools=_tools(phase, stand_ins),
             exits=[exit(each) for each in phase.exits],
             model=None,
-            summariser=phase.summariser and PUPPET,
+            summariser=phase.summariser and SIMULATED_MODEL,
         )
         for phase in workflow.phases
     ]
     exits = [exit(each) for each in workflow.exits]
-    rigged = replace(workflow, phases=phases, exits=exits, model=PUPPET, deps=None)
+    instrumented = replace(workflow, phases=phases, exits=exits, model=SIMULATED_MODEL, deps=None)
     for name, form in workflow.plan.forms.items():  # It needs no deps, and so no stand-in.
-        rigged.plan.forms[name] = _watched(form, name, stand_in=False)
-    return rigged
+        instrumented.plan.forms[name] = _watched(form, name, stand_in=False)
+    return instrumented
 
 
 def _verifier(verify: Any, stand_ins: bool) -> Any:
@@ -134,53 +142,58 @@ def _tools(phase: Phase, stand_ins: bool) -> Any:
 
 def _watched(tool: Tool, phase: str, stand_in: bool) -> Tool:
     async def body(**arguments: Any) -> Any:
-        stage, ctx = current_stage.get(), arguments.pop(_CONTEXT)
+        instruments, ctx = current_instruments.get(), arguments.pop(_CONTEXT)
         key = ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")
-        stage.monitor.ran(tool, phase, key, arguments, ctx.state)
+        instruments.oracle.ran(tool, phase, key, arguments, ctx.state)
         _loop().allow(tool.timeout)
-        stage.truth[key] = None
-        fault, value = stage.take_fault(tool), None
+        instruments.truth[key] = None
+        fault, value = instruments.take_fault(tool), None
         try:
             if fault is None or fault.after:
-                value = await _perform(stage, tool, key, arguments, ctx, stand_in)
+                value = await _perform(instruments, tool, key, arguments, ctx, stand_in)
             if fault:
-                await _inflict(stage, tool, fault)
+                await _inflict(instruments, tool, fault)
         except FatalError:
-            stage.monitor.meant_to_fail.add(key)
+            instruments.oracle.meant_to_fail.add(key)
             raise
         return value
 
-    # A tool's own summary expects the tool's own result.
+    # A tool's own `shorten` function would not understand a stand-in's result.
     shorten = 4000 if stand_in else tool.shorten
     return replace(tool, fn=body, context=_CONTEXT, shorten=shorten)
 
 
 async def _perform(
-    stage: Stage, tool: Tool, key: str, arguments: dict[str, Any], ctx: Context[Any], stand_in: bool
+    instruments: Instruments,
+    tool: Tool,
+    key: str,
+    arguments: dict[str, Any],
+    ctx: Context[Any],
+    stand_in: bool,
 ) -> Any:
     before = None if tool.idempotent else ctx.state.model_copy(deep=True)
     if stand_in:
-        value, fields = f"{tool.name} was not run.", await _await_step(stage.held, tool)
-        ctx.state = stage.monitor.assigned(ctx.state, fields)
+        value, fields = f"{tool.name} was not run.", await _await_step(instruments.held, tool)
+        ctx.state = instruments.oracle.assigned(ctx.state, fields)
     else:
-        del stage.truth[key]  # If it is cut short, nobody knows.
+        del instruments.truth[key]  # If the body is interrupted, its effect is unknown.
         try:
             value = await run_user_code(
                 tool.fn, **arguments, **({tool.context: ctx} if tool.context else {})
             )
         except TransientError:
-            stage.truth[key] = None
+            instruments.truth[key] = None
             raise
     if before is not None:
-        stage.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}
+        instruments.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}
     return value
 
 
-async def _inflict(stage: Stage, tool: Tool, fault: Fault) -> None:
+async def _inflict(instruments: Instruments, tool: Tool, fault: ToolFault) -> None:
     if fault.kind == "hold":
-        await _await_step(stage.held, tool)
+        await _await_step(instruments.held, tool)
         return
-    stage.monitor.log.append(
+    instruments.oracle.log.append(
         f"The check makes {tool.name} fail{' after it took effect' * fault.after}: {fault.kind}."
     )
     if fault.kind == "timeout":
@@ -201,7 +214,7 @@ async def run_user_code(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
 
 
 def watched_factory(factory: Callable[..., Any]) -> Callable[..., Any]:
-    """Deps that open and close in real time."""
+    """Wrap a deps factory so that it opens and closes in real time, as it may do I/O."""
 
     @asynccontextmanager
     async def opened(*arguments: Any) -> AsyncIterator[Any]:

@@ -1,4 +1,4 @@
-"""Put the user's fakes back as they were, in place, so that whoever holds one sees each run."""
+"""Restores the user's fakes between runs. It does so in place, so references to them stay valid."""
 
 import sys
 import sysconfig
@@ -14,8 +14,11 @@ from ...models import ScriptedModel
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-class Snapshot:
-    """Covers containers, closures and the user's own classes. Libraries' objects are left alone."""
+class RestorePoint:
+    """The saved contents of some objects, and of all that they refer to.
+
+    It covers containers, closures and the user's own classes. Libraries' objects are left alone.
+    """
 
     def __init__(self, *roots: object) -> None:
         self._undo: list[partial[None]] = []

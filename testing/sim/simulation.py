@@ -10,39 +10,52 @@ from ...models import Call, ContextOverflow, ModelError, ModelUnavailable, Reply
 from ...phases import Budget, Pending
 from ..generate.ids import results
 from ..subject import Setting, Subject
-from .cluster import Harness
-from .faults import Mishap
-from .instrument import INJECTED, Failure, Fault
+from .cluster import Cluster
+from .faults import ProcessFault
+from .instrument import INJECTED, Failure, ToolFault
 from .steps import Step
 
 P = ParamSpec("P")
-LONGEST_DELAY = 120  # Seconds of a run at work, which renews its lease in every one of them.
-_TRAPS = ("fail", "hold", "crash", "freeze")  # Steps that change nothing until a later one.
+LONGEST_DELAY = 120  # Caps `wait` on a busy run, as each second costs a lease renewal.
+_DEFERRED = ("fail", "hold", "crash", "freeze")  # They take effect during a later step.
 _OUTAGES = {"unavailable": ModelUnavailable, "overflow": ContextOverflow, "refused": ModelError}
 
 
 def step(
     action: Callable[Concatenate["Simulation", P], object],
 ) -> Callable[Concatenate["Simulation", P], None]:
-    """Act, let the run go as far as it can, and check it. An action returns whether it applied."""
+    """Make a method a step: after it, let the run go as far as it can, and check the run.
+
+    The method returns whether it applied. If not, nothing is recorded or checked.
+    """
 
     @wraps(action)
     def take(self: "Simulation", /, *args: P.args, **kwargs: P.kwargs) -> None:
         self._clock.ticks = 0
         if action(self, *args, **kwargs):
             self.steps.append(Step(action.__name__, *args, **kwargs))
-            if action.__name__ not in _TRAPS:
+            if action.__name__ not in _DEFERRED:
                 self._settle()
                 self._inspect()
 
     return take
 
 
-class Simulation(Harness):
-    """Each method is one thing that befalls the run, and raises `CheckFailed` if that breaks it.
+class Simulation(Cluster):
+    """One run on the real controller, in which you play the model, the people and the faults.
 
-    A step that does not apply, such as a reply that nobody asked for, is passed over. So a
-    counterexample passes once its bug is mended, even if the run now goes another way.
+    Each step, such as `reply` or `crash`, lets the run go as far as it can, and raises
+    `CheckFailed` if a guarantee or an invariant is broken. Use it as a context manager.
+
+    A step that does not apply, such as a reply that nobody asked for, is skipped. So a
+    counterexample passes once its bug is fixed, even if the run now goes another way.
+
+    Args:
+        workflow: The workflow to run.
+        **setting: As for `check`: `deps`, `invariants`, `state`, `options`, `reset`, `stand_ins`.
+
+    Attributes:
+        steps: The steps that have applied so far.
     """
 
     def __init__(self, workflow: Workflow | Subject, **setting: Unpack[Setting]) -> None:
@@ -51,26 +64,43 @@ class Simulation(Harness):
         )
 
     def play(self, steps: Iterable[Step]) -> None:
+        """Take recorded steps in order.
+
+        Args:
+            steps: Such as the `steps` of a `CheckFailed`, or of another simulation.
+        """
         for each in steps:
-            renew = partial(self.subject.ids.renew, run_id=self.fold.id, log=self.monitor.log)
+            renew = partial(self.subject.ids.renew, run_id=self.fold.id, log=self.oracle.log)
             args = [renew(arg) if isinstance(arg, Call) else arg for arg in each.args]
             getattr(self, each.name)(*args, **each.kwargs)
 
     def id_from(self, tool: str, place: int = 0) -> str:
-        """An id in the tool's last result, for one that differs in each run. "" if it has none."""
-        return "".join(dict(results(self.monitor.log)).get(tool, [])[place : place + 1])
+        """An id from a tool's last result, or "". Use it for ids that differ in each run.
+
+        Args:
+            tool: The tool's name.
+            place: Which of the ids that it returned or stored, from 0.
+        """
+        return "".join(dict(results(self.oracle.log)).get(tool, [])[place : place + 1])
 
     # The model.
 
     @step
     def reply(self, *calls: Call, text: str = "", cut_off: bool = False, tokens: int = 0) -> bool:
-        """The model takes its turn. With no `tokens`, they are estimated."""
+        """The model takes its turn.
+
+        Args:
+            *calls: The tool calls in the reply.
+            text: The reply's text.
+            cut_off: Whether the reply ended at the model's length limit.
+            tokens: The output tokens to charge. By default they are estimated.
+        """
         usage = Usage(output_tokens=tokens) if tokens else None
         return self._answer("turn", Reply(text, calls, cut_off, usage))
 
     @step
     def stall(self) -> bool:
-        """The model stays silent until the run leaves this visit or rests."""
+        """The model sends empty replies until the run moves, waits, pauses or ends."""
         visit, asked = self.fold.visit, False
         while self.fold.visit is visit and self._answer("turn", Reply()):
             asked = True
@@ -79,42 +109,66 @@ class Simulation(Harness):
 
     @step
     def verdict(self, ok: bool | None) -> bool:
-        """The reviewer accepts the work, rejects it or, for None, does not say."""
+        """The reviewer answers.
+
+        Args:
+            ok: True accepts the work, False rejects it, and None gives no verdict.
+        """
         call = Call("verdict", {"ok": ok, "reasons": [] if ok else ["It is not good enough."]})
         return self._answer("verify", Reply("Hmm.") if ok is None else Reply(calls=(call,)))
 
     @step
     def outage(self, kind: Literal["unavailable", "overflow", "refused"]) -> bool:
-        """The model's server fails this request."""
+        """The model's server fails the open request.
+
+        Args:
+            kind: The server is "unavailable", the context is too long ("overflow"), or the
+                request is "refused".
+        """
         return self._answer(None, _OUTAGES[kind](f"{INJECTED} ({kind})"))
 
     # Tools.
 
     @step
     def fail(self, kind: Failure, tool: str | None = None, *, after: bool = False) -> bool:
-        """The next tool to run, or this one, fails: in place of its body or `after` it."""
-        self.stage.faults.append(Fault(kind, tool, after))
+        """Make a later tool call fail.
+
+        Args:
+            kind: "transient", "argument", "business", "fatal" or "timeout".
+            tool: The tool whose next call fails. By default whichever runs next.
+            after: Run the tool's body first, so that its effect happens.
+        """
+        self.instruments.faults.append(ToolFault(kind, tool, after))
         return True
 
     @step
     def hold(self, tool: str | None = None) -> bool:
-        """The next tool to run, or this one, does its work and does not return until `release`."""
-        self.stage.faults.append(Fault("hold", tool, after=True))
+        """Make a later tool call do its work, but not return until `release`.
+
+        Args:
+            tool: The tool whose next call is held. By default whichever runs next.
+        """
+        self.instruments.faults.append(ToolFault("hold", tool, after=True))
         return True
 
     @step
     def release(self, state: Mapping[str, Any] | None = None) -> bool:
-        """A held tool returns. A stand-in is always held, and writes these fields."""
-        for _, future in self.stage.held[:1]:
+        """The oldest held call returns. With `stand_ins`, every stand-in is held.
+
+        Args:
+            state: The fields that a stand-in writes to the state.
+        """
+        for _, future in self.instruments.held[:1]:
             future.set_result(dict(state or {}))
-        return bool(self.stage.held)
+        return bool(self.instruments.held)
 
     # People.
 
     @step
     def start(self, message: str) -> bool:
+        """The user starts the run with `message`."""
         subject = self.subject
-        # Each run has an id of its own, for fakes that outlive it.
+        # A random key gives each run its own id, in case a fake remembers earlier runs.
         given: Any = {
             "key": secrets.token_hex(8),
             "state": subject.state,
@@ -124,10 +178,18 @@ class Simulation(Harness):
 
     @step
     def send(self, message: str) -> bool:
+        """The user sends `message`."""
         return self.live and self._do(lambda c: c.send(self.fold.id, message))
 
     @step
     def signal(self, name: str, data: Any = None, *, key: str | None = None) -> bool:
+        """A signal arrives.
+
+        Args:
+            name: The signal's name.
+            data: Its data.
+            key: An idempotency key, as for `Controller.signal`.
+        """
         return self.live and self._do(lambda c: c.signal(self.fold.id, name, data, key=key))
 
     @step
@@ -135,47 +197,55 @@ class Simulation(Harness):
         """A person approves the pending call, or accepts the work that a verifier rejected."""
         pending = self._pending("approval", "review")
         if pending and pending.call:
-            self.monitor.approved[pending.call] = self.fold.state
+            self.oracle.approved[pending.call] = self.fold.state
         return bool(pending and self._do(lambda c: c.approve(self.fold.id, pending.id)))
 
     @step
     def reject(self, reason: str = "") -> bool:
+        """A person rejects the pending call or work, and gives the model `reason`."""
         pending = self._pending("approval", "review")
         return bool(pending and self._do(lambda c: c.reject(self.fold.id, pending.id, reason)))
 
     @step
     def resolve(self) -> bool:
-        """A person looks into an unknown outcome, and reports what really became of the call."""
+        """A person settles a call whose outcome is unknown, by saying what really happened."""
         pending = self._pending("outcome")
         lost = self.fold.progress.ledger.unknown_call(pending.id) if pending else None
-        if not pending or not lost or self.stage.held:
+        if not pending or not lost or self.instruments.held:
             return False
-        if lost.key in self.monitor.begun and lost.key not in self.stage.truth:
+        if lost.key in self.oracle.begun and lost.key not in self.instruments.truth:
             return False
-        changed, ids = self.stage.truth.get(lost.key), (self.fold.id, pending.id)
+        changed, ids = self.instruments.truth.get(lost.key), (self.fold.id, pending.id)
         if changed is not None:
             return self._do(lambda c: c.resolve(*ids, "happened", state=changed))
-        self.monitor.may_run[lost.key] += 1
-        self.monitor.approved[lost.call] = self.fold.state
+        self.oracle.may_run[lost.key] += 1
+        self.oracle.approved[lost.call] = self.fold.state
         return self._do(lambda c: c.resolve(*ids, "retry"))
 
     @step
     def resume(self, budget: Budget | None = None) -> bool:
+        """A person resumes the run, with the new limits in `budget` if it is given."""
         return self.live and self._do(lambda c: c.resume(self.fold.id, budget))
 
     @step
     def cancel(self) -> bool:
+        """A person cancels the run."""
         return self.live and self._do(lambda c: c.cancel(self.fold.id))
 
     # Time and processes.
 
     @step
     def wait(self, seconds: float, *, sweep: bool = True) -> bool:
-        """Time passes. With `sweep`, a worker then looks at the run if its wait has expired."""
+        """Virtual time passes.
+
+        Args:
+            seconds: How long. At most 120 pass while the run is at work.
+            sweep: Whether a worker then looks at a waiting run, so that an expired wait fires.
+        """
         if not self.live:
             return False
         seconds = min(seconds, LONGEST_DELAY) if self._tasks else seconds
-        self.monitor.log.append(f"{seconds:g} seconds pass.")
+        self.oracle.log.append(f"{seconds:g} seconds pass.")
         until = self._loop.now + seconds
         timer = self._loop.call_at(until, lambda: None)
         self._settle(lambda: self._loop.now >= until - 1e-6 or not self._tasks)
@@ -185,28 +255,38 @@ class Simulation(Harness):
 
     @step
     def crash(self, write: int = 1, *, after: bool = False) -> bool:
-        """The process dies before the `write`th journal write from now, or `after` it."""
-        self.store.mishap = Mishap(False, write, after)
+        """Make the process die at a later journal write. Another then takes over.
+
+        Args:
+            write: Which write, where 1 is the next.
+            after: Die just after that write, not just before it.
+        """
+        self.store.fault = ProcessFault(False, write, after)
         return True
 
     @step
     def freeze(self, write: int = 1, *, after: bool = False) -> bool:
-        """Like `crash`, but the process wakes up once another has taken the run, and goes on."""
-        self.store.mishap = Mishap(True, write, after)
+        """Like `crash`, but the process wakes up and goes on after another has taken over.
+
+        Args:
+            write: Which write, where 1 is the next.
+            after: Freeze just after that write, not just before it.
+        """
+        self.store.fault = ProcessFault(True, write, after)
         return True
 
     @step
     def second_driver(self) -> bool:
-        """Another process tries to drive the run, and makes the commands from now on."""
+        """A second process tries to drive the run. Later commands go through it."""
         if self.live:
-            self.monitor.log.append("A second process resumes the run.")
+            self.oracle.log.append("A second process resumes the run.")
             self._process = self._new_process()
         return self.live and self._do(lambda c: c.resume(self.fold.id))
 
     def _answer(self, purpose: str | None, answer: Reply | Exception) -> bool:
         if not self.request or purpose not in (None, self.request.purpose):
             return False
-        future = self.stage.asked[0][1]
+        future = self.instruments.asked[0][1]
         future.set_result(answer) if isinstance(answer, Reply) else future.set_exception(answer)
         return True
 

@@ -25,6 +25,7 @@ class Step:
         return f"{self.name}({', '.join([*map(_literal, self.args), *named])})"
 
     def simpler(self) -> Iterator["Step"]:
+        """Simpler versions of this step, for shrinking."""
         for name in self.kwargs:
             yield Step(self.name, *self.args, **_without(self.kwargs, name))
         for place, value in enumerate(self.args):

@@ -1,4 +1,4 @@
-"""An event loop on virtual time, which skips every wait but those for the real world."""
+"""An event loop on virtual time: it skips sleeps and timers, but waits for sockets and threads."""
 
 import asyncio
 import atexit
@@ -10,16 +10,18 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
-HASTE = 100  # How much faster time passes for code that waits on something that we cannot see.
+SPEED_UP = 100  # Time runs this much faster while user code waits on no known socket or thread.
 PATIENCE = 300  # Virtual seconds after which work with no time-out counts as hung.
 _in_user_code = contextvars.ContextVar("in_user_code", default=False)
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
+    """An event loop whose clock jumps to the next timer when nothing is ready to run."""
+
     def __init__(self) -> None:
         self.now = self._limit = 0.0
         self.users = 0  # Pieces of the user's code that are under way.
-        self._naps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
+        self._sleeps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
         self._enough: Callable[[], bool] = lambda: True
         self._poller = _Poller(self._idle, self.skip)
         super().__init__(self._poller)
@@ -41,7 +43,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             beside.submit(self.run_forever).result()
 
     def allow(self, seconds: float) -> None:
-        """Something may rightly take this long."""
+        """Allow this many more seconds before the work under way counts as hung."""
         self._limit = max(self._limit, self.now + seconds + PATIENCE)
 
     @contextmanager
@@ -57,11 +59,11 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         if _in_user_code.get() and args and isinstance(args[0], asyncio.Future):
-            self._naps = [nap for nap in (*self._naps, args[0]) if not nap.done()]
+            self._sleeps = [sleep for sleep in (*self._sleeps, args[0]) if not sleep.done()]
         return super().call_at(when, callback, *args, context=context)
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
-        """The loop stands still for quick work, so that results always come in the same order."""
+        """Block for up to a second on the thread, so that quick results keep their order."""
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()
         thread = threading.Thread(target=_work, args=(future, func, args), daemon=True)
@@ -80,7 +82,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         threads = set(threading.enumerate()) - self._old_threads - {threading.current_thread()}
         if threads or len(self._poller.get_map()) > self._own_sockets:
             return timeout or 1
-        return (timeout or 1) / HASTE * all(nap.done() for nap in self._naps)
+        return (timeout or 1) / SPEED_UP * all(sleep.done() for sleep in self._sleeps)
 
     def begin(self) -> None:
         self.now = self._limit = 0.0
@@ -91,13 +93,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
 
 class _Poller(selectors.DefaultSelector):
+    """The loop's selector. Where a real one would wait, it may advance virtual time instead."""
+
     def __init__(self, idle: Callable[[float | None], float], skip: Callable[[float], None]):
         super().__init__()
         self._idle, self._skip = idle, skip
 
     def select(self, timeout: float | None = None) -> list[Any]:
         patience = -1 if timeout == 0 else self._idle(timeout)
-        if patience < 0 and len(self.get_map()) == 1:  # The loop's own socket only ends a wait.
+        if patience < 0 and len(self.get_map()) == 1:  # Only the loop's own wake-up socket.
             return []
         ready = super().select(max(patience, 0))
         if not ready and patience >= 0:
@@ -112,7 +116,7 @@ def _work(future: Future[Any], func: Callable[..., Any], args: tuple[Any, ...]) 
         future.set_exception(RuntimeError(repr(error)) if type(error) is StopIteration else error)
 
 
-# Loops are used again, because a client in the user's deps stays bound to the first that it met.
+# Loops are reused, because an async client in the user's deps is bound to the first loop it ran on.
 _spare: list[VirtualLoop] = []
 
 
@@ -123,7 +127,7 @@ def borrow_loop() -> VirtualLoop:
 
 
 def return_loop(loop: VirtualLoop) -> None:
-    if not loop.users:  # Else some code hangs on it still.
+    if not loop.users:  # Otherwise some user code is still hanging on it.
         _spare.append(loop)
 
 

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, find, given, settings
 from pydantic import BaseModel, Field
 
 from phasegate.testing import strategies
-from phasegate.testing.sim.restore import Snapshot
+from phasegate.testing.sim.restore import RestorePoint
 from phasegate.tools import ArgumentError, tool
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
@@ -98,12 +98,12 @@ def test_fakes_are_put_back_in_place():
     parts = {"box": box, "tally": Counter("aab"), "queue": deque([1]), "seen": {1}}
     fake = SimpleNamespace(parts=parts, slotted=Slotted(), remember=remember)
     fake.me, before = fake, repr(parts)
-    snapshot = Snapshot(fake)
+    point = RestorePoint(fake)
     fake.remember()
     box.size, fake.slotted.count, fake.new = Size.LARGE, 5, True
     parts["tally"]["a"] += 1
     parts["queue"].pop()
     parts.pop("seen").add(2)
-    snapshot.restore()
+    point.restore()
     assert (log, calls, fake.slotted.count, repr(parts)) == ([], 0, 0, before)
     assert fake.parts["box"] is box and not hasattr(fake, "new")
