@@ -24,16 +24,22 @@ only_mutate = [
 pytest_add_cli_args_test_selection = [
     "tests/fsm", "tests/phases", "tests/tools/test_failures.py", "tests/tools/test_state.py",
     "--ignore=tests/fsm/test_durability.py", "--ignore=tests/fsm/test_telemetry.py",
-    "-k", "not hostile and not deadline and not very_long",
+    "--ignore=tests/fsm/test_masking.py", "--ignore=tests/fsm/test_replay.py",
+    "--ignore=tests/fsm/test_saved_fold.py", "--ignore=tests/fsm/test_long_runs.py",
+    "-k", "not very_long and not square",
 ]
-timeout_multiplier = 2
-timeout_constant = 5
+timeout_multiplier = 3
+timeout_constant = 2
 
 [tool.pytest.ini_options]
-pythonpath = [".", "tests/support"]
-addopts = "--import-mode=importlib -p no:cacheprovider -p no:xdist -p no:anyio"
+pythonpath = [".", "tests", "tests/support"]
+addopts = "--import-mode=importlib -p no:cacheprovider -p no:xdist -p no:anyio -p no:hypothesispytest -p first"
 asyncio_mode = "auto"
 asyncio_default_fixture_loop_scope = "function"
 TOML
+cat > tests/first.py <<'PY'
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "scenario" not in item.nodeid)  # They notice most changes.
+PY
 "$root/.venv/bin/mutmut" run "$@" | tr '\r' '\n' | tail -3
 "$root/.venv/bin/mutmut" results --all true | awk -F': ' '{n[$2]++} END {for (k in n) print n[k], k}'

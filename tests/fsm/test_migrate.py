@@ -1,11 +1,16 @@
 import pytest
 from flows import DONE, FINISH, Job, flow, phase, playing
+from pydantic import BaseModel
 
 from phasegate.fsm import CommandError, Workflow
 
 
 class Addressed(Job):
     address: str
+
+
+class Renamed(BaseModel):
+    over: bool = False
 
 
 @pytest.fixture
@@ -20,7 +25,11 @@ async def waiting(tmp_path):
     [
         (flow(phase("renamed")), "no phase 'work'.*version=2"),
         (Workflow("job", state=Addressed, phases=[phase()]), "address.*version=2"),
-        (Workflow("job", phases=[phase()]), "'finished' would be lost"),
+        (Workflow("job", state=Renamed, phases=[phase()]), "'finished' would be lost"),
+        (
+            Workflow("job", phases=[phase()], version=2, migrations={1: lambda *same: same}),
+            "be lost",
+        ),
         (flow(version=2), "no migration from version 1"),
         (flow(version=2, migrations={1: lambda state, phase: 1 / 0}), "ZeroDivisionError"),
         (Workflow("other", state=Job, phases=[phase()]), "belongs to the workflow 'job'"),

@@ -28,6 +28,12 @@ async def lose():
     raise TransientError("The reply was lost.")
 
 
+async def asked(model):
+    for _ in range(200):
+        await asyncio.sleep(0)
+    assert model.requests
+
+
 async def forever(*_):
     await asyncio.Event().wait()
 
@@ -50,8 +56,7 @@ async def test_a_cancel_while_the_result_is_being_summarised(its_driver):
     summariser = ScriptedModel(forever)
     async with playing(single(pay, summariser=summariser), [Call("pay")]) as c:
         run = await c.start("Please", wait=False)
-        while not summariser.requests:
-            await asyncio.sleep(0)
+        await asked(summariser)
         if its_driver == "gone":
             await c.aclose(timeout=0)
         run = await c.cancel(run.id)
@@ -155,8 +160,7 @@ async def test_a_migration_comes_after_a_change_that_was_made_on_the_old_state()
     summariser = ScriptedModel(forever)
     async with playing(single(pay, summariser=summariser), [Call("pay")]) as c:
         run = await c.start("Please", wait=False)
-        while not summariser.requests:
-            await asyncio.sleep(0)
+        await asked(summariser)
         await c.aclose(timeout=0)
     cents = {1: lambda state, at: ({**state, "count": state["count"] * 100}, at)}
     async with playing(flow(version=2, migrations=cents), [FINISH], c.store) as c:
@@ -166,11 +170,11 @@ async def test_a_migration_comes_after_a_change_that_was_made_on_the_old_state()
 @pytest.mark.parametrize("error", [TransientError("down"), KeyError("bug")])
 async def test_a_summariser_that_raises_is_asked_once_and_charged_for(error):
     summariser = ScriptedModel(lambda request: error)
-    run, asked = await play(single(pay, summariser=summariser), Call("pay"), FINISH)
+    run, requests = await play(single(pay, summariser=summariser), Call("pay"), FINISH)
     assert (run.status, len(summariser.requests)) == ("completed", 1)
     without, _ = await play(single(pay), Call("pay"), FINISH)
     assert run.usage.tokens > without.usage.tokens + 1500
-    assert "characters cut" in asked[1].messages[-1].content
+    assert "characters cut" in requests[1].messages[-1].content
 
 
 async def test_a_request_that_raises_counts_against_the_budget():
