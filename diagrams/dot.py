@@ -37,7 +37,7 @@ def dot(graph: Graph) -> str:
 
 
 def picture(graph: Graph, format: str) -> bytes:
-    """Needs the `images` extra."""
+    """Render the graph with Graphviz, which needs the `images` extra."""
     import pygraphviz  # type: ignore[import-untyped]
 
     drawing = pygraphviz.AGraph(string=dot(graph))
@@ -48,7 +48,7 @@ def picture(graph: Graph, format: str) -> bytes:
 
 
 def fingerprint(graph: Graph) -> str:
-    """An SVG's id. It tells what was drawn, whatever the fonts and the version of Graphviz."""
+    """A hash of what is drawn, for an SVG's id. Fonts and Graphviz's version do not change it."""
     return "g" + hashlib.sha256(dot(graph).encode()).hexdigest()[:12]
 
 
@@ -95,5 +95,5 @@ def _table(rows: str) -> str:
 
 
 def _escape(text: str) -> str:
-    """Graphviz would put a node's name in place of a backslash and an N."""
+    """Escape a label. Graphviz would otherwise replace a backslash and N with the node's name."""
     return html.escape(text).replace("\\", "\\\\").replace("]", "&#93;")

@@ -31,9 +31,11 @@ def diagram(
     """Draw a workflow's phases and exits.
 
     Args:
+        workflow: The workflow to draw.
         format: "text", "mermaid", "dot" or, with the `images` extra, "svg" or "png" (as bytes).
-        overlay: A run or a count of many, to lay over it.
-        deps: Open deps, to name the tools that come from them.
+        overlay: Counts to show on the diagram, such as the path of one run.
+        deps: The workflow's dependencies, already open. They are needed only to list the tools of a
+            phase that gets its tools from them.
     """
     drawn = graph(workflow, deps)
     return render(lay(overlay, drawn) if overlay else drawn, format)

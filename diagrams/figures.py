@@ -14,7 +14,7 @@ def duration(seconds: float) -> str:
 
 
 def spent(usage: Usage) -> str:
-    """A tilde marks tokens that were estimated."""
+    """Usage as short text. A tilde marks tokens that were estimated."""
     parts = [
         duration(usage.seconds),
         "~" * usage.estimated + counted(usage.tokens, "token") if usage.tokens else "",

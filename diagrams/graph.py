@@ -1,4 +1,4 @@
-"""What a diagram shows, in no format: the rows of the machine's table, and a run laid over them."""
+"""A diagram's content, independent of format: a node for each phase and an edge for each exit."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -32,10 +32,12 @@ COLOURS: dict[Look, tuple[str, str, str]] = {  # Fill, line, text.
 
 @dataclass(frozen=True)
 class Node:
+    """A box in a diagram: a phase or an end."""
+
     name: str
     tools: Sequence[str] = ()
     facts: Sequence[str] = ()  # Its limits and its waits.
-    notes: Sequence[str] = ()  # Of an overlay.
+    notes: Sequence[str] = ()  # Lines that an overlay adds.
     look: Look = "phase"
 
     @property
@@ -45,6 +47,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Edge:
+    """An arrow in a diagram: an exit."""
+
     source: str
     to: str
     label: str
@@ -59,7 +63,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Graph:
-    """The first node is where a run begins."""
+    """The nodes and edges of a diagram. The first node is where a run begins."""
 
     name: str
     nodes: Sequence[Node]
@@ -68,12 +72,12 @@ class Graph:
 
     @property
     def ids(self) -> dict[str, str]:
-        """Names may be any text, so the formats use these in their place."""
+        """A safe id for each node, since a phase's name may be any text."""
         return {node.name: f"n{number}" for number, node in enumerate(self.nodes)}
 
 
 def graph(workflow: "Workflow", deps: Any = None) -> Graph:
-    """`deps` give the names of the tools that come from them."""
+    """Build a workflow's graph. `deps` are needed only to list tools that come from them."""
     deps = workflow.deps if deps is None and not callable(workflow.deps) else deps
     nodes = [_node(phase, workflow.plan.routes[phase.name], deps) for phase in workflow.phases]
     routes = workflow.plan.all_routes
@@ -101,7 +105,7 @@ def end(name: str) -> Node:
 
 
 def mark_ways_back(order: Sequence[str], edges: Sequence[Edge]) -> list[Edge]:
-    """A way back leads to a phase that is listed no later, and from which the run can return."""
+    """Mark the edges that close a loop: those to the same or an earlier phase that leads back."""
     onward = {name: {edge.to for edge in edges if edge.source == name} for name in order}
     place = {name: number for number, name in enumerate(order)}
     return [
@@ -171,7 +175,7 @@ def _limits(budget: Budget | None, whose: str) -> list[str]:
 
 
 def _label(route: Route, row: Sequence[Route]) -> str:
-    """`row` is the phase's, in the order in which its exits are tried."""
+    """An exit's label. `row` holds all of the phase's exits, in the order that they are tried."""
     exit = route.exit
     marks = ["verifier"] if exit.verify else []
     if exit.cause != "turn":

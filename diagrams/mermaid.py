@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ..phases.exit import ENDS
 from .graph import ANY, COLOURS, Edge, Graph, Node, lines
 
-# All but words and harmless punctuation, since Mermaid reads Markdown, HTML, maths and icons in a
+# Escape all but words and harmless punctuation: Mermaid reads Markdown, HTML, maths and icons in a
 # label, and finds "direction TB" anywhere in a line.
 _MARKUP = re.compile(
     r"[^\w ,.:'()?!=/×·…-]|(?<![^\W_])_|_(?![^\W_])|:(?! )|^-|(?<=\d)[.)](?= |$)|(?<=direction) "
@@ -44,7 +44,7 @@ def _label(titles: Iterable[str], texts: Iterable[str], width: int = 36) -> str:
 
 
 def _escape(text: str) -> str:
-    # Version 11 finds maths, icons and line breaks even if escaped, so an unseen space parts them.
+    # Mermaid 11 acts on maths, icons and line breaks even if escaped: a zero-width space stops it.
     text = re.sub(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)", "\u200b", text)
     return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
 

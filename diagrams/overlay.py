@@ -17,12 +17,14 @@ from .graph import ANY, FROM_DEPS, Edge, Graph, Node, end, graph, listed, mark_w
 
 @dataclass(frozen=True, kw_only=True)
 class Overlay:
-    """Whatever has no count is drawn faint.
+    """Counts and notes to show on a diagram, for one run or for many.
+
+    A phase or an exit with no count is drawn faint. `Overlay.of` makes one from a run.
 
     Args:
         visits: How often each phase or end was entered.
-        exits: How often each exit fired, by its trigger in `workflow.machine`.
-        notes: Lines of text to add to a phase.
+        exits: How often each exit fired, by its trigger's name in `workflow.machine`.
+        notes: Text to add to a phase, by the phase's name.
         current: The phase or end where the run stands.
         title: A line to add to the workflow's name.
     """
@@ -35,7 +37,7 @@ class Overlay:
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Overlay":
-        """One run, from its events."""
+        """Make the overlay of one run, from the events that `Controller.events` gives."""
         fold, exits, usages = Fold.of(""), Counter[str](), defaultdict[str, Usage](Usage)
         for event in (event for event in events if not isinstance(event, ev.Text)):
             visit = fold.visit
@@ -75,7 +77,10 @@ def _node(overlay: Overlay, node: Node) -> Node:
 
 
 def _edges(overlay: Overlay, graph: Graph, edge: Edge) -> list[Edge]:
-    """One run's path stays unbroken: a workflow's exit is also drawn from where it was taken."""
+    """The arrows with their counts.
+
+    A workflow-wide exit is also drawn from the phase where the run took it, so the path has no gap.
+    """
     taken = {t: overlay.exits[t] for t in edge.triggers if overlay.exits.get(t)}
     if edge.source != ANY or overlay.current is None:
         return [replace(edge, count=sum(taken.values()))]
@@ -88,7 +93,7 @@ def _edges(overlay: Overlay, graph: Graph, edge: Edge) -> list[Edge]:
 
 
 def run_graph(events: Sequence[Event], workflow: Workflow | None) -> Graph:
-    """A run over its workflow or, with none, over what the journal knows of it."""
+    """A run's graph: the whole workflow if one is given, or else only the path that it took."""
     known = _recorded(events)
     if workflow:
         tools, whole = {node.name: node.tools for node in known.nodes}, graph(workflow)

@@ -13,12 +13,18 @@ from .overlay import run_graph
 from .timeline import Row, Timeline
 from .trace import message_text, tool_text
 
-FOLDED = 300  # The length of a text that is shown only when it is opened.
+FOLDED = 300  # A text longer than this is collapsed until the reader opens it.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def run_page(run_id: str, events: Iterable[Event], workflow: Workflow | None = None) -> str:
-    """With no workflow, its diagram has only the path that the run took."""
+    """Make a self-contained HTML page of one run, with its diagram and its timeline.
+
+    Args:
+        run_id: The run's id.
+        events: Its events, from `Controller.events`.
+        workflow: The workflow to draw. Without it, the diagram has only the path that the run took.
+    """
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -83,7 +89,7 @@ def _rows(timeline: Timeline) -> Iterator[str]:
 
 
 def _bar(row: Row, total: float) -> str:
-    """Its place in the run's working time. SVG, since a host page may forbid style attributes."""
+    """A row's bar on the timeline. It is SVG, since a host page may forbid style attributes."""
     if not row.seconds:
         return ""
     width = min(max(100 * row.seconds / total, 1), 100)
@@ -93,7 +99,7 @@ def _bar(row: Row, total: float) -> str:
 
 
 def _request(row: Row, before: Row) -> str:
-    """Only what differs from the request before, or the page would grow with the square."""
+    """Show only what changed since the last request, or the page would grow quadratically."""
     if not row.messages:
         return ""
     old, parts, same = {*map(message_text, before.messages)}, list[str](), 0

@@ -31,6 +31,8 @@ _PAST = {
 
 @dataclass(frozen=True)
 class Row:
+    """One entry of a trace, such as a model's turn, a call or an exit."""
+
     kind: Kind
     head: str
     figures: str = ""
@@ -44,7 +46,10 @@ class Row:
 
 
 class Timeline:
-    """Its rows are not masked until they pass through `shown`, which uses all known by then."""
+    """Builds the rows of a trace from a run's events.
+
+    `rows` still hold secrets. Pass each through `shown`, which masks all secrets known by then.
+    """
 
     def __init__(self, run_id: str, events: Iterable[pe.Event] = ()) -> None:
         self.fold = Fold.of(run_id)

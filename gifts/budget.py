@@ -1,4 +1,4 @@
-"""A budget comes from the user. A model only reports it, and this checks the report."""
+"""Checks the budget that a model reports against the amounts that the user really wrote."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -18,6 +18,8 @@ class Report(NamedTuple):
 
 
 class Money(NamedTuple):
+    """A budget, with the currencies that it may be in."""
+
     amount: Decimal | None  # None if the user must be asked.
     currencies: tuple[str, ...] = ()  # That the user can have meant, the likeliest first.
 
@@ -31,7 +33,7 @@ class Sum(NamedTuple):
 
 
 def settle(report: Report, state: GiftState, messages: Sequence[str], stands: bool) -> Money:
-    """The budget from now on. `stands` says that the user has not withdrawn the saved one."""
+    """Decide the budget after the latest messages. `stands` is False if the user withdrew it."""
     texts = [with_digits(tidy(_ends(message))) for message in messages]
     saved, currency = state.profile.budget, state.profile.currency
     unread = texts[state.messages_read :]
@@ -66,13 +68,13 @@ def _choose(
 
 
 def _is_plain_budget(each: Sum) -> bool:
-    """Whether it is called a limit, or is the whole of its message."""
+    """Whether the amount is clearly a budget: "under 30", or a message that is only "30"."""
     text, number = each.text, each.number
     return is_limit(number, text) or not (text[: number.start] + text[number.end :]).strip(" .!")
 
 
 def _ends(message: str) -> str:
-    """Reading blocks the event loop, so the middle of a very long message is passed over."""
+    """Keep only the start and end of a very long message, since parsing blocks the event loop."""
     half = LONGEST // 2
     return message if len(message) <= LONGEST else f"{message[:half]} . {message[-half:]}"
 
@@ -80,7 +82,8 @@ def _ends(message: str) -> str:
 def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[Sum]:
     """The budgets that the messages can set, in order.
 
-    A number with no cue counts unless its message has a clear sum, so digits do in any language.
+    A bare number counts unless its message also has a clear amount of money. That lets a budget in
+    digits work in any language.
     """
     for text in texts:
         found = numbers(text)
@@ -91,9 +94,9 @@ def _sums(texts: Sequence[str], budget: Decimal | None) -> Iterator[Sum]:
 
 
 def _foreign(text: str, number: Number, claimed: str | None) -> tuple[str, ...]:
-    """A word after the amount may be a currency that the model knows and the word lists do not.
+    """Accept the model's currency if a word that our lists do not know follows the amount.
 
-    A small model says "USD" when it does not know, so that claim counts for nothing.
+    A small model says "USD" when it does not know, so that answer is ignored.
     """
     following = text[number.end :].strip(" .,;!?")
     return (claimed,) if claimed and claimed != "USD" and following else ()

@@ -18,7 +18,7 @@ from .state import FEWEST, Found, GiftState
 from .terms import unfamiliar, useful_terms, wider_terms
 
 log = logging.getLogger("phasegate.gifts")
-MOST_PRODUCTS = 10_000  # That are read of one answer.
+MOST_PRODUCTS = 10_000  # The most that are read from one shop's answer.
 FORM = {"type": "object", "properties": {"terms": PHRASES}, "required": ["terms"]}
 
 
@@ -42,7 +42,7 @@ def _search_tool(shops: Shops, name: str) -> Tool:
         return f"{name} {found.problem}." if found.problem else f"{len(products)} products found."
 
     about = f"Search the shop {name!r} for gifts that suit the profile."
-    # The search keeps its own time, so that a late shop is on record for the user.
+    # Longer than the time-out in `_ask`, which must fire first to tell the user of a late shop.
     named = shops.tool_names[name]
     made = tool(search, name=named, description=about, idempotent=True, timeout=shops.timeout + 5)
     return replace(made, parameters=FORM)
@@ -62,7 +62,7 @@ async def _ask(shops: Shops, name: str, query: Query) -> tuple[list[Product], st
 
 
 def _worth_keeping(products: Sequence[Product], query: Query) -> list[Product]:
-    """The state is journaled, and a shop may return any number of long descriptions."""
+    """Trim a shop's answer, which may be huge, since the state is written to the journal."""
     if len(products) > 2 * query.limit:
         products = shortlist(products, query)
     return [
@@ -75,7 +75,11 @@ def _worth_keeping(products: Sequence[Product], query: Query) -> list[Product]:
 
 
 def searches(state: GiftState) -> list[Call]:
-    """Code asks every shop. The second search is the model's, if it has an interest to explain."""
+    """The calls that code makes: one for each shop.
+
+    The second search is left to the model if an interest is unknown to search, so that the model
+    can suggest kinds of product for it.
+    """
     if state.rounds == 1 and state.advice and unfamiliar(state):
         return []
     return [Call(name) for name in state.search_tools]
@@ -106,7 +110,7 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
 
 
 def choose(state: GiftState, offers: list[Offer]) -> Selection:
-    """A card wants a picture, so products with none are used only when the others are too few."""
+    """Select the gifts. Products with no picture are used only when the others are too few."""
     rules = (state.profile, state.today, state.rates, state.terms, state.shown)
     widened = state.rounds > 1
     pictured = select([o for o in offers if o.product.image_url], *rules, widened=widened)

@@ -12,6 +12,8 @@ from .questions import WHEN
 
 
 class OfflineModel(Model):
+    """A `Model` made of rules for English, which needs no key and no network."""
+
     name = "offline"
     provider = "phasegate"
 
@@ -37,7 +39,7 @@ def _calls(request: Request) -> list[Call]:
         return [] if idle else [Call("save_profile", draft.changes())]
     if draft.changes() and "go_to_collect_profile" in tools:
         return [Call("go_to_collect_profile")]
-    if "format_gift_cards" in tools:  # Rules have nothing true to add to the catalog's words.
+    if "format_gift_cards" in tools:  # Write no text: the catalog's own is used.
         cards = [{"number": gift["number"]} for gift in view["gifts"]]
         return [Call("format_gift_cards", {"cards": cards})]
     return [Call(name) for name in tools if not name.startswith("go_to_")]

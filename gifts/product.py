@@ -17,6 +17,22 @@ class Shipping(BaseModel):
 
 
 class Product(BaseModel):
+    """One item that a shop sells.
+
+    Attributes:
+        id: The shop's identifier for it.
+        currency: The ISO 4217 code of the price, such as "USD".
+        url: Where to buy it.
+        category: From broad to narrow: "outdoors > camping".
+        gtin: Its barcode number, by which the same product is recognised in two shops.
+        gender: "male", "female" or "".
+        age_group: "newborn", "infant", "toddler", "kids", "adult" or "".
+        adult: True if the catalog says that it is for adults only.
+        shipping: The ways to deliver it, each with a `country`, a `cost` and `days`. Empty when the
+            catalog says nothing of delivery.
+        valid_until: When a sale begins or ends, or the listing expires.
+    """
+
     model_config = ConfigDict(frozen=True)
 
     id: str
@@ -26,29 +42,36 @@ class Product(BaseModel):
     currency: str = Field(pattern="^[A-Z]{3}$")
     url: str = Field(pattern=r"^(?i:https?)://\S+$")
     image_url: str = Field(default="", pattern=r"^((?i:https?)://\S+)?$")
-    category: str = ""  # Broad to narrow: "outdoors > camping".
+    category: str = ""
     tags: tuple[str, ...] = ()
     brand: str = ""
     gtin: str = ""
-    gender: str = ""  # "male", "female" or "".
-    age_group: str = ""  # "newborn", "infant", "toddler", "kids", "adult" or "".
-    adult: bool = False  # The catalog says that it is for adults only.
+    gender: str = ""
+    age_group: str = ""
+    adult: bool = False
     in_stock: bool = True
-    shipping: tuple[Shipping, ...] = ()  # Empty when the catalog says nothing of delivery.
-    valid_until: datetime | None = None  # When a sale begins or ends, or the listing expires.
+    shipping: tuple[Shipping, ...] = ()
+    valid_until: datetime | None = None
 
 
 class Profile(BaseModel):
-    """Who the gift is for, and what it must satisfy."""
+    """A gift request: who the gift is for, and what it must satisfy.
+
+    Attributes:
+        gender: "male" or "female".
+        avoid: Things that the recipient dislikes or already has.
+        currency: The budget's ISO 4217 code, such as "USD".
+        country: Where the gift goes, as an ISO 3166 alpha-2 code such as "US".
+    """
 
     recipient: str | None = None
     relationship: str | None = None
     age: int | None = None
-    gender: str | None = None  # "male" or "female".
+    gender: str | None = None
     interests: list[str] = []
     avoid: list[str] = []
     occasion: str | None = None
     needed_by: date | None = None
     budget: Decimal | None = None
-    currency: str | None = None  # ISO 4217.
-    country: str | None = None  # ISO 3166 alpha-2.
+    currency: str | None = None
+    country: str | None = None

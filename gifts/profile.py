@@ -28,8 +28,8 @@ DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by"
 _DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A model is asked only for what rules read badly: given more fields, a small one invents values.
-# What is owned has a field to itself, since it seldom lists that among the things to avoid.
-# The limits stop it from going on for ever while a server holds it to this schema.
+# "already_has" is a field of its own, since a model seldom lists owned things under "avoid".
+# The length limits stop a model from writing without end when a server enforces this schema.
 PHRASES = {"type": "array", "items": {"type": "string", "maxLength": 40}, "maxItems": 6}
 CHEAPER = {"type": "string", "pattern": "^cheaper$"}
 FORM = {

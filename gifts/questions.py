@@ -33,5 +33,5 @@ def about_missing(profile: Profile, last_asked: str) -> str:
 
 
 def next_question(state: GiftState) -> str | None:
-    """`state.question` is empty until the model has saved something in this visit."""
+    """The question to ask next. `state.question` is empty until the model has saved a profile."""
     return None if state.ready else state.question or about_missing(state.profile, "") or WHAT_NOW

@@ -15,9 +15,15 @@ SAMPLES = Path(__file__).parent / "samples"
 
 
 class Shops:
-    """Where to search: `Shops(my_search, open_catalog("feed.tsv"), rates={"EUR": 1.08, "USD": 1})`.
+    """The shops that GiftGenius searches. Pass it to a controller as `deps`.
 
-    An async function is a shop of that name. Each shop has `timeout` seconds to answer.
+    For example: `Shops(my_search, open_catalog("feed.tsv"), rates={"EUR": 1.08, "USD": 1})`.
+
+    Args:
+        shops: Each is a `Shop`, or an async search function, which becomes a shop of that name.
+        rates: The worth of one unit of each currency, in any common unit.
+        timeout: The seconds that each shop has to answer.
+        sample: True if the products are made up, so that the output says so.
     """
 
     def __init__(
@@ -41,11 +47,11 @@ class Shops:
 
     @property
     def currencies(self) -> list[str]:
-        """Those that the shops are known to use, the first shop's first."""
+        """The currencies that the shops are known to use, the first shop's first."""
         return list(dict.fromkeys(c for s in self.by_name.values() for c in sorted(s.currencies)))
 
     def _add(self, shop: Shop) -> None:
-        # Two folders can each hold a "products.csv", and a tool's name has a narrow alphabet.
+        # Names can collide: two files called "products.csv", or two names that give one tool name.
         place = len(self) + 1
         name = f"{shop.name} ({place})" if shop.name in self.by_name else shop.name
         tool = "search_" + (re.sub("[^a-z0-9]+", "_", name.lower()).strip("_")[:48] or "shop")

@@ -23,7 +23,7 @@ def wider_terms(state: GiftState, messages: Sequence[str]) -> list[str]:
 
 
 def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
-    """A wallet for "ostrich wallet", but no wars for "star wars"."""
+    """More general terms: "wallet" for "ostrich wallet", but not "wars" for "star wars"."""
     head = interest.rpartition(" ")[2]
     if head != interest and among(head, TOPICS) and plain(interest) not in vocabulary():
         yield head
@@ -31,7 +31,7 @@ def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:
         # Someone who plays the guitar is glad of other musical gifts. Someone who wants one is not.
         yield from ["music"] if _PLAYS.search(said) else []
     elif "cheapest match" not in shortfall and ("Only" in shortfall or _LOVES.search(said)):
-        # The range is short, not the budget: other shoes will do beside the only two loafers.
+        # If price is not the obstacle and the shop has only two loafers, other shoes will do.
         yield from sorted(broader(plain(interest)) & TOPICS)
 
 

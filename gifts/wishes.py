@@ -1,7 +1,7 @@
 """Interests and dislikes, from what the model reported and what the English rules read.
 
-The model is the better reader of interests. A dislike counts if either of them found it, since a
-gift that was ruled out is worse than one that is missed.
+The model is the better reader of interests. A dislike counts if either of them found it, since
+offering an unwanted gift is worse than missing a good one.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: st
 
 
 def products_among(owned: Sequence[str]) -> list[str]:
-    """To own a lantern rules out another. To own "camping gear" or a dog rules out nothing."""
+    """The owned things that are products: "lantern" counts, but "camping gear" and "dog" do not."""
     return [p for p in owned if not all(topic.known and topic.themes for topic in understand(p))]
 
 
@@ -64,7 +64,7 @@ def _part_of(phrase: str, texts: Sequence[str]) -> bool:
 
 
 def _vague(phrase: str, draft: Draft) -> bool:
-    """Told of no interest, a small model still writes "gift", "birthday" or "sister"."""
+    """Whether it names no real interest. A small model writes "gift" or "sister" if it has none."""
     empty = words("filler", "gifts", "occasions") | PEOPLE | {draft.facts.get("occasion") or ""}
     text = tidy(phrase)
     return not understand(phrase) or text in empty or all(among(w, empty) for w in text.split())

@@ -4,22 +4,30 @@ from abc import ABC, abstractmethod
 
 from .messages import Reply, Request, Usage
 
-KEYS: list[str] = []  # The API keys that this process holds, which no journal may.
+KEYS: list[str] = []  # The API keys that this process holds. They must never reach a journal.
 
 
 def without_keys(text: str) -> str:
-    """An error may quote a model's key, as in the headers of a failed request."""
+    """Remove API keys from text. An error may quote one, as in a failed request's headers."""
     for key in KEYS:
         text = text.replace(key, "[API key]")
     return text
 
 
 class ModelError(Exception):
-    """A request failed and asking again will not help. The run pauses with this message."""
+    """The error for a failed model request that retrying will not fix, such as a wrong API key.
+
+    The run pauses, with this error's message in `Run.reason`.
+    """
 
 
 class ModelUnavailable(ModelError):
-    """A request failed for a passing reason. The controller waits and asks again."""
+    """The error for a temporary failure, such as a rate limit. The controller waits and retries.
+
+    Args:
+        message: What went wrong.
+        retry_after: The seconds to wait, if the server said.
+    """
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -27,17 +35,31 @@ class ModelUnavailable(ModelError):
 
 
 class ContextOverflow(ModelError):
-    """The request was too long. The controller shrinks it and asks again."""
+    """The error for a request that is too long. The controller shortens it and asks again."""
 
 
 class Model(ABC):
-    """One attempt at one request. Retries, deadlines and estimates are the controller's."""
+    """The base class of language model clients. Subclass it and implement `complete`.
+
+    The controller handles retries and deadlines, and estimates tokens if a reply reports none.
+
+    Attributes:
+        name: The model's name, as traces show it.
+        provider: Who serves the model, as OpenTelemetry spans show it.
+    """
 
     name: str = "model"
     provider: str = "custom"
 
     @abstractmethod
-    async def complete(self, request: Request) -> Reply: ...
+    async def complete(self, request: Request) -> Reply:
+        """Send one request, once, and return the reply.
+
+        Raises:
+            ModelUnavailable: The failure is temporary.
+            ContextOverflow: The request is too long.
+            ModelError: Retrying will not help.
+        """
 
     def cost(self, usage: Usage) -> float | None:
         """The price of these tokens in US dollars, or None when it is not known."""

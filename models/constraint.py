@@ -1,7 +1,7 @@
-"""How a model is held to a phase's legal turns while it decodes.
+"""Constrained decoding: making the server produce only replies that the phase allows.
 
-There are two ways: the server's own tools with `tool_choice`, or a JSON schema for the whole
-reply. "auto" begins with the first. If that fails it tries the second, and keeps it if it works.
+There are two ways: the server's own tools with `tool_choice`, or a JSON schema for the whole reply.
+"auto" begins with the first. If that fails it tries the second, and keeps it if it works.
 """
 
 import re
@@ -17,19 +17,21 @@ from .openai.wire import Failure, Json
 Way = Literal["auto", "tool_choice", "schema", "none"]
 Ask = Callable[[Request, Json], Awaitable[Reply]]  # With further fields for the request's body.
 
-# In a reply of llama.cpp or of Ollama. Both honour a schema, but their tools are only as good as
+# Matches a reply of llama.cpp or Ollama. Both honour a schema, but their tools are only as good as
 # the model's chat template, and they say nothing when it has none or ignores `tool_choice`.
 LOCAL = re.compile(r'"timings"\s*:\s*\{|"system_fingerprint"\s*:\s*"fp_ollama"')
 
 
 class Constraint:
+    """Chooses between the two ways for one model, and remembers which works."""
+
     def __init__(self, way: Way) -> None:
         if way not in get_args(Way):
             raise ValueError(f"constrain must be one of {', '.join(get_args(Way))}, not {way!r}")
         self.way = way  # "auto" until a schema has been tried.
         self.local = False
-        self._called = False  # The server's own tools have brought a call.
-        self._missed = False  # A turn that had to be a call was not.
+        self._called = False  # The server's own tool calling has worked at least once.
+        self._missed = False  # The model once gave no call where one was required.
         self._forces = way != "none"
 
     async def complete(self, request: Request, ask: Ask) -> Reply:
@@ -57,14 +59,15 @@ class Constraint:
         except Failure as failure:
             if not is_about_form(failure):
                 raise
-        reply = await ask(request, {})  # Some refuse it always, and some while the model reasons.
+                # Some servers always refuse `tool_choice`, and some only while the model reasons.
+        reply = await ask(request, {})
         self._forces = False
         return reply
 
     def _failed(self, request: Request, reply: Reply) -> bool:
         """Whether the server's own tools have failed, so that a schema is worth trying.
 
-        On a local server any doubtful text shows that. Elsewhere it takes an empty reply, or two
+        On a local server one suspicious reply is enough. Elsewhere it takes an empty reply, or two
         in text, where a call was required and before any call has come.
         """
         if reply.calls or reply.cut_off:
@@ -78,7 +81,7 @@ class Constraint:
         return failed
 
     async def _try_schema(self, request: Request, ask: Ask, first: Reply | None) -> Reply:
-        """Ask again, for a JSON object. If the server cannot do that, `first` stands."""
+        """Ask again with a JSON schema. If the server cannot do that, keep the `first` outcome."""
         if first and request.on_text:
             request.on_text("")
         try:
@@ -99,7 +102,7 @@ class Constraint:
 
 
 async def _by_schema(request: Request, ask: Ask) -> tuple[Reply, Reply | None]:
-    """The reply as it came, and as a turn if it is one."""
+    """Return the raw reply, and the call or text parsed from it (None if it does not fit)."""
     turn = JsonTurn(request)
     form = {"type": "json_schema", "json_schema": {"name": "turn", "schema": turn.schema()}}
     # Local servers sample at 0.8 or more by default, which makes a small model misread.
@@ -108,6 +111,6 @@ async def _by_schema(request: Request, ask: Ask) -> tuple[Reply, Reply | None]:
 
 
 def _lacks_tools(failure: Failure) -> bool:
-    """In the words of Ollama, llama.cpp, vLLM and OpenRouter."""
+    """Whether the error says "no tool support", as Ollama, llama.cpp, vLLM or OpenRouter put it."""
     lack = r"does not support tools|requires --jinja|--enable-auto-tool-choice|support tool use"
     return bool(re.search(lack, str(failure.body)))

@@ -1,8 +1,8 @@
-"""A turn as one JSON object, for servers that can hold a reply to a schema but not to a call.
+"""A turn as one JSON object, for servers that can enforce a schema but cannot force a call.
 
-The tools are described in the system message and the history is plain text, so this needs
-nothing of the model's chat template. A reply is `{"tool": NAME, "arguments": {…}}`, or
-`{"say": TEXT}` where text is of use. When only one call is legal, it is the bare arguments.
+The tools are described in the system message and the history is plain text, so this needs nothing
+of the model's chat template. A reply is `{"tool": NAME, "arguments": {…}}`, or `{"say": TEXT}`
+where text is allowed. When only one call is allowed, it is just the arguments.
 """
 
 import json
@@ -21,6 +21,8 @@ SAY = "say"
 
 
 class JsonTurn:
+    """Rewrites one request to ask for a JSON object, and parses the reply."""
+
     def __init__(self, request: Request) -> None:
         self._request = request
         forced = request.must_call and len(request.tools) == 1
@@ -110,7 +112,7 @@ def _closed(schema: Json) -> Json:
 
 
 def _fits(arguments: Json, tool: ToolSpec) -> bool:
-    """A server that ignores the schema may send any object, such as a whole call."""
+    """Check the object's keys, since a server that ignores the schema may send any object."""
     known = tool.parameters.get("properties", {}).keys()
     is_call = "arguments" in arguments and "arguments" not in known
     return not is_call and (not arguments or not known.isdisjoint(arguments))
@@ -140,7 +142,7 @@ def _about(schema: Any) -> str:
 
 
 def _saying(on_text: Callable[[str], None]) -> Callable[[str], None]:
-    """Of the JSON as it streams, pass on only the text for the user."""
+    """Wrap a streaming callback, so that it gets the "say" text and not the JSON around it."""
     heard, sent = "", 0
 
     def hear(piece: str) -> None:

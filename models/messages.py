@@ -16,11 +16,18 @@ def legal_name(name: str) -> str:
 
 @dataclass(frozen=True, slots=True, init=False)
 class Call:
-    """A request to run a tool: `Call("find_order", {"number": "A-17"})`."""
+    """A request to run a tool: `Call("find_order", {"number": "A-17"})`.
+
+    Args:
+        name: The tool's name.
+        arguments: A mapping, or JSON text. It is kept as text, exactly as a model wrote it, so it
+            may not be valid JSON.
+        id: Pairs the call with its result in requests to the model. It has no other use.
+    """
 
     name: str
-    arguments: str = "{}"  # As the model wrote them, so perhaps not JSON at all.
-    id: str = ""  # Pairs call and result on the wire, and nothing else.
+    arguments: str = "{}"
+    id: str = ""
 
     def __init__(self, name: str, arguments: Mapping[str, Any] | str = "{}", id: str = "") -> None:
         if not isinstance(arguments, str):
@@ -32,16 +39,32 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of the conversation that is sent to a model.
+
+    Attributes:
+        role: Who it is from. "tool" marks the result of a call.
+        content: Its text.
+        calls: In an assistant message, the calls that the model made.
+        call_id: In a tool's result, the id of the call.
+        echo: In an assistant message, the `Reply.echo` that came with it.
+    """
+
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
     calls: tuple[Call, ...] = ()
-    call_id: str = ""  # On a result: the id of its call.
-    echo: dict[str, Any] | None = None  # The `Reply.echo` of an assistant message.
+    call_id: str = ""
+    echo: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
-    """A tool as the model sees it."""
+    """The description of a tool that is sent to a model.
+
+    Attributes:
+        name: The name to call it by.
+        description: What it does.
+        parameters: The JSON schema of its arguments.
+    """
 
     name: str
     description: str
@@ -50,19 +73,33 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What a request, a visit or a run has spent."""
+    """The steps, tokens, money and time that a request, a phase or a run has spent.
+
+    Two can be added with `+`.
+
+    Attributes:
+        steps: The number of turns. A turn is one model reply with its calls.
+        input_tokens: The tokens sent to the model, cached or not.
+        output_tokens: The tokens that the model wrote.
+        cached_tokens: The part of `input_tokens` that the provider read from its cache.
+        cost: In US dollars, for the requests whose price is known.
+        seconds: Working time, without the time spent waiting for a person or a signal.
+        estimated: True if some of the tokens were estimated because the server reported none.
+        cache_write_tokens: The part of `input_tokens` that the provider put into its cache.
+    """
 
     steps: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cached_tokens: int = 0  # The part of the input that the provider had cached.
-    cost: float = 0.0  # In US dollars, for the requests whose price is known.
+    cached_tokens: int = 0
+    cost: float = 0.0
     seconds: float = 0.0
-    estimated: bool = False  # Some of the tokens were guessed, not reported.
-    cache_write_tokens: int = 0  # The part of the input that the provider put into its cache.
+    estimated: bool = False
+    cache_write_tokens: int = 0
 
     @property
     def tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -80,19 +117,42 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What the controller sends to a model: a conversation, and the tools that it may call.
+
+    Attributes:
+        messages: The conversation, oldest first.
+        tools: The tools that the model may call.
+        phase: The name of the phase that the run is in.
+        purpose: "turn" for the agent's next reply, "verify" for a reviewer's verdict, or
+            "summarise" to shorten a long result.
+        on_text: Set while somebody watches the run. Call it with each piece of the reply's text.
+        must_call: True if a reply in text would be discarded. A client that can force the model to
+            call a tool should do so.
+    """
+
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     phase: str = ""
     purpose: Literal["turn", "verify", "summarise"] = "turn"
-    # Set while somebody watches the run: called with each piece of the reply's text.
     on_text: Callable[[str], None] | None = field(default=None, compare=False)
-    must_call: bool = False  # Text is of no use here, so a model that can force a call should.
+    must_call: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's answer to one request: text, tool calls or both.
+
+    Attributes:
+        text: What the model wrote.
+        calls: The tools that it wants to run, in order.
+        cut_off: True if the model ran out of output tokens.
+        usage: The tokens spent, or None if the server reported none.
+        echo: JSON that the server wants back in later requests, such as the model's reasoning. It
+            is stored, and returns as `Message.echo`.
+    """
+
     text: str = ""
     calls: tuple[Call, ...] = ()
-    cut_off: bool = False  # The model ran out of output tokens.
-    usage: Usage | None = None  # None when the server reported none.
-    echo: dict[str, Any] | None = None  # JSON that the server wants back, such as reasoning.
+    cut_off: bool = False
+    usage: Usage | None = None
+    echo: dict[str, Any] | None = None

@@ -42,7 +42,7 @@ def listed(name: str, base_url: str) -> Callable[[Usage], float | None]:
 
     The address decides, for a local model or a private gateway may bear a hosted model's name.
     """
-    known = base_url.startswith("https:")  # Spares local servers the import.
+    known = base_url.startswith("https:")  # A local server has no price: skip the slow import.
     # The table does not know OpenAI's regional addresses.
     base_url = re.sub(r"^https://[\w.-]+\.(?=api\.openai\.com([:/]|$))", "https://", base_url)
 

@@ -78,7 +78,7 @@ class _Inliner:
 
 
 def _joined(inner: Json, outer: Json) -> Json:
-    """One schema that demands what both do. The outer one's description and default win."""
+    """Merge two schemas that must both hold. The outer one's description and default win."""
     shared = (inner.keys() & outer.keys()) - {"title", "description", "default", "examples"}
     if any(inner[key] != outer[key] for key in shared):
         raise ValueError("the two schemas cannot be written as one")

@@ -15,11 +15,17 @@ Script = Iterable[Answer | Responder] | Responder
 
 
 class ScriptedModel(Model):
-    """Gives its `replies` in order, and records what it was asked in `requests`.
+    """A fake model for tests and examples, which gives prepared replies in order.
 
-    A reply is text, a `Call`, a list of calls, a `Reply`, an exception to raise, or a function
-    of the `Request` (async or not) that returns one of those. In place of the list, one function
-    may answer every request, or a dict may hold a list or a function for each phase.
+    Args:
+        replies: A list of replies. Each is text, a `Call`, a list of calls, a `Reply`, an exception
+            to raise, or a function of the `Request` (async or not) that returns one of those. In
+            place of the list, give one function that answers every request, or a dict from each
+            phase's name to its list or function. If the replies run out, the run pauses.
+        price: A price for its tokens, as for `OpenAIModel`.
+
+    Attributes:
+        requests: Every `Request` that it has received, oldest first.
     """
 
     name = "scripted"

@@ -25,7 +25,7 @@ ANYWHERE = ("", "worldwide", "world", "international", "global", "all", "everywh
 
 
 def shipping(cells: Cells, currency: str, *, delayed: bool) -> tuple[Shipping, ...]:
-    """`delayed` is for goods on order, for which the usual delivery time does not hold."""
+    """A row's ways of delivery. `delayed` marks goods on order, whose delivery time is unknown."""
     if cells["shipping"]:
         ways = _merchant(cells["shipping"], cells["max_handling_time"], currency)
     else:
@@ -53,7 +53,7 @@ def _merchant(text: str, handling: str, currency: str) -> tuple[Shipping, ...]:
 
 
 def _rates(text: str) -> Iterator[dict[str, str]]:
-    """Commas part the rates, unless they are in a number or in quotes; colons part a rate."""
+    """Split a shipping cell into rates at commas (not in numbers or quotes), and each at colons."""
     for column in text.splitlines():
         layout, _, cell = column.partition("\t")
         for rate in re.findall(r'(?:"[^"]*"|(?<=\d),(?=\d)|[^,])+', cell):
@@ -113,7 +113,7 @@ def _stated_days(text: str) -> int | None:
 
 
 def _calendar(business_days: int) -> int:
-    """The most calendar days that they can span, so that no weekend breaks a promise."""
+    """Convert business days to the most calendar days that they can span, weekends included."""
     return business_days + 2 * -(-business_days // 5)
 
 

@@ -35,11 +35,11 @@ class Options:
 
 
 class Incomplete(ValueError):
-    """An option would mend the row."""
+    """The error for a row that lacks a link or a currency, which an option could supply."""
 
 
 def offer(cells: Cells, options: Options) -> Product:
-    """Raises ValueError with the reason to skip the row."""
+    """Make a product of a row, or raise ValueError with the reason to skip the row."""
     if not (title := prose(cells["title"])):
         raise ValueError("no title")
     if title.lower().rstrip(":") in TOTALS and not cells["link"]:
@@ -151,7 +151,7 @@ def _sale_window(cells: Cells) -> tuple[str, str]:
 
 
 def _made_up_id(cells: Cells) -> str:
-    """From the row's content, so that it survives sorting."""
+    """An id made from the row's content, so that it stays the same if the file is re-sorted."""
     content = "\n".join(prose(cells[field]) for field in ("title", "link", "description"))
     return hashlib.sha256(content.encode()).hexdigest()[:12]
 

@@ -17,7 +17,7 @@ INHERITED = ("description", "short_description", "product_type", "google_product
 
 
 class Merchant:
-    """Also a plain list, which differs only in its column names."""
+    """The Google Merchant feed format, which the other formats build on."""
 
     name = "Google Merchant feed"
 
@@ -31,11 +31,13 @@ class Merchant:
 
 
 class Plain(Merchant):
+    """A plain list of products, which differs from a Merchant feed only in its column names."""
+
     name = "product list"
 
 
 class Shopify(Merchant):
-    """A product's first row describes it. Later rows add a variant, an image or both."""
+    """Shopify's export. A product's first row describes it; later rows add variants or images."""
 
     name = "Shopify export"
 
@@ -60,7 +62,7 @@ class Shopify(Merchant):
 
 
 class WooCommerce(Merchant):
-    """A variation names its parent by SKU or as id:123, and may come before it."""
+    """WooCommerce's export. A variation names its parent by SKU or id:123, and may precede it."""
 
     name = "WooCommerce export"
 

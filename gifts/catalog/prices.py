@@ -48,7 +48,7 @@ def written(number: object) -> str:
 
 
 def _currency(*marks: str) -> str:
-    """The first code wins; a shared sign such as $ needs a later one to narrow it."""
+    """Pick the currency from the first code or sign. A later one says which dollar "$" means."""
     sign = ""
     choices: list[str] = []
     for mark in filter(None, marks):
@@ -74,7 +74,10 @@ def _amount(text: str, currency: str) -> Decimal:
 
 
 def _either(text: str, currency: str) -> Decimal:
-    """Yen have no fraction and dinars have three digits of it. Elsewhere 1.234 is unclear."""
+    """Decide whether "1.234" has a decimal point or a thousands mark, if the currency settles it.
+
+    Yen have no decimals, and dinars have three. In other currencies it stays ambiguous.
+    """
     from babel.numbers import get_currency_precision
 
     digits, thousands = get_currency_precision(currency), re.sub("[.,]", "", text)

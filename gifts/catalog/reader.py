@@ -32,6 +32,8 @@ def read_catalog(
 
 @dataclass(frozen=True)
 class Listing:
+    """A product, with the rows of the file that it came from."""
+
     product: Product
     rows: list[int]  # Its own, and those of the variants and images that were folded into it.
 
@@ -109,7 +111,7 @@ def _options(shop_url: str, currency: str) -> Options:
 
 
 def _groups(keyed: Iterable[tuple[str, Row]]) -> Iterator[list[Row]]:
-    """Lone rows at once. Variants can lie anywhere, so they wait on disk until the file ends."""
+    """Group rows by product. Variants can lie anywhere, so they wait on disk until the end."""
     # An empty name is a temporary database. The iterator may be advanced from any thread.
     with closing(sqlite3.connect("", check_same_thread=False)) as spool:
         spool.execute("CREATE TABLE rows (product INTEGER, number INTEGER, row BLOB)")

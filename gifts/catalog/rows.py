@@ -10,12 +10,18 @@ from .prices import is_currency
 
 
 class CatalogError(ValueError):
-    """The file cannot be read as a catalog. The message is one line and names the cause."""
+    """The error for a file that cannot be read as a catalog. Its one line names the cause."""
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """A row that is not offered, numbered as a spreadsheet shows it."""
+    """A row of a catalog that is not offered.
+
+    Attributes:
+        row: Its number, as a spreadsheet shows it.
+        title: The product's title, if the row has one.
+        reason: Why it is left out, such as "sold out".
+    """
 
     row: int
     title: str
@@ -31,6 +37,8 @@ class Cells(dict[str, str]):
 
 @dataclass
 class Row:
+    """One row of a catalog, with its cells under standard field names."""
+
     number: int
     cells: Cells
     fault: str = ""  # Why it cannot be offered, when that is known before it is priced.

@@ -142,7 +142,7 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _swallowed_rows(lines: list[str], values: list[str], delimiter: str) -> bool:
-    """Whole rows lie in one cell: a bare quote opened it, and one as in `12"` closed it."""
+    """Whether a stray quote has pulled whole rows into one cell, up to a quote as in `12"`."""
     if not any("\n" in value and delimiter in value for value in values):
         return False
     widths = {line.count(delimiter) + 1 for line in lines if line.strip()}

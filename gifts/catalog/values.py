@@ -61,7 +61,7 @@ def flag(text: str) -> bool | None:
 
 
 def count(text: str) -> float | None:
-    """Good for its sign only: 1,200 and 1.2 read the same."""
+    """Parse a stock count. Only its sign is reliable, since 1,200 and 1.2 read the same."""
     match = re.fullmatch(r"'?(-?\d+)(?:[.,]\d+)*\+?", text) if text else None
     return float(match[1]) if match else None
 

@@ -12,6 +12,8 @@ _PERSONAL = ("recipient", "relationship", "age", "gender")
 
 
 class Draft:
+    """The profile that the English rules have read so far, updated message by message."""
+
     def __init__(self, saved: dict[str, Any]) -> None:
         budget = {"budget": Decimal(saved["budget"])} if "budget" in saved else {}
         self.saved: dict[str, Any] = saved | budget
@@ -36,7 +38,7 @@ class Draft:
         return changed | ({"forget": forget} if forget else {})
 
     def hear_all(self, messages: Sequence[str], start: int) -> Self:
-        """Read the messages from `start` on. One that is too long is not read in part."""
+        """Read the messages from `start` on. One that is too long is skipped whole."""
         for index, message in enumerate(messages[start:], start):
             if len(message) <= LONGEST:
                 self.hear(message, first=index == 0)

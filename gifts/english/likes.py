@@ -25,6 +25,8 @@ _PREPOSITIONS = ("in", "at", "as", "from", "to", "on")
 
 @dataclass
 class Likes:
+    """The likes and dislikes that one message states."""
+
     liked: list[str] = field(default_factory=list)
     disliked: list[str] = field(default_factory=list)
     retracted: list[str] = field(default_factory=list)
@@ -87,7 +89,7 @@ def _tokens(text: str) -> list[tuple[str, str]]:
 
 
 def _mood_of_run(mood: str, run: list[str], following: str, named: bool) -> str:
-    """The token after a run can say what the run was."""
+    """Whether a run of words is liked or disliked, which the token after it can change."""
     if mood in (*_AGAINST, "retractions"):
         return mood
     if _KIND.get(following) == "verdicts":

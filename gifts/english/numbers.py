@@ -15,6 +15,8 @@ Role = Literal["money", "more", "less", "age", "other", "bare"]
 
 @dataclass(frozen=True)
 class Number:
+    """A number in a message, with what it seems to stand for."""
+
     value: Decimal
     role: Role
     currencies: tuple[str, ...]  # What its mark can mean, the likeliest first.

@@ -23,6 +23,8 @@ _NOT_DELIVERY |= {"traveling", "travelling", "holiday", "vacation", "went", "bor
 
 @dataclass(frozen=True)
 class Reading:
+    """The facts that the rules found in one message."""
+
     text: str  # Tidied.
     likes: Likes
     relationship: str | None

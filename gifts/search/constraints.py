@@ -18,7 +18,7 @@ Constraint = Literal["stock", "country", "date", "currency", "budget", "avoid", 
 
 
 def objections(product: Product, profile: Profile, today: date, rates: Rates) -> list[str]:
-    """The constraints that the product breaks, each as words that can follow its title."""
+    """List the constraints that a product breaks, each as a phrase that can follow its title."""
     return list(Constraints(profile, today, rates).broken_by(Listing(product)).values())
 
 
@@ -41,6 +41,8 @@ class Ban:
 
 
 class Constraints:
+    """A profile's hard limits, such as budget, age and dislikes, ready to test products against."""
+
     def __init__(self, profile: Profile, today: date, rates: Rates) -> None:
         self.profile, self.today, self.rates = profile, today, rates
         if profile.interests == ["new baby"]:  # The parent unwraps it, but it must suit the baby.
@@ -81,7 +83,7 @@ class Constraints:
 
 @lru_cache(maxsize=1024)
 def bans(phrase: str) -> tuple[Ban, ...]:
-    """One for each part of the phrase: avoiding "scented candles" leaves plain ones in."""
+    """The bans for a dislike. All words must match: "scented candles" leaves plain candles in."""
     said = frozenset(plain(phrase).split()) | {plain(phrase)}
     found = []
     for topic in understand(phrase):
@@ -98,7 +100,7 @@ def _banned(item: Listing, phrase: str) -> bool:
 
 
 def _implied_age(profile: Profile) -> int | None:
-    """The age that "toddler" or "my boss" suggests; in "my boss's kid", the last word's."""
+    """The age that "toddler" or "my boss" suggests. The last word decides in "my boss's kid"."""
     for who in filter(None, (profile.relationship, profile.recipient)):
         for age, words in data("words")["ages"].items():
             if any(f" {plain(who)}".endswith(f" {word}") for word in phrases(words)):
@@ -111,7 +113,7 @@ def _unfit(age: int | None, profile: Profile) -> list[str]:
         return []
     known = data("words")
     unfit = {p for under, ps in known["unfit"].items() if age < int(under) for p in phrases(ps)}
-    country = profile.country or (profile.currency or "")[:2]  # USD is the money of US.
+    country = profile.country or (profile.currency or "")[:2]  # "USD" implies "US".
     if age < known["drinking_age"].get(country, 0):
         unfit.add("alcohol")
     return sorted(unfit)

@@ -62,7 +62,10 @@ def open_catalog(
     currency: str | None = None,
     progress: Progress | None = None,
 ) -> Shop:
-    """Blocks while the index is built, calling `progress` with the number of products so far."""
+    """Open a catalog file as a `Shop`, building its search index if there is no current one.
+
+    It blocks while it builds, and calls `progress` with the number of products so far.
+    """
     path = Path(path)
     target = _place(path, shop_url, currency)
     index = None
@@ -82,7 +85,7 @@ def open_catalog(
 
 
 def _place(path: Path, *options: str | None) -> Path:
-    """Where the index belongs. A new release may read a file differently, so code counts too."""
+    """The index's path. It depends on our code too, as a new release may read files differently."""
     gifts = Path(__file__).parents[1]
     code = [gifts / "product.py", *gifts.glob("catalog/*.*"), *gifts.glob("search/*.*")]
     try:
@@ -125,7 +128,7 @@ class _Reading:
 
 
 def _build(target: Path, reading: _Reading, progress: Progress | None) -> None:
-    """Build aside and rename, so that rival processes only ever see a whole index."""
+    """Build in a temporary file and rename it, so that other processes never see half an index."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         handle, name = tempfile.mkstemp(".part", target.stem, target.parent)
@@ -169,7 +172,7 @@ def _rows(products: list[Product], first: int) -> Iterable[tuple[object, ...]]:
 
 
 def _remove_old(target: Path) -> None:
-    """A shop that has an old index open goes on reading it."""
+    """Delete the file's older indexes. A shop that has one open can go on reading it."""
     for file in target.parent.glob(target.name.split("-")[0] + "-*"):
         with suppress(OSError):
             building = file.suffix == ".part" and time.time() - file.stat().st_mtime < _ABANDONED

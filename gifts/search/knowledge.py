@@ -56,7 +56,7 @@ def wants(interests: Sequence[str], terms: Sequence[str] = ()) -> list[Want]:
 
 
 def separate(phrase: str) -> list[str]:
-    """The two interests in "tea and hiking"; "arts and crafts" is one."""
+    """Split "tea and hiking" into two interests. A known phrase, "arts and crafts", stays whole."""
     if plain(phrase) in _keys():
         return [phrase.strip()]
     return [part.strip() for part in re.split(r"[,;/]|\s(?:and|or)\s", phrase, flags=re.I)]
@@ -70,8 +70,8 @@ def understand(phrase: str) -> tuple[Topic, ...]:
     if not parts:
         return ()
     topics = [topic(part) for part in parts]
-    # An unknown ending makes the whole a name, like "game of thrones", unless it follows a doing
-    # or a holiday.
+    # If the last word is unknown, take the whole phrase as a name, like "game of thrones",
+    # unless it starts with a known activity (an "-ing" word) or a holiday.
     leads = parts[0].endswith("ing") or parts[0] in listed("holidays")
     if not topics[-1].known and not (topics[0].known and leads):
         whole = words[words.index(parts[0].split()[0]) :]
@@ -86,11 +86,14 @@ def is_familiar(phrase: str) -> bool:
 
 
 def _main(topics: list[Topic], words: list[str]) -> Topic:
-    """Boots in "boots for hiking", hiking in "hiking boots", and glasses in "reading glasses"."""
+    """The main topic: boots in "boots for hiking", but hiking in "hiking boots".
+
+    In "reading glasses" it is glasses, which the entry for reading lists under `unless`.
+    """
     if "for" in words[1:] and topics[0].known and not topics[-1].pet:
         return topics[0]
     interests = [t for t in topics if t.known and t.themes and t.unless.isdisjoint(words)]
-    # A name is surer than an aka, as in "film photography".
+    # Prefer a topic's own name to a synonym (`aka`): "film photography" is photography.
     return min(interests, key=lambda found: found.names.isdisjoint(words), default=topics[-1])
 
 
@@ -144,7 +147,7 @@ def _parts(words: list[str]) -> Iterator[str]:
 
 
 def _is_one_idea(phrase: str) -> bool:
-    """A sleeping bag is no bag, but red wine is wine with a detail."""
+    """Whether a phrase must stay whole: "sleeping bag" must, but "red wine" is just wine."""
     return phrase in _keys() or (phrase in nouns() and phrase.split()[-1] not in broader(phrase))
 
 
@@ -166,7 +169,7 @@ def _expand(key: str) -> Topic:
 
 
 def broader(kind: str) -> Phrases:
-    """A chair that is described as an armchair is one."""
+    """The more general kinds that a kind belongs to, such as chair for armchair."""
     things = (key for key, entry in _entries().items() if entry["thing"])
     return frozenset(key for key in things if kind in _field(key, "kinds"))
 
@@ -197,7 +200,7 @@ def _entries() -> dict[str, dict[str, Any]]:
 
 @cache
 def _keys() -> dict[str, str]:
-    """The entry that each phrase calls up. A key beats a name, and a name beats an aka."""
+    """Map each phrase to its entry. On a clash an entry's key wins, then `names`, then `aka`."""
     others = {
         phrase: key
         for name in ("aka", "names")

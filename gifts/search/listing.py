@@ -15,7 +15,7 @@ _AND = re.compile(r"[&,/]|\sand\s", re.I)
 
 
 class Listing:
-    """A product, read once for all the questions that are asked of it."""
+    """A product's text, parsed once for matching and for the constraints."""
 
     def __init__(self, product: Product) -> None:
         self.product = product
@@ -50,12 +50,12 @@ class Listing:
 
     @cached_property
     def identities(self) -> set[str]:
-        """Products that share one of these are the same gift, in any colour, size or shop."""
+        """Keys for finding duplicates: the same product in another colour, size or shop."""
         words = self.title.split()
         kept = [
             word
             for word, following in zip(words, [*words[1:], ""], strict=False)
-            if word not in _variants() or f"{word} {following}" in nouns()  # Green tea.
+            if word not in _variants() or f"{word} {following}" in nouns()  # "Green tea".
         ]
         gtin = self.product.gtin.lstrip("0")
         return {" ".join(sorted(kept)) or self.product.title} | ({f"#{gtin}"} if gtin else set())
@@ -77,7 +77,7 @@ class Listing:
 
 
 class _Category:
-    """A path such as "Clothing > Hats & Scarves", which holds hats but does not make one a hat."""
+    """A category path. "Clothing > Hats & Scarves" may hold a hat, but does not prove one."""
 
     def __init__(self, path: str) -> None:
         levels = [level for level in path.split(">") if plain(level)] or [""]

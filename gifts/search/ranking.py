@@ -39,14 +39,14 @@ class Match:
 
     @cached_property
     def kind(self) -> str:
-        """An odd title among scarves is one more scarf, and brings no variety."""
+        """The kind of product, for variety. If the title names none, its category decides."""
         item = self.item
         filed = min(item.category.leaf & nouns(), key=len, default=item.category.text)
         return item.kind or filed or item.title
 
     @cached_property
     def band(self) -> int:
-        """Prices within about a quarter of each other share one."""
+        """The price band. Prices within about a quarter of each other share one."""
         return round(4 * math.log1p(self.cost))
 
 
@@ -78,7 +78,7 @@ def _for_another_day(item: Listing, profile: Profile, wanted: Sequence[Want]) ->
 
 
 def _for_another_gender(item: Listing, limits: Constraints) -> bool:
-    """A doubt and no ban, so that whoever asks for heels for a man still gets them."""
+    """Whether it is seldom meant for this gender. That lowers its score but does not ban it."""
     return bool(limits.gender) and holds(item.title, listed(f"seldom_{limits.gender}"))
 
 
@@ -94,7 +94,7 @@ def distinct(matches: Iterable[Match]) -> list[Match]:
 
 
 def varied(matches: Iterable[Match]) -> Iterator[Match]:
-    """Best first, where each pick makes more of its interest, kind and price worth less."""
+    """Yield the best first. Each pick lowers the score of others of its interest, kind or price."""
     left = list(matches)
     interests, kinds, prices = Counter[str](), Counter[str](), Counter[int]()
 

@@ -23,7 +23,7 @@ def relevance(item: Listing, want: Want) -> float:
 
 
 def suits(item: Listing, topic: Topic) -> float:
-    """The strongest sign counts in full, and the others a little."""
+    """Score a product for a topic. The strongest evidence counts in full, and the rest a little."""
     if holds(item.name, topic.unless):
         return 0
     signs = [*_as_kind(item, topic), *_as_related(item, topic), *_as_theme(item, topic)]
@@ -52,7 +52,7 @@ def _as_kind(item: Listing, topic: Topic) -> Iterator[float]:
 
 
 def _filed_elsewhere(item: Listing, topic: Topic) -> bool:
-    """A watch that is filed among shirts is less surely one."""
+    """Whether the category contradicts the title, as for a "watch" that is filed under shirts."""
     filed = item.category.leaf & nouns()
     return bool(filed) and filed.isdisjoint(topic.kinds | topic.named | topic.also | item.heads)
 
@@ -114,7 +114,7 @@ def _for_another(item: Listing, topic: Topic) -> bool:
 
 
 def _holds_stem(item: Listing, names: Phrases) -> bool:
-    """Whether the title has the word in another form. A bowl still does not suit bowling."""
+    """Whether the title has another form of the word. "Bowl" does not count for "bowling"."""
     words = (word for word in item.title.split() if word not in nouns() and word not in item.heads)
     return holds(stems(" ".join(words)), map(stems, names))
 

@@ -1,4 +1,7 @@
-"""Searching an index: SQL narrows the catalog to likely products, and `judge` has the last word."""
+"""Searching an index: SQL narrows the catalog to likely products, and `judge` scores them.
+
+A probe is one full-text query. A miss is a relevant product that breaks a constraint.
+"""
 
 import sqlite3
 import threading
@@ -62,6 +65,8 @@ class Index:
 
 
 class _Search:
+    """One query's search of an index."""
+
     def __init__(self, index: Index, query: Query) -> None:
         self.db, self.currencies, self.query = index.db, index.currencies, query
         self.wanted = wants(query.profile.interests, query.terms)
@@ -129,13 +134,13 @@ class _Search:
         return self.judged[number]
 
     def _allowed(self, probe: str) -> str:
-        """The probe, less what is plainly banned, which could otherwise crowd out the rest."""
+        """The probe, excluding banned words, so that banned products do not crowd out the rest."""
         banned = [bans(phrase) for phrase in (*self.limits.avoided, *self.limits.unfit)]
         words = {word for parts in banned if len(parts) == 1 for word in parts[0].words}
         return f"({probe}) NOT {_any('labels', words)}" if words else probe
 
     def _budget(self, currency: str) -> float | None:
-        """In the given currency, and a shade high, since SQLite adds floats."""
+        """The budget in the given currency, raised slightly to allow for float rounding."""
         profile = self.query.profile
         budget = Decimal("Infinity") if profile.budget is None else profile.budget
         source = profile.currency if profile.currency and profile.budget is not None else currency
@@ -208,7 +213,7 @@ def _kinds(kinds: Iterable[str]) -> str:
 
 
 def _any(column: str, phrases: Iterable[str]) -> str:
-    """Plain phrases hold only letters, digits and spaces, so in quotes they cannot be syntax."""
+    """An FTS5 query for any of the phrases. They hold no punctuation, so quoting them is safe."""
     quoted = " OR ".join(f'"{phrase}"' for phrase in sorted(phrases))
     return f"({column} : ({quoted}))" if quoted else ""
 

@@ -19,8 +19,15 @@ MOST = 5
 
 @dataclass(frozen=True)
 class Selection:
-    picks: list[Offer]  # At most five, best first.
-    advice: list[str]  # What to relax; empty when there are three picks or more.
+    """The result of `select`: the chosen gifts, and advice if there are too few.
+
+    Attributes:
+        picks: At most five offers, best first.
+        advice: What the user could relax. Empty when there are three picks or more.
+    """
+
+    picks: list[Offer]
+    advice: list[str]
 
 
 def select(
@@ -33,9 +40,17 @@ def select(
     *,
     widened: bool = False,
 ) -> Selection:
-    """The offers worth a card. Those whose ids were `shown` return only to make up three.
+    """Choose up to five varied gifts that suit the profile and break none of its constraints.
 
-    So do the matches of `terms` alone, if the search was `widened` for want of gifts.
+    Args:
+        offers: The products to choose from.
+        profile: The interests and the constraints.
+        today: The day from which delivery times count.
+        rates: The worth of one unit of each currency, in any common unit.
+        terms: Words to match besides the interests.
+        shown: The ids of products that the user has seen. They are used only to reach three gifts.
+        widened: True if `terms` were added because too few gifts were found. Products that match
+            only a term are then also used only to reach three.
     """
     offers = list(offers)
     limits = Constraints(_with_currency(profile, offers), today, rates)
@@ -52,7 +67,7 @@ def select(
 
 
 def shortlist(products: Iterable[Product], query: Query) -> list[Product]:
-    """The best of a long answer, and for the advice the cheapest misses of each sort."""
+    """Cut a shop's long answer to its best products, and the cheapest misses for the advice."""
     wanted = wants(query.profile.interests, query.terms)
     limits = Constraints(query.profile, query.today, query.rates)
     sorts: dict[tuple[object, ...], list[Match]] = {(): []}
@@ -88,7 +103,7 @@ def _worthy(matches: list[Match]) -> list[Match]:
 
 
 def _with_currency(profile: Profile, offers: list[Offer]) -> Profile:
-    """A budget with no currency is in the commonest one, never in several at once."""
+    """Give a budget that has no currency the one that most of the offers use."""
     if profile.currency or not offers:
         return profile
     commonest = Counter(offer.product.currency for offer in offers).most_common(1)[0][0]

@@ -18,7 +18,7 @@ def convert(amount: Decimal, source: str, target: str, rates: Rates) -> Decimal 
 
 
 def routes(shipping: Sequence[Shipping], country: str | None) -> list[Shipping]:
-    """The ways to reach the country. A catalog that says nothing has one, all unknown."""
+    """The ways to ship to the country. With no shipping data: one way, of unknown cost and time."""
     ways = shipping or [Shipping()]
     return [way for way in ways if not country or way.country in (None, country.upper())]
 
@@ -46,7 +46,7 @@ def total(product: Product, profile: Profile, today: date, rates: Rates) -> Deci
 
 
 def delivery(product: Product, profile: Profile, today: date) -> str:
-    """One line on delivery, which promises nothing that the catalog does not say."""
+    """Describe a product's delivery in one line, using only what its catalog says."""
     way = best_route(product.shipping, profile, today)
     if way is None:
         return f"It {undeliverable(product, profile, today)}"
@@ -71,7 +71,7 @@ def arrival(today: date, days: int) -> str:
 
 
 def money(amount: Decimal, currency: str) -> str:
-    with localcontext(rounding=ROUND_UP):  # So that a budget which is advised is enough.
+    with localcontext(rounding=ROUND_UP):  # Round up, so an advised budget is enough.
         return f"{amount:,.2f} {currency}"
 
 

@@ -14,8 +14,18 @@ Rates = Mapping[str, Decimal]  # The worth of one unit of each currency, in any 
 
 @dataclass(frozen=True)
 class Query:
+    """A search that is sent to a shop.
+
+    Attributes:
+        profile: The recipient's interests, the budget and the other constraints.
+        terms: Words that a model suggests searching for, besides the interests.
+        today: The day from which delivery times count.
+        rates: The worth of one unit of each currency, in any common unit.
+        limit: About how many products are wanted.
+    """
+
     profile: Profile
-    terms: list[str] = field(default_factory=list)  # A model's words, on top of the interests.
+    terms: list[str] = field(default_factory=list)
     today: date = field(default_factory=date.today)
     rates: Rates = field(default_factory=dict)
     limit: int = 20
@@ -23,16 +33,26 @@ class Query:
 
 @dataclass(frozen=True)
 class Shop:
-    """Any async search is a shop. It need not filter: `select` judges all that it returns."""
+    """A source of products: a name and an async search function.
+
+    Attributes:
+        name: The name that cards show.
+        search: Returns products for a `Query`. It need not filter them, since `select` does.
+        lookup: Returns the current product for an id, or None. Cards are verified with it.
+        currencies: The currencies of its prices. Empty if unknown.
+        skipped: How many rows of its catalog are not offered.
+    """
 
     name: str
     search: Callable[[Query], Awaitable[Sequence[Product]]]
     lookup: Callable[[str], Awaitable[Product | None]] | None = None
-    currencies: frozenset[str] = frozenset()  # Empty if unknown.
-    skipped: int = 0  # Rows of its catalog that are not offered.
+    currencies: frozenset[str] = frozenset()
+    skipped: int = 0
 
 
 class Offer(BaseModel):
+    """A product, with the name of the shop that sells it."""
+
     model_config = ConfigDict(frozen=True)
 
     shop: str

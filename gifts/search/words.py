@@ -41,7 +41,7 @@ def data(name: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=4096)
 def plain(text: str) -> str:
-    """Lower-case singular words, without accents, idioms or the nuts in "nut-free"."""
+    """Text as lower-case singular words, without accents, idioms or the "nut" in "nut-free"."""
     text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
     if "free" in text:
         text = _ABSENT.sub("", text)

@@ -1,4 +1,4 @@
-"""The Chat Completions format, as OpenAI's imitators speak it."""
+"""The Chat Completions format, with the variations that compatible servers have."""
 
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -21,7 +21,7 @@ ECHOED = (
     "thought_signature",
     "provider_specific_fields",
 )
-# What Gemini accepts on a call that it did not write.
+# The placeholder signature that Gemini accepts on a call that it did not write.
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -147,7 +147,11 @@ class Stream:
 
 
 def _starts_another(call: Json, part: Json, function: Json) -> bool:
-    """Some servers give all calls one index, or none; others repeat the name in every part."""
+    """Whether this piece of a stream begins a new call.
+
+    The index cannot be trusted: some servers give all calls one index, or none. Nor can the name,
+    which others repeat in every piece.
+    """
     id, more = part.get("id"), wire.arguments_of(function.get("arguments"))
     if not (function.get("name") and call["name"]):
         return False

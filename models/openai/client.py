@@ -25,13 +25,26 @@ RESERVED = {"model", "messages", "input", "tools", "stream"}
 
 
 class OpenAIModel(Model):
-    """A model at OpenAI, or at the compatible server whose `base_url` is given.
+    """A client for a model at OpenAI, or at a compatible server such as Ollama or llama.cpp.
 
-    `api` is "responses" for OpenAI itself and "chat" elsewhere, unless given. `price` is (input,
-    output) in dollars for a million tokens, and may go on with cached input and cache writes.
-    `timeout` is the longest silence from the server, in seconds. `settings` are further fields of
-    each request. `constrain` is how the model is held to a phase's legal turns: "tool_choice",
-    "schema", "none", or "auto" to find out what works.
+    A wrong argument or a missing key raises `ValueError` at once. Nothing is sent until a run needs
+    a reply.
+
+    Args:
+        name: The name that the server knows the model by.
+        base_url: The server's address, which usually ends in `/v1`. By default `OPENAI_BASE_URL`,
+            or else OpenAI's.
+        api_key: By default `OPENAI_API_KEY`. Pass "" to send none.
+        api: "responses" or "chat" (Chat Completions). By default "responses" for OpenAI itself and
+            "chat" elsewhere.
+        price: `(input, output)` in US dollars for a million tokens. A third and a fourth number
+            price cached input and cache writes. By default it is looked up, if the `prices` extra
+            is installed.
+        timeout: The longest silence from the server, in seconds.
+        settings: More fields for each request, such as `{"temperature": 0}`.
+        constrain: How the server is made to produce only replies that the phase allows:
+            "tool_choice" (its own tool calling), "schema" (a JSON schema for the whole reply),
+            "none", or "auto" to find out what works.
     """
 
     def __init__(
@@ -86,17 +99,17 @@ class OpenAIModel(Model):
         except ConnectionError as fault:
             text = failures.one_line(str(fault), self._key)
             error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
-        raise error  # Out here, so that it has no context that holds the key.
+        raise error  # Outside `except`, so no chained exception can expose the API key.
 
     async def _negotiate(self, request: Request, fields: wire.Json) -> Reply:
-        """Ask, mending the request for each quirk that a refusal names. Remember what worked."""
+        """Send the request. If the error names a known quirk, adapt, resend and remember it."""
         dialect, refusal = self._dialect, None
         while True:
             try:
                 reply = await self._ask(request, dialect, fields)
             except wire.Failure as failure:
                 if refusal and failure.status == 404 and dialect.api != self._dialect.api:
-                    raise refusal from None  # It advised an API that it does not serve.
+                    raise refusal from None  # The server suggested an API that it lacks.
                 mended = replace(dialect, quirks=dialect.quirks | failures.quirks_in(failure))
                 if self._body(request, mended, fields) == self._body(request, dialect, fields):
                     raise
@@ -149,7 +162,7 @@ class OpenAIModel(Model):
         body |= fields | settings
         if dialect.streams(request):
             body["stream"] = True
-        if not request.tools:  # Servers refuse these then.
+        if not request.tools:  # Servers refuse these fields in a request with no tools.
             body.pop("parallel_tool_calls", None)
             body.pop("tool_choice", None)
         return body
@@ -174,7 +187,7 @@ class _Unreadable(Exception):
 
 @contextmanager
 def _reading(text: str) -> Iterator[None]:
-    """The readers assume the format's shape; whatever breaks them did not have it."""
+    """Treat any error in parsing a reply as a sign that the server's reply was malformed."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -41,7 +41,7 @@ class Connection:
         self._users = 0
         self._closing = False
         self._life = _until_the_loop_ends(self._client)
-        # Outlive this object by a moment: collected along with it, aiohttp warns of open sockets.
+        # Must outlive this object: if both are collected together, aiohttp warns of open sockets.
         weakref.finalize(self, id, self._life)
 
     async def post(
@@ -95,7 +95,7 @@ class Connection:
 
 
 async def _until_the_loop_ends(client: openai.AsyncOpenAI) -> AsyncGenerator[None, None]:
-    """A loop closes its open generators as it ends, and so a client that nobody closed."""
+    """Close the client when the event loop ends, as a loop then closes its open generators."""
     try:
         while True:
             yield
@@ -125,7 +125,7 @@ def _wait(headers: httpx2.Headers) -> float | None:
 
 
 def _reason(error: BaseException) -> str:
-    """aiohttp's own words: the layers above it call a dropped connection a time-out."""
+    """The error as aiohttp put it. The layers above call a dropped connection a time-out."""
     while error.__cause__ and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__
     if isinstance(error, TimeoutError):

@@ -30,7 +30,7 @@ WAIT = r"(?:retry_?delay\W+|(?:retry|try again) (?:in|after) )((?:\d{1,9}(?:\.\d
 UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 # Not "exceeded your current quota": Gemini says that of a limit that lifts within a minute.
 NO_CREDIT = r"insufficient_quota|billing_hard_limit|budget_exceeded|credit balance is too low"
-# An error inside a stream has no status to say that it will last.
+# An error inside a stream has no HTTP status, so only its words show that it is permanent.
 LASTING = r"invalid_|policy|content_filter|not_found|authentication|permission"
 
 CAUSES = {
@@ -62,7 +62,7 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
 
 
 def is_about_form(failure: Failure) -> bool:
-    """Whether the same request might pass with fewer demands on the server."""
+    """Whether the request might succeed without options such as `tool_choice` or a schema."""
     said = _everything(failure)
     if re.search(f"{OVERFLOW}|{NO_CREDIT}|{BAD_GENERATION}", said):
         return False
@@ -78,8 +78,8 @@ def quirks_in(failure: Failure) -> set[str]:
 
 
 def one_line(text: str, key: str) -> str:
-    """A server's words, fit for a terminal and a log. Servers quote the key that they refuse."""
-    if key:  # A stand-in such as "x" is hidden only where it is a word.
+    """A server's error as one printable line, without the API key, which servers may quote."""
+    if key:  # A dummy key such as "x" is hidden only where it is a whole word.
         text = re.sub(re.escape(key) if len(key) > 7 else rf"\b{re.escape(key)}\b", "***", text)
     text = re.sub(r"\bsk-[\w*.-]{6,}", "***", text[:2000])
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())

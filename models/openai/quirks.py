@@ -1,6 +1,7 @@
-"""Demands that one server makes and another would refuse, and the history that meets them.
+"""Quirks: demands that one server makes and another would refuse, and how to meet them.
 
-Each is learnt from the complaint that reveals it. Model names do not: gateways rename models.
+Each is learnt from the server's error message. The model's name is no guide, since gateways rename
+models.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 from ..messages import Message, Reply
 from .wire import SILENCE, Dialect
 
-STALE = "stale reasoning"  # True of one conversation, so it is not remembered of the server.
+STALE = "stale reasoning"  # Applies to one conversation only, so it is not remembered.
 
 QUIRKS = {
     "signatures": r"missing a .?thought_signature",
@@ -54,14 +55,14 @@ def marked(reply: Reply, dialect: Dialect) -> Reply:
 
 
 def _without_stale_reasoning(messages: Sequence[Message], dialect: Dialect) -> Sequence[Message]:
-    """Signed reasoning can be bound to the key, the tools and the messages that preceded it."""
+    """Drop refused reasoning. Its signature can expire when the key, tools or history change."""
     marks = (n for n, m in enumerate(messages) if m.echo and dialect.echo(m).get("afresh"))
     start = len(messages) if STALE in dialect.quirks else max(marks, default=0)
     return [*(replace(message, echo=None) for message in messages[:start]), *messages[start:]]
 
 
 def _in_turns(messages: Sequence[Message]) -> list[Message]:
-    """Turns that each open with one user message and close with one answer that has no calls."""
+    """Make roles alternate: each exchange has one user message and ends in an answer in text."""
     turns: list[Message] = []
     for message in messages:
         last = turns[-1] if turns else Message("system")

@@ -1,4 +1,4 @@
-"""The Responses format, used without state: the journal remembers, so the server need not."""
+"""The Responses format. Each request has the whole history, so the server stores nothing."""
 
 from typing import Any
 
@@ -123,7 +123,7 @@ def _echo(items: list[Json], dialect: Dialect) -> Json | None:
         for item in items
         if item["type"] in ("reasoning", "message", "function_call")
     ]
-    while kept and kept[-1]["type"] == "reasoning":  # Cut off, it led to nothing.
+    while kept and kept[-1]["type"] == "reasoning":  # The reply was cut off mid-thought.
         kept.pop()
     needed = any(item["type"] == "reasoning" or item.get("phase") for item in kept)
     return dialect.sign({"items": kept}) if needed else None

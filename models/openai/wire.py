@@ -1,4 +1,4 @@
-"""What both of OpenAI's APIs have in common: text, calls and counts, read with suspicion."""
+"""What both of OpenAI's APIs share: parsing text, calls and token counts that may be malformed."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """Who is being spoken to."""
+    """How to talk to one server: its API, its model and the quirks learnt so far."""
 
     first_api: str
     model: str  # Its host and name.
@@ -45,7 +45,7 @@ class Dialect:
 
     @property
     def speaker(self) -> str:
-        """Marks an echo, which only the model that wrote it can read."""
+        """A tag for this model's `echo` data, so that it is never sent to another model."""
         return f"{self.api} {self.model}"
 
     def streams(self, request: Request) -> bool:
@@ -106,7 +106,7 @@ def call_of(function: Json, id: Any) -> Call:
 
 
 def _once(arguments: str) -> str:
-    """Arguments that came several times over, or beside an empty `{}`, as one object."""
+    """Reduce repeated arguments, such as `{"a": 1}{"a": 1}` or `{}{"a": 1}`, to one object."""
     if not re.search(r"}\s*{", arguments):
         return arguments
     copies, rest = [], arguments.strip()
