@@ -1,0 +1,21 @@
+"""The tutorial, pasted into one file as it tells the reader to, prints what the page shows."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
+
+
+def blocks(language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", PAGE.read_text(), re.S | re.M))
+
+
+def test_the_tutorial_prints_what_it_shows(tmp_path):
+    (tmp_path / "tutorial.py").write_text(blocks("python"))
+    done = subprocess.run(
+        [sys.executable, "tutorial.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.strip() == blocks("text").strip()
