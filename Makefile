@@ -14,6 +14,10 @@ lint: types
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 
+.PHONY: reference
+reference: .venv/dev
+	$(BIN)/python docs/reference.py
+
 # mypy needs the package's name on disk, so it runs on a link called "phasegate".
 types: .venv/dev
 	@work=$$(mktemp -d) && ln -s "$(CURDIR)" "$$work/phasegate" && cd "$$work" && \
