@@ -33,6 +33,7 @@ EXTRAS = {
     "hypothesis": "testing",
     "pygraphviz": "images",
     "obstore": "blobs",
+    "psycopg": "postgres",
     **dict.fromkeys(["fastapi", "starlette", "uvicorn", "mcp", "docket"], "serve"),
 }
 BAD_INPUT = 2

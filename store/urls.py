@@ -1,23 +1,35 @@
-"""From what a user types to a store."""
+"""Choosing a store by its address."""
 
 import os
 import re
 
 from .protocol import Store, StoreError
 
-FORMS = "Name a SQLite file, :memory:, or a redis://, rediss:// or unix:// address."
+FORMS = "Name a SQLite file, :memory:, or a redis://, rediss://, unix:// or postgresql:// address."
+REDIS = ("redis://", "rediss://", "unix://", "redis+sentinel://", "rediss+sentinel://")
+POSTGRES = ("postgresql://", "postgres://")
 
 
 def open_store(url: str | os.PathLike[str] | None = None, *, blobs: str | None = None) -> Store:
-    """The store at `url`, which connects on first use.
+    """Make the store that an address names. It connects on first use.
 
-    With no `url` it is a SQLite file in the user's data folder. `blobs` names an object store
-    (file:// or s3://) for events over 64 KB.
+    Args:
+        url: A Redis or PostgreSQL address, the path of a SQLite file, or ":memory:". By default,
+            a SQLite file in the user's data folder.
+        blobs: An object store (file:// or s3://) for events over 64 KB. By default they stay in
+            the store itself.
+
+    Raises:
+        StoreError: The address is malformed, or of a kind that no store takes.
     """
-    if isinstance(url, str) and url.lower().startswith(("redis://", "rediss://", "unix://")):
+    if isinstance(url, str) and url.lower().startswith(REDIS):
         from .redis import RedisStore
 
         return RedisStore(url, blobs=blobs)
+    if isinstance(url, str) and url.lower().startswith(POSTGRES):
+        from .postgres import PostgresStore
+
+        return PostgresStore(url, blobs=blobs)
     if url in (":memory:", "sqlite://:memory:", "sqlite:///:memory:"):
         from .memory import MemoryStore
 
@@ -37,9 +49,11 @@ def _file(url: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
     path = url.removeprefix("sqlite://")
     if not path.strip():
         raise StoreError(f"The store's name is empty. {FORMS}")
-    # Neither message repeats the address, which may hold a password.
+    # No message repeats the address, which may hold a password.
     if scheme := re.match(r"\s*([\w+.-]{2,}):/", path):
         raise StoreError(f"Cannot use this {scheme[1]}: address as a store. {FORMS}")
     if re.fullmatch(r"([^/\\]*@)?[^/\\]*:\d+(/\d*)?", path):
         raise StoreError(f"The store looks like a host and port with no scheme. {FORMS}")
+    if re.match(r"\s*(host|hostaddr|port|dbname|user|password)=\S*\s+\w+=", path):
+        raise StoreError(f"The store looks like PostgreSQL's key=value settings. {FORMS}")
     return path

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from postgres_server import PostgresServer
 from redis_server import RedisServer
 
 
@@ -42,6 +43,20 @@ def redis_url(_redis):
     with redis.Redis.from_url(_redis.url) as client:
         client.flushall()
     return _redis.url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """A PostgreSQL with no runs."""
+    if postgres.sql("SELECT to_regclass('phasegate.runs')") != [(None,)]:
+        postgres.sql("DELETE FROM phasegate.runs")
+    return postgres.url
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 import asyncio
+import sqlite3
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
 import redis
+from postgres_server import PgBouncer
 from redis_server import RedisServer, free_port
 
 from phasegate.store.memory import MemoryStore
@@ -32,38 +34,73 @@ def cluster(tmp_path_factory):
         yield nodes
 
 
-class Place:
-    """Somewhere to keep runs, which a test may open several times."""
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with PgBouncer(postgres) as bouncer:
+        yield bouncer
 
-    def __init__(self, address, clients=()):
-        self.address, self.clients, self.opened = address, clients, []
+
+class Place:
+    """Somewhere to keep runs, which a test may open several times.
+
+    `traces()` gives every key or row that is stored there.
+    """
+
+    def __init__(self, make, traces):
+        self.make, self.traces, self.opened = make, traces, []
 
     def open(self, **options):
-        kind = partial(RedisStore if self.clients else SQLiteStore, self.address)
-        self.opened.append((MemoryStore if self.address == ":memory:" else kind)(**options))
+        self.opened.append(self.make(**options))
         return self.opened[-1]
 
-    async def traces(self, store):
-        if self.clients:
-            return [key for client in self.clients for key in client.keys("*")]
-        if self.address == ":memory:":
-            return list(store._runs)
-        tables = await store._select("SELECT name FROM sqlite_master WHERE type = 'table'")
-        return [row for table in tables for row in await store._select(f"SELECT * FROM {table}")]
+
+def in_memory():
+    runs = {}
+
+    def make(**options):
+        store = MemoryStore(**options)
+        store._runs = runs
+        return store
+
+    return Place(make, lambda: list(runs))
 
 
-@pytest.fixture(params=["memory", "file", "redis", "cluster"])
+def on_sqlite(path):
+    def traces():
+        with closing(sqlite3.connect(path)) as db:
+            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            return [row for (table,) in tables for row in db.execute(f"SELECT * FROM {table}")]
+
+    return Place(partial(SQLiteStore, path), traces)
+
+
+def on_redis(url, clients):
+    return Place(partial(RedisStore, url), lambda: [k for c in clients for k in c.keys("*")])
+
+
+def on_postgres(url, server):
+    from phasegate.store.postgres import PostgresStore
+
+    tables = ["runs", "events", "inbox", "blobs", "receipts"]
+    rows = " UNION ALL ".join(f"SELECT '{table}' FROM phasegate.{table}" for table in tables)
+    return Place(partial(PostgresStore, url), partial(server.sql, rows))
+
+
+@pytest.fixture(params=["memory", "file", "redis", "cluster", "postgres", "pgbouncer"])
 async def place(request, tmp_path):
+    fixture = request.getfixturevalue
     if request.param == "cluster":
-        nodes = request.getfixturevalue("cluster")
+        nodes = fixture("cluster")
         for client, _ in nodes:
             client.flushall()
-        place = Place(nodes[0][1], [client for client, _ in nodes])
+        place = on_redis(nodes[0][1], [client for client, _ in nodes])
     elif request.param == "redis":
-        url = request.getfixturevalue("redis_url")
-        place = Place(url, [redis.Redis.from_url(url)])
+        place = on_redis(fixture("redis_url"), [redis.Redis.from_url(fixture("redis_url"))])
+    elif request.param in ("postgres", "pgbouncer"):
+        fixture("postgres_url")
+        place = on_postgres(fixture(request.param).url, fixture("postgres"))
     else:
-        place = Place(":memory:" if request.param == "memory" else tmp_path / "new" / "runs.db")
+        place = in_memory() if request.param == "memory" else on_sqlite(tmp_path / "new/runs.db")
     yield place
     await asyncio.gather(*(store.aclose() for store in place.opened))
 

@@ -32,7 +32,7 @@ async def test_an_unknown_run(store, place):
         await store.renew("a", "t")
     with pytest.raises(Fenced):
         await store.append("a", write(0, then="end"))
-    assert await place.traces(store) == []
+    assert place.traces() == []
 
 
 async def test_one_of_many_creates_and_one_acquires(store):
@@ -181,11 +181,11 @@ async def test_any_text_is_only_a_name(store, place):
         assert await store.listings(workflow=name, owner=name) == [listing(name, name, name)]
         assert await store.due(name) == await store.read(name) == [name]
         assert await store.delete(name)
-    assert await place.traces(store) == []
+    assert place.traces() == []
 
 
 async def test_a_reader_waits_for_the_next_event(store, place):
-    other = store if place.address == ":memory:" else place.open()
+    other = place.open()
     await held(store)
     assert await store.read("a", 1, wait=0.01) == []
     readers = asyncio.gather(*(each.read("a", 1, wait=60) for each in [store, other] * 150))
@@ -212,7 +212,7 @@ async def test_delete_and_purge_leave_nothing(place, tmp_path, bucket):
     assert await store.delete("live")
     with pytest.raises(Fenced):
         await store.append("live", write(2, [BIG]))
-    assert await place.traces(store) == list(tmp_path.glob("blobs/*")) == []
+    assert place.traces() == list(tmp_path.glob("blobs/*")) == []
 
 
 async def test_a_full_inbox_refuses_an_offer_but_not_its_repeat_or_a_post(store):
@@ -233,4 +233,4 @@ async def test_a_snapshot_is_replaced_and_goes_with_its_run(store, place):
         await store.save_snapshot("a", text)
         assert await store.snapshot("a") == text
     await store.delete("a")
-    assert await store.snapshot("a") is None and await place.traces(store) == []
+    assert await store.snapshot("a") is None and place.traces() == []

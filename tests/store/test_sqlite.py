@@ -83,7 +83,9 @@ async def test_a_text_file_is_left_whole(tmp_path):
     assert notes.read_text() == "notes"
 
 
-@pytest.mark.parametrize("url", ["", "localhost:6379", "postgres://u:hunter2@db/x", "redis:/x"])
+@pytest.mark.parametrize(
+    "url", ["", "localhost:6379", "mysql://u:hunter2@db/x", "redis:/x", "host=db password=hunter2"]
+)
 def test_other_addresses_are_refused(url):
     with pytest.raises(StoreError, match="Name a SQLite file") as caught:
         open_store(url)

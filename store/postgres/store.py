@@ -1,0 +1,205 @@
+"""The store's protocol on PostgreSQL. Reads are here; procedures.sql has the rules for writes."""
+
+import math
+from collections.abc import Iterable
+from hashlib import sha256
+from secrets import token_bytes
+from typing import Any
+
+from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
+from ..protocol import LEASE_SECONDS, Claim, Listing, Write
+from .address import parse
+from .link import Link
+
+NOW = "date_part('epoch', now())"  # Unlike clock(), it is fixed in a statement, as an index needs.
+DUE = f"FROM {{schema}}.runs WHERE sha256(workflow) = %s AND due <= {NOW}"
+MOST = 2**63 - 1  # The largest LIMIT.
+
+RISKS = {
+    "fsync": "a power cut can corrupt the database",
+    "synchronous_commit": "a crash loses the last writes",
+}
+
+
+class PostgresStore(Backend):
+    """A store in one schema of a PostgreSQL database, which it creates on first use.
+
+    Args:
+        url: A libpq address. It may also have `schema=` and `connections=` in its query.
+        blobs: An object store for large events, as for `open_store`.
+        lease: Seconds until a lease lapses, by the server's clock.
+    """
+
+    def __init__(self, url: str, *, blobs: str | None = None, lease: float = LEASE_SECONDS) -> None:
+        super().__init__(blobs)
+        self._link, self._lease = Link(parse(url)), lease
+
+    async def _create(self, listing: Listing, packed: Packed) -> bool:
+        owner = None if listing.owner is None else _raw(listing.owner)
+        names = (_raw(listing.id), _raw(listing.workflow), owner, _raw(listing.status))
+        values = (token_bytes(16), *names, listing.created, listing.updated, *_columns(packed))
+        [is_creator] = await self._call("create_run", listing.id, *values)
+        return bool(is_creator)
+
+    async def _read(self, run_id: str, position: int) -> list[str]:
+        query = "SELECT body FROM {schema}.events WHERE run = %s AND position >= %s"
+        return _texts(await self._select(f"{query} ORDER BY position", _key(run_id), position))
+
+    async def _lengths(self, run_ids: list[str]) -> list[int]:
+        keys = [_key(run_id) for run_id in run_ids]
+        query = "SELECT key, length FROM {schema}.runs WHERE key = ANY(%s)"
+        lengths = dict(await self._link.fetch(query, keys))
+        return [lengths.get(key, 0) for key in keys]
+
+    async def _post(self, run_id: str, command: str, limit: int | None) -> bool:
+        [outcome] = await self._call("post", run_id, token_bytes(16), _raw(command), limit)
+        if outcome == "full":
+            raise inbox_full(run_id, limit or 0)
+        return bool(outcome == "stored")
+
+    async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
+        values = (_raw(token), position, self._lease)
+        events, inbox, lapsed = await self._call("acquire", run_id, *values)
+        return None if lapsed is None else Claim(_texts(events), _texts(inbox), lapsed)
+
+    async def renew(self, run_id: str, token: str) -> list[str]:
+        [inbox] = await self._call("renew", run_id, _raw(token), self._lease, urgent=True)
+        return _inbox(run_id, inbox)
+
+    async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
+        fence = (_raw(write.id), _raw(write.token), write.position, self._lease)
+        effect = (_raw(write.status), write.consume, write.then, write.wake_at)
+        [inbox] = await self._call("append", run_id, *fence, *effect, *_columns(packed))
+        return _inbox(run_id, inbox)
+
+    async def release(self, run_id: str, token: str) -> None:
+        await self._call("release", run_id, _raw(token))
+
+    async def listings(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        owner: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Listing]:
+        end = (math.inf if until is None else until, b"")
+        if after is not None:
+            if (created := await self._field(after, "created")) is None:
+                raise no_such_page(after)
+            end = min(end, (created, _raw(after)))
+        filters = {
+            "sha256(workflow) = %s": None if workflow is None else _key(workflow),
+            "status = %s": None if status is None else _raw(status),
+            "sha256(owner) = %s": None if owner is None else _key(owner),
+            "created >= %s": since,
+            "created <= %s": end[0],
+        }
+        given = {test: value for test, value in filters.items() if value is not None}
+        query = (
+            "SELECT id, workflow, owner, status, created, updated FROM {schema}.runs"
+            f" WHERE {' AND '.join(given)} AND (created < %s OR id < %s)"
+            " ORDER BY created DESC, id DESC LIMIT %s"
+        )
+        rows = await self._link.fetch(query, *given.values(), *end, _count(limit))
+        return [_listing(*row) for row in rows]
+
+    async def due(self, workflow: str, limit: int = 100) -> list[str]:
+        query = f"SELECT id {DUE} AND (token IS NULL OR lease <= {NOW}) ORDER BY due LIMIT %s"
+        return _texts(await self._select(query, _key(workflow), _count(limit)))
+
+    async def backlog(self, workflow: str) -> int:
+        return sum(await self._select(f"SELECT count(*) {DUE}", _key(workflow)))
+
+    async def _blob(self, run_id: str, digest: str) -> str | None:
+        query = "SELECT body FROM {schema}.blobs WHERE run = %s AND name = %s"
+        found = await self._select(query, _key(run_id), _raw(digest))
+        return _text(found[0]) if found else None
+
+    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+        await self._call("put_blob", run_id, _raw(name), _raw(text))
+
+    async def _in_bucket(self, run_id: str) -> bool | None:
+        in_bucket: bool | None = await self._field(run_id, "in_bucket")
+        return in_bucket
+
+    async def _delete(self, run_id: str, ended_before: float | None) -> bool:
+        # Looking first keeps the answer True when the deletion's reply is lost.
+        query = "SELECT creator, ended FROM {schema}.runs WHERE key = %s"
+        for creator, ended in await self._link.fetch(query, _key(run_id)):
+            if ended_before is None or (ended is not None and ended < ended_before):
+                await self._call("delete_run", run_id, creator)
+                return True
+        return False
+
+    async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
+        query = (
+            "SELECT id FROM {schema}.runs WHERE ended < %s AND workflow = coalesce(%s, workflow)"
+            " ORDER BY ended LIMIT %s"
+        )
+        name = None if workflow is None else _raw(workflow)
+        return _texts(await self._select(query, before, name, limit))
+
+    async def warnings(self) -> list[str]:
+        return [
+            f"PostgreSQL has {setting} off, so {risk}, and a tool may then run twice: set it to on."
+            for setting, risk in RISKS.items()
+            if await self._select("SELECT current_setting(%s)", setting) == ["off"]
+        ]
+
+    async def aclose(self) -> None:
+        await self._link.aclose()
+
+    async def _call(self, name: str, run_id: str, *values: object, urgent: bool = False) -> Any:
+        """Call one of procedures.sql on a run, and return its INOUT parameters."""
+        query = f"CALL {{schema}}.{name}(%s{', %s' * len(values)})"
+        rows = await self._link.fetch(query, _key(run_id), *values, urgent=urgent)
+        return rows[0] if rows else ()
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in await self._link.fetch(query, *values)]
+
+    async def _field(self, run_id: str, column: str) -> Any:
+        query = f"SELECT {column} FROM {{schema}}.runs WHERE key = %s"
+        return next(iter(await self._select(query, _key(run_id))), None)
+
+
+def _raw(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="surrogatepass")
+
+
+def _texts(column: Iterable[bytes]) -> list[str]:
+    return [_text(raw) for raw in column]
+
+
+def _key(name: str) -> bytes:
+    return sha256(_raw(name)).digest()
+
+
+def _count(limit: int) -> int:
+    return min(max(limit, 0), MOST)
+
+
+def _columns(packed: Packed) -> list[object]:
+    arrays = (packed.entries, packed.blobs.keys(), packed.blobs.values())
+    return [*([_raw(text) for text in array] for array in arrays), packed.in_bucket]
+
+
+def _listing(
+    run_id: bytes, workflow: bytes, owner: bytes | None, status: bytes, *times: float
+) -> Listing:
+    owned_by = None if owner is None else _text(owner)
+    return Listing(_text(run_id), _text(workflow), owned_by, _text(status), *times)
+
+
+def _inbox(run_id: str, inbox: list[bytes] | None) -> list[str]:
+    if inbox is None:
+        raise fenced(run_id)
+    return _texts(inbox)
