@@ -1,8 +1,9 @@
 """What the stores share: large events kept apart, waiting readers, and retention.
 
-An event over `BLOB_BYTES` leaves "@store:<sha256>" or "@bucket:<sha256>" in the journal. A blob in
-the store is written with its event. One in a bucket is written before, and removed before its run,
-so that a deletion cut short can be repeated.
+An event over `BLOB_BYTES` is stored as a blob, and the journal holds "@store:<sha256>" or
+"@bucket:<sha256>" in its place. A blob in the store itself is written atomically with its event.
+A blob in a bucket is uploaded before its event is written. It is removed before its run is, so
+that an interrupted deletion can be repeated.
 """
 
 from abc import abstractmethod
@@ -15,7 +16,8 @@ from .polling import Poller
 from .protocol import Claim, Fenced, InboxFull, Listing, Store, StoreError, Write
 
 BLOB_BYTES = 64 * 1024
-SNAPSHOT = "snapshot"  # Its name among the blobs, with which every release deletes it.
+# A snapshot is kept as a blob of this name, so that older versions delete it with its run too.
+SNAPSHOT = "snapshot"
 
 
 @dataclass(slots=True)
@@ -28,6 +30,8 @@ class Packed:
 
 
 class Backend(Store):
+    """The base of the bundled stores. They supply the abstract methods, which see packed events."""
+
     def __init__(self, blobs: str | None) -> None:
         self._bucket = Bucket(blobs) if blobs else None
         self.poller = Poller(self._lengths)
@@ -164,7 +168,7 @@ class Backend(Store):
 
     @abstractmethod
     async def _delete(self, run_id: str, ended_before: float | None) -> bool:
-        """With a time, only if the run ended before it: its id may have been used again."""
+        """Delete a run. Given a time, only if it ended before then: a new run may have its id."""
 
     @abstractmethod
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]: ...

@@ -1,8 +1,9 @@
 """An object store that holds large events, in a folder for each run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+import asyncio
+import os
+import subprocess
+import sys
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -10,10 +11,25 @@ from urllib.parse import urlsplit
 from .protocol import StoreError
 
 if TYPE_CHECKING:
-    from obstore.store import ObjectStore
+    from .objects import Objects
+
+# obstore starts its threads once in a process. The child of a fork has lost them, and any call
+# there would hang for ever. So such a child does each operation in a new process.
+_obstore_is_inherited = False
+
+
+def _in_child() -> None:
+    global _obstore_is_inherited
+    _obstore_is_inherited = "obstore" in sys.modules
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_in_child)
 
 
 class Bucket:
+    """The large events at a file:// or s3:// address, by run and digest."""
+
     def __init__(self, url: str) -> None:
         if not url.startswith(("file:///", "s3://")):
             raise StoreError("blobs must be file:///an/absolute/folder or s3://bucket/prefix.")
@@ -22,41 +38,43 @@ class Bucket:
         self.url = url
 
     async def put(self, run_id: str, digest: str, text: str) -> None:
-        with self._errors():
-            await self._objects.put_async(f"{_folder(run_id)}/{digest}", text.encode())
+        await self._perform("put", f"{_folder(run_id)}/{digest}", text.encode())
 
     async def get(self, run_id: str, digest: str) -> str | None:
-        with self._errors():
-            try:
-                found = await self._objects.get_async(f"{_folder(run_id)}/{digest}")
-            except FileNotFoundError:
-                return None
-            return bytes(await found.bytes_async()).decode(errors="replace")
+        data = await self._perform("get", f"{_folder(run_id)}/{digest}")
+        return None if data is None else data.decode(errors="replace")
 
     async def clear(self, run_id: str) -> None:
-        with self._errors():
-            async for page in self._objects.list(_folder(run_id)):
-                await self._objects.delete_async([each["path"] for each in page])
+        await self._perform("clear", _folder(run_id))
 
-    @cached_property
-    def _objects(self) -> "ObjectStore":
-        from obstore.store import LocalStore, S3Store
-
-        if self.url.startswith("file:"):
-            return LocalStore.from_url(self.url, mkdir=True, automatic_cleanup=True)
-        return S3Store.from_url(self.url, retry_config={"retry_timeout": timedelta(seconds=5)})
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
+    async def _perform(self, operation: str, path: str, data: bytes = b"") -> bytes | None:
         try:
-            from obstore.exceptions import BaseError
+            if _obstore_is_inherited:
+                return await asyncio.to_thread(self._in_new_process, operation, path, data)
+            return await self._objects.perform(operation, path, data)
         except ImportError:
             raise StoreError("An object store needs obstore: pip install obstore") from None
-        try:
-            yield
-        except (BaseError, OSError, ValueError) as error:
+        except OSError as error:
             cause = str(error).partition("\n")[0]
             raise StoreError(f"Cannot use the object store {self.url}: {cause}") from error
+
+    @cached_property
+    def _objects(self) -> "Objects":
+        from .objects import Objects
+
+        return Objects(self.url)
+
+    def _in_new_process(self, operation: str, path: str, data: bytes) -> bytes | None:
+        from . import objects
+
+        # -P keeps the script's folder off the path, where our `redis` would hide the real one.
+        command = [sys.executable, "-P", objects.__file__, self.url, operation, path]
+        done = subprocess.run(command, input=data, capture_output=True)
+        if done.returncode == objects.MISSING:
+            return None
+        if done.returncode:
+            raise OSError(done.stderr.decode(errors="replace") or f"status {done.returncode}")
+        return done.stdout
 
 
 def _folder(run_id: str) -> str:

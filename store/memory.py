@@ -1,4 +1,4 @@
-"""The store's protocol in plain objects, for tests. No method yields, so each is atomic."""
+"""The store's protocol in plain objects, for tests. Nothing awaits, so each change is atomic."""
 
 import math
 import time
@@ -20,12 +20,14 @@ class _Run:
     lease: float = 0
     lapsed: bool = False
     last_write: str | None = None
-    releases: set[str] = field(default_factory=set)  # Writes that may be repeated with no lease.
+    releases: set[str] = field(default_factory=set)  # Ids of the writes that gave up the lease.
     inbox: list[str] = field(default_factory=list)
     journal: Packed = field(default_factory=Packed)
 
 
 class MemoryStore(Backend):
+    """A store in this object's memory, for tests. Its arguments are those of `SQLiteStore`."""
+
     def __init__(
         self,
         *,
@@ -157,7 +159,7 @@ class MemoryStore(Backend):
         return [run.listing.id for run in self._of(workflow) if run.ended < before][:limit]
 
     async def aclose(self) -> None:
-        """Keep the runs for as long as the store itself is kept, as a file would."""
+        """Do nothing: the runs stay, so that the store can be used again, as a file can."""
 
 
 def _write(run: _Run, write: Write, packed: Packed, now: float) -> None:

@@ -20,20 +20,35 @@ LEASE_SECONDS = 8.0
 
 
 class StoreError(Exception):
-    """The store cannot be reached or used. The message is one line and holds no password."""
+    """The error for a store that cannot be reached or used.
+
+    Its message is one line and holds no password.
+    """
 
 
 class Fenced(StoreError):
-    """Another driver has taken the run, or the run was deleted."""
+    """The error for a write by a driver that no longer holds the run's lease.
+
+    Another driver has taken the run, or the run was deleted. Nothing was written.
+    """
 
 
 class InboxFull(StoreError):
-    """The run has as many unread commands as it may. Nothing was stored: try again later."""
+    """The error for a command to a run whose inbox is full. Nothing was stored: try again later."""
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """What can be known of a run without reading its journal. Times are Unix seconds."""
+    """A summary of a run, which a store can give without reading its journal.
+
+    Attributes:
+        id: The run's id.
+        workflow: The name of its workflow.
+        owner: Whom it belongs to, if anyone.
+        status: Its status as of the last write.
+        created: When it was created, in Unix seconds.
+        updated: When it was last written to, in Unix seconds.
+    """
 
     id: str
     workflow: str
@@ -45,53 +60,82 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A lease just taken, with what its holder needs in order to begin."""
+    """The result of taking a run's lease: what the new driver needs in order to begin.
 
-    events: list[str]  # From the position that was asked for.
+    Attributes:
+        events: The journal, from the position that was asked for.
+        inbox: The commands not yet recorded, oldest first.
+        lapsed: Whether the previous holder lost the lease without releasing it, as in a crash.
+    """
+
+    events: list[str]
     inbox: list[str]
-    lapsed: bool  # The holder before never let go: it died or froze.
+    lapsed: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    id: str  # The same write again, after a lost reply, succeeds and adds nothing.
+    """One atomic change to a run, as given to `Store.append`.
+
+    Attributes:
+        id: Identifies the write. Repeated after a lost reply, it succeeds and adds nothing.
+        token: The token with which the lease was taken.
+        position: The length that the journal must have before the write.
+        events: The events to add. There may be none.
+        status: The run's status after the write.
+        consume: How many commands to remove from the front of the inbox.
+        then: Whether to "hold" the lease, "release" it, or release it and "end" the run.
+        wake_at: With "release", the Unix time at which the run is due even with no command.
+    """
+
+    id: str
     token: str
     position: int
-    events: Sequence[str]  # May be empty.
-    status: str  # The run's status once this is written.
-    consume: int = 0  # How many entries to take off the front of the inbox.
+    events: Sequence[str]
+    status: str
+    consume: int = 0
     then: Literal["hold", "release", "end"] = "hold"
-    wake_at: float | None = None  # With "release": when the run is due, even with no command.
+    wake_at: float | None = None
 
 
 class Store(ABC):
-    """Connects on first use. Every method raises `StoreError` once its own retries run out."""
+    """The storage for runs: each one's journal of events, inbox of commands, listing and lease.
+
+    Get one from `open_store`, or subclass this to use another database and check the result with
+    `phasegate.store.contract.StoreContract`. A store connects on first use. Every method raises
+    `StoreError` once its own retries run out.
+    """
 
     @abstractmethod
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
-        """Begin a journal, with no lease. False, and no change, if the id is taken."""
+        """Create a run with its first events and no lease. False, and no change, if it exists."""
 
     @abstractmethod
     async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
-        """The events from `position` on, waiting up to `wait` seconds for the first of them.
+        """Return a run's events from `position` on.
 
-        An unknown run has none.
+        If there are none yet, wait up to `wait` seconds for the first. An unknown run has none.
         """
 
     @abstractmethod
     async def post(self, run_id: str, command: str) -> bool:
-        """Add to the inbox. False if the run has ended or is unknown."""
+        """Add a command to the end of a run's inbox. False if the run has ended or is unknown."""
 
     async def offer(self, run_id: str, command: str, limit: int) -> bool:
-        """Like `post`, but raise `InboxFull` if the inbox has `limit` entries and not this one.
+        """Add a command as `post` does, unless the inbox already has `limit` commands.
 
+        Then raise `InboxFull`, or return True if this command is among them.
         A store that does not override this has no limit.
         """
         return await self.post(run_id, command)
 
     @abstractmethod
     async def acquire(self, run_id: str, token: str, position: int) -> Claim | None:
-        """Take the lease. None if another token holds it, or the run has ended or is unknown."""
+        """Take a run's lease, and return its inbox and its events from `position` on.
+
+        None if another token holds a live lease, or the run has ended or is unknown. The same
+        token may take it again, and is told the same `lapsed`.
+        """
 
     @abstractmethod
     async def renew(self, run_id: str, token: str) -> list[str]:
@@ -99,15 +143,19 @@ class Store(ABC):
 
     @abstractmethod
     async def append(self, run_id: str, write: Write) -> list[str]:
-        """Write atomically and return what is left in the inbox, or raise `Fenced`.
+        """Apply a write atomically, and return the commands left in the inbox.
 
+        Raise `Fenced` if its token or position is stale. An append also extends the lease.
         With "release" or "end", a non-empty result means that nothing was written or consumed,
         and that the lease is still held.
         """
 
     @abstractmethod
     async def release(self, run_id: str, token: str) -> None:
-        """Let go whatever the inbox holds, and leave the run due. A stale token does nothing."""
+        """Give up the lease without writing, even if the inbox has commands.
+
+        The run becomes due, so that another driver takes it. A stale token does nothing.
+        """
 
     @abstractmethod
     async def listings(
@@ -121,11 +169,15 @@ class Store(ABC):
         after: str | None = None,
         limit: int = 50,
     ) -> list[Listing]:
-        """Runs created in [since, until), newest first. `after` is the last id of a page."""
+        """List the runs that match every filter given, newest first and then by descending id.
+
+        `since` (inclusive) and `until` (exclusive) bound the time of creation. For the next page,
+        pass the last id of this one as `after`; an unknown id raises `StoreError`.
+        """
 
     @abstractmethod
     async def due(self, workflow: str, limit: int = 100) -> list[str]:
-        """Runs that need a driver and have no live lease, the longest overdue first.
+        """Return the ids of runs that need a driver and have no live lease, longest overdue first.
 
         A run needs one while its status is "running", its inbox has entries or its `wake_at`
         has passed.
@@ -133,26 +185,27 @@ class Store(ABC):
 
     @abstractmethod
     async def backlog(self, workflow: str) -> int:
-        """About how many runs need a driver or have one. Cheap enough to ask on every start."""
+        """Count the runs that need a driver or have one. It may be rough, and must be cheap."""
 
     @abstractmethod
     async def delete(self, run_id: str) -> bool:
-        """Remove every trace of a run. False if there was none."""
+        """Delete a run and all that is stored for it. False if there was no such run."""
 
     @abstractmethod
     async def purge(self, ended_before: float, workflow: str | None = None) -> int:
-        """Delete the runs that ended before this time, and say how many."""
+        """Delete the runs that ended before this Unix time, and return how many."""
 
     async def snapshot(self, run_id: str) -> str | None:
-        """The text last given to `save_snapshot`. It is only a cache, so None is always right."""
+        """Return the text last given to `save_snapshot`. It is a cache, so None is always safe."""
         return None
 
     async def save_snapshot(self, run_id: str, text: str) -> None:  # noqa: B027
         """Replace the run's snapshot, which is deleted with it. An unknown run gets none."""
 
     async def warnings(self) -> list[str]:
-        """The server's settings that weaken the guarantees, a sentence each."""
+        """Describe the server's settings that weaken the guarantees, a sentence each."""
         return []
 
     @abstractmethod
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Close the store's connections. If it is used again, it connects again."""

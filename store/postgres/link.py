@@ -88,7 +88,7 @@ class Link:
         return rows
 
     async def _connect(self) -> Connection:
-        parameters = self._address.parameters | {"client_encoding": "utf8"}
+        parameters: dict[str, Any] = self._address.parameters | {"client_encoding": "utf8"}
         connection = await AsyncConnection.connect(
             autocommit=True, prepare_threshold=None, **parameters
         )

@@ -3,16 +3,19 @@
 import asyncio
 import sqlite3
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..blob_store import newer_layout
+from ..forks import reset_after_fork
 from ..protocol import StoreError
+from .handle import Handle
 
 LAYOUT = 1
 APPLICATION_ID = int.from_bytes(b"PhGt")
@@ -27,7 +30,14 @@ class File:
 
     def __init__(self, path: Path, begin: str) -> None:
         self._path, self._begin = path, begin
-        self._db: sqlite3.Connection | None = None
+        self._handle = Handle(partial(_connect, path))
+        # Left to the garbage collector, an abandoned connection could still be open at a fork.
+        weakref.finalize(self, self._handle.close, wait=False)
+        self._start_afresh()
+        reset_after_fork(self, File._start_afresh)
+
+    def _start_afresh(self) -> None:
+        """After a fork, the thread is gone, and the jobs that were queued are the parent's."""
         self._thread: ThreadPoolExecutor | None = None
         self._queue: deque[tuple[Job[Any], Future[Any]]] = deque()
 
@@ -40,12 +50,7 @@ class File:
 
     async def aclose(self) -> None:
         if thread := self._thread:
-            await asyncio.wrap_future(thread.submit(self._close))
-
-    def _close(self) -> None:
-        if self._db:
-            self._db.close()
-            self._db = None
+            await asyncio.wrap_future(thread.submit(self._handle.close))
 
     def _drain(self) -> None:
         queued = [self._queue.popleft() for _ in range(len(self._queue))]
@@ -55,7 +60,7 @@ class File:
 
     def _commit(self, batch: list[tuple[Job[Any], Future[Any]]]) -> None:
         try:
-            with _errors(self._path), self._open() as db:
+            with _errors(self._path), self._handle.opened() as db, db:
                 db.execute(self._begin)
                 results = [self._attempt(db, job) for job, _ in batch]
         except Exception as error:
@@ -67,7 +72,7 @@ class File:
                 outcome.set_result(result)
 
     def _attempt(self, db: sqlite3.Connection, job: Job[T]) -> T | Exception:
-        """A job's own error undoes that job alone."""
+        """Run one job of a batch. If it raises, roll back only its changes and return the error."""
         db.execute("SAVEPOINT job")
         try:
             with _errors(self._path):
@@ -78,20 +83,15 @@ class File:
             db.execute("ROLLBACK TO job")
             return error
 
-    def _open(self) -> sqlite3.Connection:
-        if self._db is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._db = _connect(self._path)
-        return self._db
-
 
 def _connect(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     try:
         if _is_new(db, path):
             _lay_out(db, path)
-        # FULL, as a tool that runs at most once relies on its start outliving a power cut.
+        # Sync every commit: if a power cut lost the record that a tool began, it would run again.
         for setting in (
             "synchronous = FULL",
             "fullfsync = 1",

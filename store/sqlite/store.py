@@ -13,6 +13,15 @@ from .database import File
 
 
 class SQLiteStore(Backend):
+    """A store in one SQLite file, which the processes of one machine may share.
+
+    Args:
+        path: The file. It and its folder are created on first use.
+        blobs: An object store for large events, as for `open_store`.
+        clock: Gives the time in Unix seconds.
+        lease: Seconds until a lease lapses.
+    """
+
     def __init__(
         self,
         path: str | os.PathLike[str],
