@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-import time
 
 from phasegate.store import Listing, StoreError, open_store
 
@@ -66,8 +65,6 @@ def parent_leaves(url, how):
 def dropped_store(url):
     gc.disable()
     create(open_store(url), "before")
-    time.sleep(0.05)  # Its thread lets go of it.
-    gc.collect()
     outlive(url, open_store(url), gc.collect)
 
 

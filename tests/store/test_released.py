@@ -1,5 +1,6 @@
 """Stores that a release wrote open whole. released/make.py says what is in them."""
 
+import asyncio
 import json
 import runpy
 import sqlite3
@@ -59,6 +60,9 @@ async def test_its_runs_are_listed_read_swept_continued_and_deleted(place, reque
 
         swept = {"timer": "gave_up", "unread": "completed", "running": "completed"}
         assert set(await c.sweep()) == {ids[name] for name in swept}
+        async with asyncio.timeout(30):  # The sweep drives them in the background.
+            while await store.backlog("orders"):
+                await asyncio.sleep(0.01)
         assert {name: (await c.get(ids[name])).status for name in swept} == swept
 
         for name in "waiting", "large":
