@@ -141,6 +141,17 @@ def busy_parent(url):
     assert sorted(run.id for run in found) == sorted(acknowledged + children)
 
 
+def sessions(url):
+    store = open_store(url)
+
+    def session():
+        print(*asyncio.run(store._select("SELECT pg_backend_pid()")), flush=True)
+
+    session()
+    assert status(in_child(lambda: (session(), asyncio.run(store.aclose())))) == 0
+    session()
+
+
 def bucket(url, blobs):
     store, big = open_store(url, blobs=blobs), "é" * 40_000
     create(store, "before", big)

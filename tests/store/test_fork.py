@@ -45,6 +45,11 @@ def test_forks_while_a_thread_writes_and_waits(url):
     assert run("busy_parent", url) == ["0"] * 10
 
 
+def test_a_child_neither_uses_nor_ends_its_parents_postgres_session(postgres):
+    before, child, after = run("sessions", postgres.url)
+    assert before == after != child
+
+
 def test_a_child_uses_the_bucket_that_its_parent_used(tmp_path):
     assert run("bucket", tmp_path / "db", (tmp_path / "blobs").as_uri()) == ["child", "missing"]
     assert [len(list(folder.iterdir())) for folder in tmp_path.glob("blobs/*")] == [1]
