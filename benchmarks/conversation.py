@@ -81,7 +81,9 @@ async def main(urls):
         print(url.partition(":/")[0].rpartition("/")[2])
         for shape, sizes in SHAPES.items():
             cells = (await measure(store, *sizes)).items()
-            print(f"  {shape:12}", *(f"{n} {a:.1f}/{b:.1f} ms {b / a:.1f}x;" for n, (a, b) in cells))
+            print(
+                f"  {shape:12}", *(f"{n} {a:.1f}/{b:.1f} ms {b / a:.1f}x;" for n, (a, b) in cells)
+            )
         await store.aclose()
 
 

@@ -34,7 +34,8 @@ class Controller(StoredRuns):
 
     Args:
         model: For the phases that name none. By default the workflow's.
-        store: A Redis URL, a SQLite file or ":memory:". By default in the user's data folder.
+        store: A Redis or PostgreSQL address, a SQLite file, ":memory:" or a `Store`. By default
+            a file in the user's data folder.
         deps: What tools get as `ctx.deps`, in place of the workflow's.
         wake: Called with the id of a run that `wait=False` leaves, so that a queue can have
             another process `drive` it. By default it is driven here, in the background.

@@ -26,7 +26,10 @@ def _blocking(
 
 
 class SyncController:
-    """Takes the arguments of `Controller`, and runs one on a thread of its own."""
+    """A `Controller` whose methods block, for code that does not await. Threads may share it.
+
+    It takes the same arguments, and runs the controller on a thread of its own.
+    """
 
     def __init__(self, workflow: Workflow, **options: Any) -> None:
         self._make = partial(Controller, workflow, **options)
@@ -61,6 +64,7 @@ class SyncController:
             yield event
 
     def close(self) -> None:
+        """Let the work under way finish, as `Controller.aclose` does."""
         if self._loop and self._pid == os.getpid():
             self._run(Controller.aclose)
             self._loop.call_soon_threadsafe(self._loop.stop)

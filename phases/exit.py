@@ -100,6 +100,7 @@ class Exit:
 
     @property
     def seconds(self) -> float:
+        """`after` in seconds, or 0."""
         return self.after.total_seconds() if isinstance(self.after, timedelta) else self.after or 0
 
     @cached_property

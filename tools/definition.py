@@ -97,11 +97,12 @@ def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         name: By default the function's.
         description: By default the docstring, less its section on arguments.
         idempotent: Safe to repeat. Only such calls run in parallel, are retried, and run again
-            after a crash. Any other call runs alone and at most once.
+            after a crash. Any other call runs alone, and is never repeated without a person's
+            word. The model may still make a second call of the same tool.
         timeout: Seconds for the call, retries included.
         retries: How often an idempotent call is tried again after a `TransientError`.
         approval: Whether a person must approve each call, or a rule `(state, args) -> bool`.
-        describe: `(state, args) -> str`, what that person is shown.
+        describe: `(state, args) -> str`, what that person is shown, such as "a refund of $40".
         shorten: The length above which a result is cut for the model, or a function from the
             return value to the text that the model sees. The journal keeps the whole.
     """

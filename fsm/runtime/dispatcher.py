@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from ...phases import Budget
 from ...phases.decide.scope import require_price
 from ...phases.events import Event, checked
 from ...store import Fenced, InboxFull, Listing, Store, StoreError
+from ...store.forks import reset_after_fork
 from .. import events as ev
 from ..commands import MOST_UNREAD, admit
 from ..errors import CommandError, UnknownRun
@@ -42,9 +43,13 @@ class Dispatcher:
     model: Model | None = None
     deps: Any = None
     wake: Callable[[str], Awaitable[object]] | None = None
-    background: dict[asyncio.Task[Any], str] = field(default_factory=dict)  # With each one's run.
 
     def __post_init__(self) -> None:
+        self._begin()
+        reset_after_fork(self, Dispatcher._begin)  # A child has none of its parent's tasks.
+
+    def _begin(self) -> None:
+        self.background: dict[asyncio.Task[Any], str] = {}  # With each one's run.
         self.watchers, self.folds = Watchers(self.store), Folds(self.store)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
