@@ -9,19 +9,15 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from typing import Any
 
 from ..fsm import CommandError, Controller, UnknownRun
 from ..fsm.fold import FINAL, Fold
 from ..fsm.runtime.lease import RENEW_SECONDS
 from ..store import Fenced, StoreError
 from ..tools.text import explain
-
-if TYPE_CHECKING:
-    from docket import Docket
 
 __all__ = ["queue_waker", "run_worker"]
 
@@ -41,20 +37,25 @@ async def queue_waker(
     redis_url: str, workflow_name: str
 ) -> AsyncIterator[Callable[[str], Awaitable[None]]]:
     """The `wake=` of a `Controller` that leaves its `wait=False` runs to workers."""
+    from ..store.redis.queue import Queue
+
     lanes = asyncio.Semaphore(16)  # pydocket's pool raises when it is full.
-    async with await _docket(redis_url, workflow_name, 16) as docket:
+    failing = False
 
-        async def drive(run_id: str) -> None:
-            """Only its name travels."""
+    async def wake(run_id: str) -> None:
+        nonlocal failing
+        try:
+            async with asyncio.timeout(WAKE_SECONDS), lanes:
+                await queue.add(run_id)
+            failing = False
+        except Exception as error:
+            if not failing:
+                why = error if isinstance(error, StoreError) else explain(error)
+                lead = "Run %s is stored. Until the queue works, runs wait for a sweep: %s"
+                log.warning(lead, run_id, why)
+            failing = True
 
-        async def wake(run_id: str) -> None:
-            # Each has a key of its own, as pydocket drops one whose key is still running.
-            try:
-                async with asyncio.timeout(WAKE_SECONDS), lanes:
-                    await docket.add(drive)(run_id)
-            except Exception as error:
-                log.warning("Run %s is stored, and waits for a sweep: %s", run_id, explain(error))
-
+    async with aclosing(Queue(redis_url, workflow_name, 16)) as queue:
         yield wake
 
 
@@ -202,34 +203,21 @@ def _is_suspect(fold: Fold) -> bool:
     return fold.crashes >= SUSPECT_CRASHES
 
 
-async def _docket(url: str, workflow_name: str, tasks: int) -> "Docket":
-    from docket import Docket
-    from redis import RedisError
-    from redis.asyncio import Redis
-
-    with suppress(RedisError):  # The store finds a cluster by itself, but pydocket must be told.
-        async with Redis.from_url(url, socket_timeout=WAKE_SECONDS, retry=None) as redis:
-            if (await redis.info("cluster")).get("cluster_enabled"):
-                url = url.replace("://", "+cluster://", 1)
-    url += f"{'&' if '?' in url else '?'}max_connections={tasks + 20}"
-    # With no record of finished tasks, a deleted run leaves no key here either.
-    return Docket(f"phasegate:queue:{quote(workflow_name)}", url, execution_ttl=timedelta(0))
-
-
 async def _consume(worker: _Worker, url: str) -> None:
-    from docket import Worker
+    """Take runs from the queue, and report each spell in which it fails once."""
+    from ..store.redis.queue import Queue
 
-    async with await _docket(url, worker.controller.workflow.name, worker.concurrency) as docket:
-        docket.register(worker.drive)
-        async with Worker(
-            docket,
-            concurrency=worker.concurrency,
-            redelivery_timeout=timedelta(seconds=30),  # It only tidies: a sweep comes sooner.
-            reconnection_delay=timedelta(seconds=1),
-            scheduling_resolution=timedelta(seconds=30),  # Nothing is queued for later.
-            schedule_automatic_tasks=False,
-        ) as consumer:
-            await consumer.run_forever()
+    failures = 0
+    async with aclosing(Queue(url, worker.controller.workflow.name, worker.concurrency)) as queue:
+        while True:
+            began = time.monotonic()
+            try:
+                await queue.consume(worker.drive)
+            except StoreError as error:
+                failures = 1 if time.monotonic() > began + 60 else failures + 1
+                if failures == 1:
+                    log.warning("Until the queue works, this worker only sweeps: %s", error)
+            await asyncio.sleep(min(0.2 * failures, 5))
 
 
 async def _purge(controller: Controller, retain: timedelta) -> None:

@@ -9,11 +9,15 @@ ORDER_WIDTH = 16
 
 
 def name(text: str | None) -> str:
-    """The "=" tells an empty name from none, and a run called "index" from the indexes."""
+    """A name as it appears in keys.
+
+    The leading "=" tells an empty name from None, and a run called "index" from the indexes.
+    """
     return "" if text is None else "=" + quote(text, safe="", errors="surrogatepass")
 
 
 def text(name: str) -> str:
+    """The inverse of `name`."""
     return unquote(name[1:], errors="surrogatepass")
 
 
@@ -27,5 +31,5 @@ def run_keys(run_id: str) -> list[str]:
 
 
 def order(created: float) -> str:
-    """Text that sorts as the times do."""
+    """A time as fixed-width text, whose alphabetical order is the order in time."""
     return struct.pack(">d", max(0.0, created)).hex()

@@ -1,4 +1,4 @@
-"""The connection to a Redis or a Redis Cluster: limits, retries and one-line errors."""
+"""The store's way to Redis: commands and scripts, with retries and one-line errors."""
 
 import asyncio
 import random
@@ -7,178 +7,95 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from hashlib import sha1
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
 from redis import exceptions
-from redis.asyncio import Redis, RedisCluster
-from redis.asyncio.connection import parse_url
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
-from ..blob_store import newer_layout
-from ..protocol import StoreError
-from .direct import Direct
-from .keys import INDEX, LAYOUT
+from .address import Address
+from .client import Client, Command
+from .direct import Known
+from .faults import ERRORS, may_pass, store_error
+from .session import Sessions
 
 RETRY_SECONDS = 15.0
-# Renewals have their own connections, and more, so that an overloaded process keeps its leases.
-CONNECTIONS, RENEWAL_CONNECTIONS = 16, 64
 
-PASSING = (
-    exceptions.ConnectionError,
-    exceptions.TimeoutError,
-    exceptions.ReadOnlyError,
-    exceptions.ClusterError,
-    exceptions.TryAgainError,
-    exceptions.RedisClusterException,
-    OSError,
-)
-REFUSED = (exceptions.AuthenticationError, exceptions.AuthorizationError)
-
-Command = Sequence[object]
+T = TypeVar("T")
 
 
 class Link:
-    def __init__(self, url: str) -> None:
-        self._url, self.name = url, _describe(url)
-        self._client: Any = None
-        self._direct: Direct | None = None  # For scripts. A cluster's client has to route them.
-        self._reached = False
-        self._reset()
+    """Sends commands to the primary, and repeats them through a restart or a failover."""
 
-    def _reset(self) -> None:
-        self._connecting = asyncio.Lock()
-        self._lanes = {
-            False: asyncio.Semaphore(CONNECTIONS),
-            True: asyncio.Semaphore(RENEWAL_CONNECTIONS),
-        }
+    def __init__(self, url: str) -> None:
+        address = Address(url)
+        self.name, self._known = address.name, Known()
+        self._sessions = Sessions(address, self._known)
 
     async def call(self, *command: object) -> Any:
-        return await self._retry(lambda client: client.execute_command(*command))
+        return (await self.calls([command]))[0]
 
     async def calls(self, commands: Sequence[Command]) -> list[Any]:
-        """Many commands in one round trip, in no set order."""
+        """Many reads in one round trip. They may run in any order."""
+        return await self._retry(lambda client: client.read(commands)) if commands else []
 
-        async def send(client: Any) -> Any:
-            pipeline = client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            return await pipeline.execute()
-
-        return list(await self._retry(send)) if commands else []
-
-    async def script(self, file: str, keys: list[str], *args: object, urgent: bool = False) -> Any:
+    async def script(
+        self, file: str, keys: list[str], *args: object, urgent: bool = False, reads: bool = False
+    ) -> Any:
+        """Run a Lua file. Unless it only `reads`, it must try a write, so a replica refuses it."""
         source, digest = _lua(file)
 
-        async def send(client: Any) -> Any:
-            client = self._direct or client
+        async def run(client: Client, *script: object) -> Any:
+            command = (*script, len(keys), *keys, *args)
+            return (await client.read([command]))[0] if reads else await client.write(command)
+
+        async def send(client: Client) -> Any:
             try:
-                return await client.execute_command("EVALSHA", digest, len(keys), *keys, *args)
+                return await run(client, "EVALSHA", digest)
             except exceptions.NoScriptError:
-                return await client.execute_command("EVAL", source, len(keys), *keys, *args)
+                return await run(client, "EVAL", source)
 
         return await self._retry(send, urgent)
 
     async def settings(self, *names: str) -> list[dict[str, str]] | None:
         """These settings of each primary, or None where CONFIG is not allowed."""
 
-        async def ask(client: Any) -> list[dict[str, str]] | None:
-            cluster = isinstance(client, RedisCluster)
-            nodes = [{"target_nodes": n} for n in client.get_primaries()] if cluster else [{}]
+        async def ask(client: Client) -> list[dict[str, str]] | None:
             try:
-                return [
-                    {k: v for n in names for k, v in (await client.config_get(n, **node)).items()}
-                    for node in nodes
-                ]
-            except exceptions.ResponseError:
+                by_name = [await client.settings(name) for name in names]
+            except exceptions.ResponseError as error:
+                if may_pass(error, reached=True):
+                    raise
                 return None
+            by_node = zip(*by_name, strict=False)
+            return [{k: v for reply in node for k, v in reply.items()} for node in by_node]
 
-        found: list[dict[str, str]] | None = await self._retry(ask)
-        return found
+        return await self._retry(ask)
+
+    async def locate(self, key: str) -> str:
+        """The URL of the server that holds a key. It tries only once, so a failover raises."""
+        session = await self._sessions.current()
+        client = session.client or await session.connect()
+        await client.read([("GET", key)])
+        return client.url_for(key)
 
     async def aclose(self) -> None:
-        opened, self._client, self._direct = (self._client, self._direct), None, None
-        self._reset()
-        for client in filter(None, opened):
-            await client.aclose()
+        await self._sessions.aclose()
 
-    async def _retry(self, send: Callable[[Any], Awaitable[Any]], urgent: bool = False) -> Any:
+    async def _retry(self, send: Callable[[Client], Awaitable[T]], urgent: bool = False) -> T:
         pause, deadline = 0.02, None
         while True:
+            session = await self._sessions.current()
             try:
-                async with self._lanes[urgent]:
-                    return await send(self._client or await self._connect())
-            except (*PASSING, exceptions.RedisError, UnicodeError) as error:
+                async with session.renewal_lanes if urgent else session.lanes:
+                    return await send(session.client or await session.connect())
+            except ERRORS as error:
                 deadline = deadline or time.monotonic() + RETRY_SECONDS
-                if not self._may_pass(error) or time.monotonic() > deadline:
-                    cause = " ".join(str(error).split())[:200]
-                    raise StoreError(f"Cannot use {self.name}: {cause}") from error
+                if not may_pass(error, self._known.reached) or time.monotonic() > deadline:
+                    raise store_error(self.name, error) from None  # Its text may hold a password.
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 0.5)
-
-    def _may_pass(self, error: Exception) -> bool:
-        if isinstance(error, exceptions.BusyLoadingError):
-            return True
-        return self._reached and isinstance(error, PASSING) and not isinstance(error, REFUSED)
-
-    async def _connect(self) -> Any:
-        async with self._connecting:
-            if self._client is None:
-                self._client = await self._open()
-                self._reached = True
-                if isinstance(self._client, Redis):
-                    self._direct = Direct(self._client.connection_pool)
-        return self._client
-
-    async def _open(self) -> Any:
-        options: dict[str, Any] = {
-            "decode_responses": True,
-            "protocol": 2,
-            "retry": Retry(NoBackoff(), 0),
-            "socket_connect_timeout": 3,
-        }
-        try:
-            client: Any = Redis.from_url(self._url, **options)
-            client.connection_pool.make_connection()  # Checks the address's options; no I/O.
-        except (TypeError, ValueError) as error:
-            raise StoreError(f"Cannot use {self.name}: {error}") from error
-        try:
-            try:
-                layout = await client.get(INDEX + "layout")
-                cluster = (await client.info("cluster")).get("cluster_enabled")
-            except (exceptions.MovedError, exceptions.ClusterDownError):
-                cluster = True
-            except exceptions.NoPermissionError:  # An ACL may withhold INFO.
-                layout, cluster = await client.get(INDEX + "layout"), False
-            if cluster:
-                await client.aclose()
-                client = RedisCluster.from_url(self._url, **options)
-                layout = await client.get(INDEX + "layout")
-            if layout not in (None, LAYOUT):
-                raise newer_layout(self.name, layout)
-        except BaseException:
-            await client.aclose()
-            raise
-        return client
-
-
-def _describe(url: str) -> str:
-    try:
-        parts, address = parse_url(url), urlsplit(url)
-        # An unescaped / ? or # in a password would make part of it the host, which errors name.
-        if "@" in address.path + address.query + address.fragment and address.scheme != "unix":
-            raise ValueError
-    except ValueError:
-        raise StoreError(
-            "The Redis address is malformed. Write redis://user:password@host:port/db,"
-            " with any punctuation in the password percent-encoded."
-        ) from None
-    place = parts.get("path") or f"{parts.get('host', 'localhost')}:{parts.get('port', 6379)}"
-    return f"Redis at {place}"
 
 
 @cache
 def _lua(file: str) -> tuple[bytes, str]:
-    source = Path(__file__).with_name(file).read_bytes()
+    source = b"".join(Path(__file__).with_name(f).read_bytes() for f in ("prelude.lua", file))
     return source, sha1(source, usedforsecurity=False).hexdigest()

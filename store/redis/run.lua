@@ -2,17 +2,15 @@
 --
 -- ARGV: the operation, the deadline of the caller's mark ('' for none), the lease's seconds, and
 -- the operation's own arguments. The reply is {outcome, snapshot}; only a marked call gets a
--- snapshot. The outcome 'mark' asks the caller to come back with a fresh mark: see index.py.
+-- snapshot, which is what the indexes need to know of the run. The outcome 'mark' asks the caller
+-- to come back with a fresh mark: see index.py.
 
 local run, journal, inbox, blobs = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local deadline, lease = tonumber(ARGV[2]), tonumber(ARGV[3])
-local clock = redis.call('TIME')
-local now = clock[1] + clock[2] / 1e6
 
-local function text(seconds) return string.format('%.6f', seconds) end
-local function get(field) return redis.call('HGET', run, field) end
-local function set(...) redis.call('HSET', run, ...) end
-local function commands() return redis.call('LRANGE', inbox, 0, -1) end
+local function get(field) return call('HGET', run, field) end
+local function set(...) call('HSET', run, ...) end
+local function commands() return call('LRANGE', inbox, 0, -1) end
 local function is_open() return get('status') and not get('ended') end
 
 local function make_due()
@@ -20,12 +18,13 @@ local function make_due()
   if not due or due > now then set('due', text(now)) end
 end
 
--- From ARGV[at]: whether a bucket is used, the number of events, the events, digests and blobs.
+-- Store the events that ARGV holds from `at` on: whether a bucket is used, the number of events,
+-- the events, and then pairs of a digest and its blob.
 local function add_events(at)
   if ARGV[at] == '1' then set('in_bucket', 1) end
   local last = at + 1 + ARGV[at + 1]
-  for i = at + 2, last do redis.call('RPUSH', journal, ARGV[i]) end
-  for i = last + 1, #ARGV, 2 do redis.call('HSET', blobs, ARGV[i], ARGV[i + 1]) end
+  for i = at + 2, last do call('RPUSH', journal, ARGV[i]) end
+  for i = last + 1, #ARGV, 2 do call('HSET', blobs, ARGV[i], ARGV[i + 1]) end
 end
 
 local operations = {}
@@ -41,10 +40,10 @@ end
 
 function operations.post(command, limit)
   if not is_open() then return 0 end
-  if limit ~= '' and redis.call('LLEN', inbox) >= tonumber(limit) then
-    return redis.call('LPOS', inbox, command) and 1 or 'full'
+  if limit ~= '' and call('LLEN', inbox) >= tonumber(limit) then
+    return call('LPOS', inbox, command) and 1 or 'full'
   end
-  redis.call('RPUSH', inbox, command)
+  call('RPUSH', inbox, command)
   make_due()
   return 1
 end
@@ -57,7 +56,7 @@ function operations.acquire(token, position)
     set('token', token, 'lapsed', holder and 1 or 0)
   end
   set('lease', text(now + lease))
-  return {redis.call('LRANGE', journal, position, -1), commands(), get('lapsed')}
+  return {call('LRANGE', journal, position, -1), commands(), get('lapsed')}
 end
 
 function operations.renew(token)
@@ -71,17 +70,17 @@ function operations.append(id, token, position, status, consume, after, wake_at)
   if get('token') ~= token then return 'fenced' end
   set('lease', text(now + lease))
   if get('last_write') == id then return commands() end
-  if redis.call('LLEN', journal) ~= tonumber(position) then return 'fenced' end
+  if call('LLEN', journal) ~= tonumber(position) then return 'fenced' end
   if not deadline and (after ~= 'hold' or status ~= get('status')) then return 'mark' end
-  local left = redis.call('LRANGE', inbox, consume, -1)
+  local left = call('LRANGE', inbox, consume, -1)
   if after ~= 'hold' and #left > 0 then return left end
 
   add_events(11)
-  redis.call('LTRIM', inbox, consume, -1)
+  call('LTRIM', inbox, consume, -1)
   set('status', status, 'updated', text(now), 'last_write', id)
   if after ~= 'hold' then
     set('release:' .. id, 1)
-    redis.call('HDEL', run, 'token', 'lease', 'due')
+    call('HDEL', run, 'token', 'lease', 'due')
   end
   if after == 'end' then
     set('ended', text(now))
@@ -95,7 +94,7 @@ end
 
 function operations.release(token)
   if get('token') ~= token then return 0 end
-  redis.call('HDEL', run, 'token', 'lease')
+  call('HDEL', run, 'token', 'lease')
   make_due()
   return 1
 end
@@ -104,16 +103,17 @@ function operations.delete(ended_before)
   if ended_before ~= '' and (tonumber(get('ended')) or math.huge) >= tonumber(ended_before) then
     return 0
   end
-  return math.min(redis.call('UNLINK', run, journal, inbox, blobs), 1)
+  return math.min(call('UNLINK', run, journal, inbox, blobs), 1)
 end
 
 function operations.put_blob(name, body)
-  return get('status') and redis.call('HSET', blobs, name, body) or 0
+  return get('status') and call('HSET', blobs, name, body) or 0
 end
 
 function operations.look() return 0 end
 
--- The stamp orders the snapshots of a run, also across its deletion and a clock that is set back.
+-- The run's snapshot. Its stamp only ever rises, so the index can tell which of two is the later,
+-- even if the run was deleted in between or the clock was set back.
 local function stamped(previous)
   local stamp = string.format('%.0f', math.max(previous + 1, clock[1] * 1e6 + clock[2]))
   if not get('status') then return {stamp} end
@@ -122,7 +122,13 @@ local function stamped(previous)
     get('due') or '', get('ended') or ''}
 end
 
+-- A full Redis refuses these at their first write, so they leave nothing behind. The others go on:
+-- a run under way must record what its tools did, and deleting runs is how memory is freed.
+local needs_room = {create = true, post = true, put_blob = true}
+
 if deadline and now > deadline then return {'mark', {}} end
+if not needs_room[ARGV[1]] then begin_writing(run) end
 local previous = deadline and (tonumber(get('stamp')) or 0)
 local outcome = operations[ARGV[1]](unpack(ARGV, 4, math.min(#ARGV, 10)))
+if needs_room[ARGV[1]] then begin_writing(run) end -- It may have had nothing to write.
 return {outcome, previous and stamped(previous) or {}}

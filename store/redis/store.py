@@ -1,11 +1,14 @@
 """The store's protocol on Redis. run.lua holds the rules, and index.py the way to find runs."""
 
+import os
 from itertools import chain
 from secrets import token_hex
 from typing import Any
 
 from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
+from ..polling import Poller
 from ..protocol import LEASE_SECONDS, Claim, Listing, Write
+from .faults import Full
 from .index import Index
 from .keys import INDEX, ORDER_WIDTH, key, name, order, text
 from .link import Link
@@ -21,16 +24,29 @@ NEEDED = {
 
 
 class RedisStore(Backend):
+    """A store in Redis: a single server, a primary that Sentinel watches, or a cluster."""
+
     def __init__(self, url: str, *, blobs: str | None = None, lease: float = LEASE_SECONDS) -> None:
         super().__init__(blobs)
         self._link = Link(url)
         self._index = Index(self._link, lease)
+        self._pid = os.getpid()
+
+    async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
+        if self._pid != os.getpid():  # The parent's polling task does not run in a forked child.
+            self._pid, self.poller = os.getpid(), Poller(self._lengths)
+        return await super().read(run_id, position, wait)
 
     async def _create(self, listing: Listing, packed: Packed) -> bool:
         names = map(name, (listing.workflow, listing.owner, listing.status))
         times = (listing.created, listing.updated, order(listing.created))
         args = (token_hex(8), *names, *times, *_flat(packed))
-        return bool(await self._index.marked(listing.id, "create", *args))
+        try:
+            return bool(await self._index.marked(listing.id, "create", *args))
+        except Full:
+            if await self._listings([listing.id]):  # Repeating a keyed start needs no memory.
+                return False
+            raise
 
     async def _read(self, run_id: str, position: int) -> list[str]:
         return list(await self._link.call("LRANGE", key(run_id, "journal"), position, -1))
@@ -52,7 +68,8 @@ class RedisStore(Backend):
         return _inbox(run_id, await self._index.unmarked(run_id, "renew", token))
 
     async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
-        # A command mostly wakes its run, and a change of status would be sent back for a mark.
+        # A change of status needs a mark. Taking a command usually changes the status, so marking
+        # first saves the round trip in which the script would ask for one.
         plain = write.then == "hold" and not write.consume
         send = self._index.unmarked if plain else self._index.marked
         fence = (write.id, write.token, write.position)
@@ -86,7 +103,7 @@ class RedisStore(Backend):
             span = (f"({end}", f"[{start}", "LIMIT", 0, min(limit - len(found), PAGE))
             if not (members := await self._link.call("ZREVRANGEBYLEX", index, *span)):
                 break
-            # The index is a hint: the run itself says whether it belongs.
+            # The index may lag behind, so each run is checked against the filters again.
             found += [
                 run
                 for run in await self._listings([text(m[ORDER_WIDTH:]) for m in members])

@@ -6,6 +6,9 @@ import subprocess
 import time
 
 import pytest
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 
 def free_port():
@@ -14,14 +17,29 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def wait_until(condition, what):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, f"waited in vain until {what}"
+        time.sleep(0.02)
+
+
 class RedisServer:
-    def __init__(self, folder, *settings):
-        if not shutil.which("redis-server"):
-            pytest.skip("redis-server is not installed")
+    """One server process, which runs inside a `with` block."""
+
+    def __init__(self, folder, *settings, program="redis-server", password=None):
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port)]
+        self.command = [program, "--bind", "127.0.0.1", "--port", str(self.port)]
         self.command += ["--dir", str(folder), "--save", "", *settings]
+        if password:
+            self.command += ["--requirepass", password, "--masterauth", password]
+        once = Retry(NoBackoff(), 0)
+        self.client = redis.Redis(
+            "127.0.0.1", self.port, password=password, decode_responses=True, protocol=2, retry=once
+        )
 
     def start(self):
         self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
@@ -40,6 +58,7 @@ class RedisServer:
             return False
 
     def kill(self):
+        self.client.close()
         self.process.kill()
         self.process.wait()
 
