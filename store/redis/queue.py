@@ -138,8 +138,10 @@ class _Opening:
         try:
             await asyncio.shield(self.fault)
         finally:
-            await _stop(self._jobs)
-            await _stop({connection})
+            try:
+                await _stop(self._jobs)
+            finally:
+                await _stop({connection})
 
     async def run(self, job: Job) -> BaseException | None:
         """Run a job, and return the fault that stopped it, if any."""
@@ -173,11 +175,16 @@ async def _first(*futures: asyncio.Future[Any]) -> None:
 
 
 async def _stop(tasks: set[asyncio.Task[bool]]) -> None:
-    """Cancel again and again, since pydocket's own clean-up may wait on a server that hangs."""
-    while left := [task for task in tasks if not task.done()]:
-        for task in left:
+    """Cancel every second, since pydocket's own clean-up may wait on a server that hangs."""
+    for task in tasks:
+        if not task.cancelling():
             task.cancel()
-        await asyncio.wait(left, timeout=WATCH_SECONDS)
+    while left := [task for task in tasks if not task.done()]:
+        try:
+            await asyncio.wait(left, timeout=WATCH_SECONDS)
+        finally:
+            for task in left:
+                task.cancel()
 
 
 def _from_redis(error: BaseException | None) -> BaseException | None:

@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import os
-import weakref
 from collections.abc import AsyncGenerator
 
 from redis import exceptions
@@ -30,7 +29,6 @@ class Session:
         self.client: Client | None = None
         self.lanes = asyncio.Semaphore(CONNECTIONS)
         self.renewal_lanes = asyncio.Semaphore(RENEWAL_CONNECTIONS)
-        _sessions.add(self)
 
     async def connect(self) -> Client:
         async with self._connecting:
@@ -83,6 +81,9 @@ class Sessions:
         for place in list(self._open):
             if place[1].is_closed():
                 self._open.pop(place, None)
+        for session, loop in list(_sessions.items()):
+            if loop.is_closed():  # With no shutdown, so only the garbage collector can close it.
+                _sessions.pop(session, None)
         life = _life(Session(self._address, self._known))
         self._open[here] = await anext(life), life
         return self._open[here][0]
@@ -96,10 +97,11 @@ class Sessions:
 
 async def _life(session: Session) -> AsyncGenerator[Session, None]:
     """A generator, since an event loop closes those that are dropped or open at its shutdown."""
-    pid = os.getpid()
+    pid, _sessions[session] = os.getpid(), asyncio.get_running_loop()
     try:
         yield session
     finally:
+        _sessions.pop(session, None)
         if session.client and pid == os.getpid():
             client, session.client = session.client, None
             await client.aclose()
@@ -115,6 +117,7 @@ def _abandon_inherited() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
-_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+# Every open session. This keeps the garbage collector from one that its loop has yet to close.
+_sessions: dict[Session, asyncio.AbstractEventLoop] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_abandon_inherited)

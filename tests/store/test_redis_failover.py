@@ -2,6 +2,7 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
+from redis.crc import key_slot
 from redis_checks import use_every_operation, working
 from redis_failover import ClusterSet, Pair, Proxy, SentinelSet, catch_up
 from redis_server import RedisServer, free_port, wait_until
@@ -10,6 +11,7 @@ from store_steps import eventually, held, ids, listing, write
 from phasegate.store import StoreError
 from phasegate.store.redis import RedisStore
 from phasegate.store.redis.address import Address
+from phasegate.store.redis.queue import Queue
 
 slow = pytest.mark.optin
 
@@ -82,18 +84,21 @@ async def test_three_sentinels_fail_over_and_back_and_then_die(tmp_path):
 
 @slow
 @pytest.mark.parametrize("how", ["demote", "kill", "freeze"])
-async def test_a_failover_in_a_cluster(tmp_path, caplog, how):
-    with ClusterSet(tmp_path, primaries=1) as cluster:
-        old = cluster.nodes[0]
+@pytest.mark.parametrize("primaries", [1, 3])
+async def test_a_failover_in_a_cluster(tmp_path, caplog, how, primaries):
+    """The node that fails is the one in the address, and holds the indexes."""
+    with ClusterSet(tmp_path, "--cluster-node-timeout", "2000", primaries=primaries) as cluster:
+        old = cluster.nodes[key_slot(b"index") * primaries // 16384]
         pair = Pair(tmp_path)
         pair.primary, pair.replica = old, cluster.add_replica(old)
 
         def fail_over():
             if how == "demote":
-                pair.replica.client.execute_command("CLUSTER FAILOVER", "TAKEOVER")
+                pair.replica.client.execute_command("CLUSTER FAILOVER")
                 wait_until(lambda: old.client.role()[0] == "slave", "the primary is demoted")
-            else:
-                pair.stop_primary(how)
+                return
+            pair.stop_primary(how)
+            if primaries == 1:  # No other primary is there to elect the replica.
                 pair.replica.client.execute_command("CLUSTER FAILOVER", "TAKEOVER")
 
         async with aclosing(RedisStore(old.url)) as store, working(old.url) as complete_a_run:
@@ -170,3 +175,26 @@ def test_a_malformed_sentinel_address_shows_the_form_and_no_password(rest):
     with pytest.raises(StoreError, match="host:port/service") as caught:
         RedisStore(f"redis+sentinel://{rest}")
     assert "hunter2" not in str(caught.value)
+
+
+async def test_a_long_run_does_not_keep_the_queue_on_the_old_primary(tmp_path):
+    delivered = asyncio.Queue()
+
+    async def drive_for_ever(run_id):
+        delivered.put_nowait(run_id)
+        await asyncio.Future()
+
+    with Pair(tmp_path) as pair:
+        async with Proxy(pair) as proxy, aclosing(Queue(proxy.url, "w", 2)) as queue:
+            consuming = asyncio.create_task(queue.consume(drive_for_ever))
+            await queue.add("before")
+            assert await delivered.get() == "before"
+            await asyncio.to_thread(pair.fail_over)
+            with pytest.raises(StoreError):
+                await consuming
+            consuming = asyncio.create_task(queue.consume(drive_for_ever))
+            await queue.add("after")
+            assert await delivered.get() == "after"
+            consuming.cancel()
+        assert pair.primary.client.xlen("phasegate:queue:w:stream") <= 1  # "before", at most.
+    assert asyncio.all_tasks() == {asyncio.current_task()}

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
-from redis_server import RedisServer, free_port, wait_until
+from redis_server import RedisServer, cluster_port, free_port, wait_until
 
 SYNC_AT_ONCE = ("--repl-diskless-sync-delay", "0")
 
@@ -44,9 +44,10 @@ class Servers(ExitStack):
             raise
         return self
 
-    def server(self, *settings):
+    def server(self, *settings, port=None):
         settings = (*SYNC_AT_ONCE, *self.settings, *settings)
-        return self.enter_context(RedisServer(mkdtemp(dir=self.folder), *settings, **self.options))
+        folder = mkdtemp(dir=self.folder)
+        return self.enter_context(RedisServer(folder, *settings, port=port, **self.options))
 
 
 class Pair(Servers):
@@ -165,10 +166,9 @@ class ClusterSet(Servers):
         self.count, self.nodes = primaries, []
 
     def _node(self):
-        bus = free_port()
-        node = self.server("--cluster-port", str(bus), "--cluster-announce-ip", "127.0.0.1")
+        node = self.server("--cluster-announce-ip", "127.0.0.1", port=cluster_port())
         for other in self.nodes:
-            other.client.execute_command("CLUSTER MEET", "127.0.0.1", node.port, bus)
+            other.client.execute_command("CLUSTER MEET", "127.0.0.1", node.port)
         self.nodes.append(node)
         return node
 
@@ -194,7 +194,14 @@ class ClusterSet(Servers):
         self._settle()
         wait_until(lambda: primary_id in str(replica.client.cluster("nodes")), "they have met")
         replica.client.execute_command("CLUSTER REPLICATE", primary_id)
+        # Clients are not told of a replica until something has been replicated to it.
+        primary.client.config_set("repl-ping-replica-period", 1)
         catch_up(primary, replica)
+
+        def listed(node):
+            return str(replica.port) in str(node.client.execute_command("CLUSTER SLOTS"))
+
+        wait_until(lambda: all(map(listed, self.nodes)), "all nodes list the replica")
         return replica
 
 

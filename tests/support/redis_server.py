@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 import redis
@@ -17,6 +18,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def cluster_port():
+    """A free port whose cluster bus, 10,000 higher, is free too. Redis 6.2 cannot move the bus."""
+    while True:
+        with socket.socket() as probe, suppress(OSError, OverflowError):
+            probe.bind(("127.0.0.1", (port := free_port()) + 10_000))
+            return port
+
+
 def wait_until(condition, what):
     deadline = time.monotonic() + 60
     while not condition():
@@ -27,10 +36,10 @@ def wait_until(condition, what):
 class RedisServer:
     """One server process, which runs inside a `with` block."""
 
-    def __init__(self, folder, *settings, program="redis-server", password=None):
+    def __init__(self, folder, *settings, program="redis-server", password=None, port=None):
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.command = [program, "--bind", "127.0.0.1", "--port", str(self.port)]
         self.command += ["--dir", str(folder), "--save", "", *settings]

@@ -1,0 +1,231 @@
+"""A Redis that is full or restricted, and other kinds of Redis."""
+
+import asyncio
+import re
+import shutil
+import subprocess
+from contextlib import aclosing, contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from redis_checks import refunds, use_every_operation, working
+from redis_failover import ClusterSet, SentinelSet
+from redis_server import RedisServer, cluster_port, free_port, wait_until
+from store_steps import eventually, held, ids, listing, write
+
+from phasegate.fsm import Controller
+from phasegate.store import StoreError
+from phasegate.store.redis import RedisStore, index
+
+PROGRAMS = ["redis-server", "redis-server-6.2", "valkey-server"]
+MANUAL = (Path(__file__).parents[2] / "docs" / "redis.md").read_text()
+ACL = re.search(r"^ACL SETUSER[^`]*", MANUAL, re.M)[0]
+
+
+@contextmanager
+def started(folder, program, clustered):
+    if clustered:
+        with ClusterSet(folder, program=program) as cluster:
+            yield cluster.nodes
+    else:
+        with RedisServer(folder, program=program) as server:
+            yield [server]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(
+            (program, clustered),
+            id=program + "-cluster" * clustered,
+            marks=[pytest.mark.optin] * (clustered and program != "redis-server"),
+        )
+        for program in PROGRAMS
+        for clustered in (False, True)
+    ],
+)
+def servers(request, tmp_path_factory):
+    with started(tmp_path_factory.mktemp("redis"), *request.param) as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def nodes(servers):
+    for node in servers:
+        node.client.config_set("maxmemory", 0)
+        node.client.flushall()
+    return servers
+
+
+def restrict(nodes, *changes, rules=ACL):
+    """Make the manual's user, and return its address."""
+    for node in nodes:
+        node.client.acl_deluser("phasegate")
+        node.client.acl_log_reset()
+        node.client.execute_command(*rules.split(), *changes)
+    return nodes[0].url.replace("//", "//phasegate:PASSWORD@")
+
+
+def denied(nodes):
+    return {entry["object"] for node in nodes for entry in node.client.acl_log()}
+
+
+def stored(nodes):
+    return {key for node in nodes for key in node.client.keys("*")}
+
+
+def fill(nodes):
+    for node in nodes:
+        node.client.config_set("maxmemory", 1)
+
+
+async def test_the_documented_acl_serves_the_store_and_the_queue(nodes, caplog):
+    url = restrict(nodes)
+    async with aclosing(RedisStore(url)) as store, working(url) as complete_a_run:
+        await use_every_operation(store)
+        await complete_a_run()
+    assert [message[:28] for message in caplog.messages] == ["Redis does not show its sett"]
+    # Both are optional. The second is `redis` telling the server its version.
+    assert {name.partition("|")[0] for name in denied(nodes)} <= {"config", "client"}
+
+
+async def test_the_store_needs_only_its_own_lines_of_the_acl(nodes):
+    rules = " ".join(ACL.splitlines()[: 4 if len(nodes) == 1 else 5])
+    async with aclosing(RedisStore(restrict(nodes, rules=rules))) as store:
+        await use_every_operation(store)
+        assert await ids(store) == []
+
+
+async def test_a_missing_permission_is_named(nodes):
+    cases = {"-evalsha": "evalsha", "-hincrby": "hincrby", "resetkeys": "~phasegate:"}
+    if len(nodes) > 1:
+        cases |= {"-cluster": "cluster", "-command": "'command"}
+    for change, named in cases.items():
+        async with aclosing(RedisStore(restrict(nodes, change))) as store:
+            with pytest.raises(StoreError, match=f"(?i)denies a permission.*{named}") as caught:
+                await use_every_operation(store)
+        assert "PASSWORD" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [("resetchannels", "channels"), ("-xreadgroup", "xreadgroup")]
+)
+async def test_a_worker_that_cannot_use_the_queue_sweeps_and_says_so_once(
+    tmp_path, caplog, change, named
+):
+    with RedisServer(tmp_path) as server:
+
+        async def tried_again():
+            return any(
+                entry["count"] > 2 and not entry["object"].startswith(("config", "client"))
+                for entry in server.client.acl_log()
+            )
+
+        async with working(restrict([server], change), RedisStore) as complete_a_run:
+            await eventually(tried_again)
+            await complete_a_run()
+    lines = [line for line in caplog.messages if "does not show its settings" not in line]
+    assert all(named in line for line in lines)
+    assert len([line for line in lines if "only sweeps" in line]) == 1
+    assert len([line for line in lines if "is stored" in line]) == len(lines) - 1 <= 1
+
+
+async def test_a_full_redis_refuses_what_is_new_and_does_the_rest(nodes, monkeypatch):
+    async with aclosing(RedisStore(nodes[0].url)) as store:
+        for run in "abc":
+            await held(store, run)
+        await store._index._change("mark", "=a", "=a of-a-dead-process", "1", "append")
+        fill(nodes)
+        before = stored(nodes)
+        for refused in store.create(listing("d"), ["0"]), store.post("a", "c"):
+            with pytest.raises(StoreError, match=r"is full.*purge runs, or raise maxmemory"):
+                await refused
+        with pytest.raises(StoreError, match="is full"):
+            await store.save_snapshot("a", "s")
+        assert stored(nodes) - before <= {"phasegate:{index}:stamps"}
+        assert not await store.create(listing("a"), ["0"])
+
+        monkeypatch.setattr(index, "STALE_SECONDS", 0)
+        monkeypatch.setattr(index, "MARK_SECONDS", 0)
+        assert await ids(store) == ["c", "b", "a"]
+        monkeypatch.undo()
+        await store.release("a", "t")
+        assert await store.due("w") == ["a"]
+        assert await store.acquire("a", "t", 0)
+        for run in "ab":
+            await store.append(run, write(status="completed", then="end"))
+        assert await store.read("a") == ["0", "1"]
+        assert await store.delete("c")
+        assert await store.purge(1e12) == 2
+        assert stored(nodes) == set()
+
+
+async def test_every_start_that_fills_redis_completes_and_a_purge_makes_room(nodes):
+    async with Controller(refunds, store=nodes[0].url) as controller:
+        runs = [await controller.start("Hi")]
+        for node in nodes:
+            node.client.config_set(
+                "maxmemory", node.client.info("memory")["used_memory"] + 1_500_000
+            )
+        with pytest.raises(StoreError, match="is full"):
+            while True:
+                runs.append(await controller.start("x" * 50_000))
+        listed = await controller.store.listings(limit=1000)
+        assert {(run.id, run.status) for run in listed} == {(run.id, "completed") for run in runs}
+        assert await controller.purge(timedelta(0)) == len(runs)
+        assert stored(nodes) == set()
+        assert (await controller.start("x" * 50_000)).status == "completed"
+
+
+@pytest.mark.optin
+@pytest.mark.parametrize("program", PROGRAMS[1:])
+async def test_a_sentinel_failover_on_other_servers(tmp_path, program):
+    with SentinelSet(tmp_path, program=program) as redis:
+        async with aclosing(RedisStore(redis.url)) as store, working(redis.url) as complete_a_run:
+            await held(store)
+            await asyncio.to_thread(redis.fail_over)
+            assert await store.read("a") == ["0"]
+            await complete_a_run()
+
+
+@pytest.mark.parametrize(
+    "kind", ["single", "sentinel", pytest.param("cluster", marks=pytest.mark.optin)]
+)
+async def test_tls(tmp_path, kind):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", cluster_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
+    request += " -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
+    )
+    tls = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
+    tls += ["--tls-auth-clients", "no", "--tls-replication", "yes"]
+    cluster = [
+        "--cluster-enabled",
+        "yes",
+        "--tls-cluster",
+        "yes",
+        "--cluster-announce-ip",
+        "127.0.0.1",
+    ]
+    server = RedisServer(tmp_path, *tls, "--tls-port", str(port), *cluster * (kind == "cluster"))
+    watching, config = free_port(), tmp_path / "sentinel.conf"
+    config.write_text(f"sentinel monitor main 127.0.0.1 {port} 1\n")
+    sentinel = RedisServer(tmp_path, *tls, "--tls-port", str(watching), "--sentinel")
+    sentinel.command.insert(1, config)
+    url = f"rediss://127.0.0.1:{port}"
+    with server, sentinel if kind == "sentinel" else nullcontext():
+        if kind == "sentinel":
+            url = f"rediss+sentinel://127.0.0.1:{watching}/main"
+        elif kind == "cluster":
+            server.client.execute_command("CLUSTER ADDSLOTS", *range(16384))
+            wait_until(lambda: server.client.cluster("info")["cluster_state"] == "ok", "it is up")
+        with pytest.raises(StoreError, match="certificate verify failed"):
+            await RedisStore(url).read("a")
+        url += f"?ssl_ca_certs={cert}"
+        async with aclosing(RedisStore(url)) as store, working(url) as complete_a_run:
+            await use_every_operation(store)
+            await complete_a_run()
