@@ -12,6 +12,7 @@ first fault. The next use opens it again, on whichever server is the primary by 
 import asyncio
 import logging
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from datetime import timedelta
@@ -21,10 +22,12 @@ from urllib.parse import quote
 from docket import Docket, Worker
 from redis import exceptions
 
+from ..protocol import StoreError
 from .faults import store_error
 from .link import Link
 
 WATCH_SECONDS = 1.0
+PATIENCE = 3  # After this many failures in a row, `add` connects only once a second.
 _REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException)
 
 Job = Callable[[Docket], Awaitable[object]]
@@ -38,6 +41,7 @@ class Queue:
         self._name = f"phasegate:queue:{quote(workflow_name)}"
         self._latest: _Opening | None = None
         self._holders: set[asyncio.Task[None]] = set()
+        self._failures, self._failed_at = 0, 0.0
 
     async def add(self, run_id: str) -> None:
         """Queue a run, or raise `StoreError`."""
@@ -49,12 +53,16 @@ class Queue:
         def job(docket: Docket) -> Awaitable[object]:
             return docket.add(drive)(run_id)
 
+        if self._failures >= PATIENCE and time.monotonic() < self._failed_at + WATCH_SECONDS:
+            raise StoreError(f"The queue on {self._link.name} keeps failing.")
         was_open = self._latest and self._latest.docket.done() and not self._latest.fault.done()
         fault = await self._open().run(job)
         if fault and was_open:  # It may have been open on the old primary.
             fault = await self._open().run(job)
         if fault:
+            self._failures, self._failed_at = self._failures + 1, time.monotonic()
             raise store_error(self._link.name, fault)
+        self._failures = 0
 
     async def consume(self, handle: Callable[[str], Awaitable[None]]) -> None:
         """Pass each queued run to `handle`. A fault cancels those calls and raises `StoreError`."""
@@ -106,6 +114,7 @@ class Queue:
 
     async def _connect(self, opening: "_Opening") -> None:
         key = f"{{{self._name}}}:watch"  # Never written. In a cluster it has the queue's slot.
+        await self._link.aclose()  # Its connection may date from before the fault.
         url = await self._link.locate(key)
         sized = f"{url}{'&' if '?' in url else '?'}max_connections={self._tasks + 20}"
         # With no record of finished tasks, a deleted run leaves no key here either.

@@ -31,10 +31,12 @@ local operations = {}
 
 function operations.create(nonce, workflow, owner, status, created, updated, order)
   if get('status') then return get('creator') == nonce and 1 or 0 end
-  set('creator', nonce, 'workflow', workflow, 'owner', owner, 'status', status,
+  -- The status, by which a run exists, comes last, in case an ACL denies one of these commands.
+  set('creator', nonce)
+  add_events(11)
+  set('workflow', workflow, 'owner', owner, 'status', status,
     'created', created, 'updated', updated, 'order', order)
   if status == '=running' then make_due() end
-  add_events(11)
   return 1
 end
 

@@ -14,6 +14,7 @@ from redis_failover import ClusterSet, SentinelSet
 from redis_server import RedisServer, cluster_port, free_port, wait_until
 from store_steps import eventually, held, ids, listing, write
 
+from phasegate.app.queue import queue_waker
 from phasegate.fsm import Controller
 from phasegate.store import StoreError
 from phasegate.store.redis import RedisStore, index
@@ -98,7 +99,12 @@ async def test_the_store_needs_only_its_own_lines_of_the_acl(nodes):
 
 
 async def test_a_missing_permission_is_named(nodes):
-    cases = {"-evalsha": "evalsha", "-hincrby": "hincrby", "resetkeys": "~phasegate:"}
+    cases = {
+        "-evalsha": "evalsha",
+        "-hincrby": "hincrby",
+        "-rpush": "rpush",
+        "resetkeys": "~phasegate:",
+    }
     if len(nodes) > 1:
         cases |= {"-cluster": "cluster", "-command": "'command"}
     for change, named in cases.items():
@@ -106,6 +112,9 @@ async def test_a_missing_permission_is_named(nodes):
             with pytest.raises(StoreError, match=f"(?i)denies a permission.*{named}") as caught:
                 await use_every_operation(store)
         assert "PASSWORD" not in str(caught.value)
+    assert not any(
+        node.client.hget(key, "status") for node in nodes for key in node.client.keys("*:run")
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,6 +138,22 @@ async def test_a_worker_that_cannot_use_the_queue_sweeps_and_says_so_once(
     assert all(named in line for line in lines)
     assert len([line for line in lines if "only sweeps" in line]) == 1
     assert len([line for line in lines if "is stored" in line]) == len(lines) - 1 <= 1
+
+
+async def test_a_waker_that_cannot_use_the_queue_says_so_once_and_recovers(tmp_path, caplog):
+    with RedisServer(tmp_path) as server:
+        async with queue_waker(restrict([server], "-xadd"), "refunds") as wake:
+            for _ in range(20):
+                await wake("a")
+            server.client.execute_command("ACL SETUSER", "phasegate", "+xadd")
+
+            async def queued():
+                await wake("a")
+                return server.client.xlen("phasegate:queue:refunds:stream")
+
+            await eventually(queued)
+    (line,) = caplog.messages
+    assert "denies a permission" in line
 
 
 async def test_a_full_redis_refuses_what_is_new_and_does_the_rest(nodes, monkeypatch):
