@@ -39,7 +39,12 @@ class Player:
         self.clock, self.lines, self.seen, self.asked = Clock(), [], 0, 0
         self.model = None if replies is None else ScriptedModel(list(replies), price=(1, 2))
         self.c = Controller(
-            workflow, model=self.model, store=":memory:", clock=self.clock, wake=self.nobody
+            workflow,
+            model=self.model,
+            store=":memory:",
+            deps=self.model,
+            clock=self.clock,
+            wake=self.nobody,
         )
 
     async def nobody(self, run_id):

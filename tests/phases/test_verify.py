@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
-from flows import FINISH, Job, everything, flow, noting, phase, play, playing, single
+from flows import FINISH, Job, everything, flow, journal, noting, phase, play, playing, single
 
 from phasegate.models import Call, ModelError, Reply, ScriptedModel, Usage
 from phasegate.phases import Budget, Exit, Reviewer
-from phasegate.tools import Context, TransientError
+from phasegate.tools import Context, TransientError, tool
 
 
 def verified(verify, **options):
@@ -91,3 +93,18 @@ async def test_a_verifier_whose_service_is_down_pauses_the_run():
     async with playing(verified(check), [FINISH]) as c:
         run = await c.start("Please")
         assert run.status == "paused" and (await c.resume(run.id)).status == "completed"
+
+
+async def test_no_verifier_starts_once_the_time_is_spent():
+    async def slow():
+        loop.offset += 100
+
+    ran, loop = [], asyncio.get_running_loop()
+    loop.offset, real = 0, loop.time
+    loop.time = lambda: real() + loop.offset
+    done = Exit("done", verify=ran.append)
+    workflow = flow(phase("work", tool(slow, timeout=999), exits=[done]), budget=Budget(seconds=99))
+    async with playing(workflow, [Call("slow")]) as c:
+        run = await c.start("Please")
+        assert not await journal(c, run.id, "verifying")
+    assert (run.status, ran) == ("paused", []) and "seconds" in run.reason

@@ -8,7 +8,7 @@ from flows import DONE, FINISH, Job, finish, flow, note, noting, phase, single
 from pydantic import SecretStr
 
 from phasegate.fsm import Workflow
-from phasegate.models import Call, ContextOverflow, ModelError, Reply, ScriptedModel, Usage
+from phasegate.models import Call, ContextOverflow, ModelError, Reply, Usage
 from phasegate.phases import Budget, Exit, Phase, Reviewer
 from phasegate.tools import ArgumentError, BusinessError, Context, TransientError, tool
 
@@ -167,11 +167,10 @@ scenario(
 )
 scenario(
     "long results",
-    single(
-        look, summariser=ScriptedModel(lambda r: " | ".join(m.content[:260] for m in r.messages))
-    ),
+    single(look, summariser=lambda model: model),
     [
         [looking("long"), looking("context")],
+        "Lines, numbered from 0 to 899.",
         [reading("1.0"), reading("1.0", 4000), reading("1.0", 7990), reading("1.0", -1)],
         reading("1.0"),
         reading("1.0"),
@@ -439,4 +438,17 @@ scenario(
         invariants=[lambda s: s.notes or not s.finished],
     ),
     [noting(1), FINISH],
+)
+scenario(
+    "a loop leads to an exit",
+    single(look, exits=[DONE, SPENT]),
+    [Call("look", {"wat": n}) for n in range(5)],
+)
+scenario(
+    "an earlier long result can be read",
+    flow(
+        phase("a", look, exits=[Exit("b")]),
+        phase("b", look, sees_earlier=True, exits=[Exit("a", lambda s: s.notes), DONE]),
+    ),
+    [looking("long"), [looking("long"), reading("1.0"), reading("1.0")], reading("2.0"), FINISH],
 )
