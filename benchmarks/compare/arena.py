@@ -1,6 +1,7 @@
 """The processes of a comparison: Redis, the scripted server, and a player for each contender."""
 
 import json
+import secrets
 import socket
 import sqlite3
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -16,7 +18,7 @@ from redis import Redis
 ROOT = Path(__file__).resolve().parents[2]
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 OURS, WHOLE, BASELINE = "phasegate", "phasegate, whole history", "Hand-written loop"
-DELTAS = "LangGraph, DeltaChannel"
+ANEW, DELTAS = "phasegate, new controller", "LangGraph, DeltaChannel"
 LOCAL = {
     OURS: "phasegate",
     WHOLE: "phasegate:whole_history",
@@ -40,6 +42,7 @@ class Arena(ExitStack):
             redis = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--dir", self.folder]
             self.redis_url = f"redis://127.0.0.1:{self._serve(*redis, '--port')}"
             self.redis = self.enter_context(Redis.from_url(self.redis_url, socket_timeout=60))
+            self.databases = count(1)  # For conversations. Runs share database 0.
             port = self._serve(sys.executable, "-m", f"{__package__}.server")
             self.model_url = f"http://127.0.0.1:{port}"
         except BaseException:
@@ -64,8 +67,8 @@ class Arena(ExitStack):
             time.sleep(0.02)
         raise RuntimeError(f"{command} stopped before it listened.")
 
-    def tally(self):
-        with build_opener(ProxyHandler({})).open(f"{self.model_url}/tally") as response:
+    def tally(self, path="tally"):
+        with build_opener(ProxyHandler({})).open(f"{self.model_url}/{path}") as response:
             return json.load(response)
 
 
@@ -73,6 +76,8 @@ class Player:
     def __init__(self, arena, module, latency=0):
         self.arena, self.module = arena, module
         self.folder = Path(tempfile.mkdtemp(dir=arena.folder))
+        self.own_url = f"{arena.redis_url}/{next(arena.databases)}"
+        self.own_redis = arena.enter_context(Redis.from_url(self.own_url, socket_timeout=60))
         python = PEERS_PYTHON if module in PEERS.values() else sys.executable
         places = f"{arena.model_url}/{latency}", arena.redis_url, self.folder
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -82,13 +87,20 @@ class Player:
         """One sample, on an empty Redis. Raises unless every run made the script's calls."""
         self.arena.redis.flushall()
         before = self._meters()
-        print(json.dumps({"steps": steps, **order}), file=self.process.stdin, flush=True)
-        line, tally = self.process.stdout.readline(), self.arena.tally()
+        line, tally = self.ask(steps=steps, **order), self.arena.tally()
         assert line and not tally["faults"], f"{self.module} failed. {tally['faults'][:1]}"
         sample = json.loads(line)
         assert [*tally["asked"].values()] == [steps] * sample["runs"], f"{self.module}: {tally}"
         spent = {name: now - before[name] for name, now in self._meters().items()}
-        return sample | spent | {"sent": tally["bytes"], "stored": spent["disk"] + self._in_redis()}
+        stored = spent["disk"] + redis_bytes(self.arena.redis)
+        return sample | spent | {"sent": tally["bytes"], "stored": stored}
+
+    def ask(self, **order):
+        print(json.dumps(order), file=self.process.stdin, flush=True)
+        return self.process.stdout.readline()
+
+    def on_disk(self):
+        return sum(map(sqlite_bytes, self.folder.glob("*.db")))
 
     def _meters(self):
         info = self.arena.redis.info("all")
@@ -97,14 +109,40 @@ class Player:
             "redis_cpu": info["used_cpu_sys"] + info["used_cpu_user"],
             "redis_commands": info["total_commands_processed"],
             "redis_scripts": sum(scripts),
-            "disk": sum(map(sqlite_bytes, self.folder.glob("*.db"))),
+            "disk": self.on_disk(),
         }
 
-    def _in_redis(self):
-        with self.arena.redis.pipeline(transaction=False) as pipeline:
-            for key in set(self.arena.redis.scan_iter(count=1000)):
-                pipeline.memory_usage(key, samples=0)
-            return sum(size or 0 for size in pipeline.execute())
+
+class Conversation:
+    """One of a player's conversations. Unless `bounded`, every request must hold all of it."""
+
+    def __init__(self, player, bounded=False):
+        self.player, self.bounded, self.name = player, bounded, secrets.token_hex(8)
+        self.turns = self.stored = self.sent = 0
+
+    def go_on(self, turns):
+        """The CPU seconds of each of these further turns. Raises unless they kept to the script."""
+        player, arena, before = self.player, self.player.arena, self._in_store()
+        first, self.turns = self.turns + 1, self.turns + turns
+        places = {"model": f"{arena.model_url}/talk", "redis": player.own_url}
+        line = player.ask(name=self.name, first=first, last=self.turns, **places)
+        tally = arena.tally(f"talk/{self.name}")
+        assert line and not tally["faults"], f"{player.module} failed. {tally['faults'][:1]}"
+        assert tally["turns"] == self.turns, f"{player.module}: {tally}"
+        assert self.bounded or not tally["dropped"], f"{player.module} dropped messages: {tally}"
+        self.stored += self._in_store() - before  # The store also holds the player's others.
+        self.sent = tally["sent"]
+        return json.loads(line)
+
+    def _in_store(self):
+        return self.player.on_disk() + redis_bytes(self.player.own_redis)
+
+
+def redis_bytes(redis):
+    with redis.pipeline(transaction=False) as pipeline:
+        for key in set(redis.scan_iter(count=1000)):
+            pipeline.memory_usage(key, samples=0)
+        return sum(size or 0 for size in pipeline.execute())
 
 
 def sqlite_bytes(file):

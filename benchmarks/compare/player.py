@@ -10,10 +10,11 @@ import resource
 import secrets
 import sys
 import time
+from contextlib import AsyncExitStack
 from importlib import import_module
 from itertools import pairwise
 
-from .workload import CLOSING, Places, made, request, script
+from .workload import CLOSING, Places, made, replied, request, said, script
 
 SILENT = {
     "DO_NOT_TRACK": "1",
@@ -63,6 +64,18 @@ async def play(converse, steps, at_once=1, seconds=0.0):
     }
 
 
+async def talk(say, name, first, last):
+    """Play and check these turns of a conversation. Gives the CPU seconds of each."""
+    costs = []
+    for turn in range(first, last + 1):
+        text, began = said(name, turn), time.process_time()
+        reply = await say(name, text)
+        await asyncio.sleep(0)  # What it left for the event loop counts too.
+        costs.append(time.process_time() - began)
+        assert reply == replied(name, turn), f"At turn {turn} it replied {reply!r}"
+    return costs
+
+
 def peak_mb():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
@@ -70,10 +83,23 @@ def peak_mb():
 
 async def serve(name, places):
     module, _, variant = name.partition(":")
-    opened = getattr(import_module(f".contenders.{module}", __package__), variant or "opened")
-    async with opened(places) as converse:
+    contender, ready = import_module(f".contenders.{module}", __package__), {}
+    async with AsyncExitStack() as stack:
+
+        async def entered(work, places):
+            if (work, places) not in ready:
+                opening = getattr(contender, variant)(places, work) if variant else work(places)
+                ready[work, places] = await stack.enter_async_context(opening)
+            return ready[work, places]
+
         while line := await asyncio.to_thread(sys.stdin.readline):
-            print(json.dumps(await play(converse, **json.loads(line))), flush=True)
+            order = json.loads(line)
+            if "steps" in order:
+                found = await play(await entered(contender.opened, places), **order)
+            else:
+                own = Places(order.pop("model"), order.pop("redis"), places.folder)
+                found = await talk(await entered(contender.chatting, own), **order)
+            print(json.dumps(found), flush=True)
 
 
 if __name__ == "__main__":

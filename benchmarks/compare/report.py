@@ -72,6 +72,23 @@ def one_length(steps, runs):
     return table(head, rows)
 
 
+def conversation(found):
+    turns = found["turns"]
+    head = [f"{turns} messages", "Turn 10", f"Turn {turns}", "Growth", "Stored"]
+    rows = [
+        [
+            name,
+            ms(r["early"]),
+            ms(r["late"]),
+            f"{r['late'] / r['early']:.1f}×",
+            size(r["stored"]),
+            size(r["sent"]),
+        ]
+        for name, r in found["contenders"].items()
+    ]
+    return table([*head, f"Sent at turn {turns}"], rows)
+
+
 def busy(found):
     rows = [
         [name, f"{r['rate']:.0f}", spread(r["ratio"]), ms(r["cpu"])] for name, r in found.items()
@@ -150,7 +167,8 @@ def sizing(results):
 
 
 TABLES = {
-    each.__name__: each for each in (short, long, busy, crowd, waiting, startup, profile, machine)
+    each.__name__: each
+    for each in (short, long, conversation, busy, crowd, waiting, startup, profile, machine)
 }
 
 
@@ -176,7 +194,7 @@ def chart(found):
 
 
 def page(text, results):
-    tables = {name: write(results[name]) for name, write in TABLES.items()}
+    tables = {name: write(results[name]) for name, write in TABLES.items() if name in results}
     tables["sizing"] = sizing(results)
 
     def fill(found):

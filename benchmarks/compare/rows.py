@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.metadata import version
 from operator import methodcaller
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from phasegate.store import open_store
 
 from ..waiting import FILTERS, fill, medians_ms, wake
-from .arena import BASELINE, DELTAS, LOCAL, PEERS, WHOLE, Player
+from .arena import ANEW, BASELINE, DELTAS, LOCAL, OURS, PEERS, WHOLE, Conversation, Player
 from .contenders.phasegate import make_controller, opened
 from .player import play
 from .sampler import sampling
@@ -26,6 +26,9 @@ from .workload import Places, request
 
 COUNTED = ("cpu", "sent", "stored", "redis_cpu", "redis_commands", "redis_scripts")
 EARLY, LATE = slice(6, 11), slice(-30, None)  # Of the gaps between calls: steps 7-11, the last 30.
+# A conversation's windows: turns 6-15 of 3 fresh ones, and the last 30, as phasegate takes a
+# snapshot about every 30 turns by turn 500.
+FRESH, LEAD, WINDOW = 3, 5, 10
 GIFT = "for my sister who loves camping, under $80"
 # The milliseconds left of the lease that is nearest to lapsing, by Redis's own clock.
 LEAST_LEASE = """
@@ -83,6 +86,32 @@ def step_costs(samples):
     return {
         name: median(gap for run in runs for gap in run[part]) for name, part in windows.items()
     }
+
+
+def conversation(arena, players, quick):
+    arena.redis.flushall()
+    players = {OURS: players[OURS], ANEW: Player(arena, "phasegate:anew")} | players
+    turns = 60 if quick else 500
+    longs = {name: Conversation(player, name in (OURS, ANEW)) for name, player in players.items()}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # This is not timed. The slowest go first.
+        list(pool.map(methodcaller("go_on", turns - FRESH * WINDOW), reversed(longs.values())))
+    costs = {name: {"early": [], "late": []} for name in players}
+    for _ in range(FRESH):
+        fresh = {name: Conversation(player) for name, player in players.items()}
+        for each in fresh.values():
+            each.go_on(LEAD)
+        for turn in range(WINDOW):
+            for name in players:
+                pair = [("early", fresh[name]), ("late", longs[name])]
+                for window, each in reversed(pair) if turn % 2 else pair:  # The first runs colder.
+                    costs[name][window] += each.go_on(1)
+    arena.redis.flushall()
+    found = {
+        name: {window: mean(own) for window, own in costs[name].items()}
+        | {"stored": each.stored, "sent": each.sent}
+        for name, each in longs.items()
+    }
+    return {"turns": turns, "contenders": found}
 
 
 def busy(arena, players, quick):
@@ -198,5 +227,8 @@ def machine(arena, players, quick):
     }
 
 
-ROWS = {row.__name__: row for row in (startup, short, long, busy, crowd, waiting, profile, machine)}
-CONTESTS = {"short", "long", "busy"}
+ROWS = {
+    row.__name__: row
+    for row in (startup, short, long, busy, conversation, crowd, waiting, profile, machine)
+}
+CONTESTS = {"short", "long", "busy", "conversation"}

@@ -3,18 +3,19 @@
     python -m benchmarks.compare.server PORT
 
 POST /SECONDS/chat/completions replies after that latency. GET /tally gives, and forgets, what it
-has been asked since the last time.
+has been asked since the last time. POST /talk/chat/completions replies in a conversation, and
+GET /talk/NAME tells how that one has gone.
 """
 
 import asyncio
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 from aiohttp import web
 from pydantic_core import from_json
 
-from .workload import ANSWER, MODEL, RESULT, script
+from .workload import ANSWER, CHAT_PROMPT, MODEL, RESULT, Turn, replied, said, script
 
 
 class Server:
@@ -42,6 +43,28 @@ class Server:
         return web.json_response(tally)
 
 
+class Conversations:
+    def __init__(self):
+        self.tallies = defaultdict(lambda: {"turns": 0, "sent": 0, "dropped": 0, "faults": []})
+
+    async def complete(self, request):
+        content = await request.read()
+        body = from_json(content)
+        name = text_of(body["messages"][-1]).partition(" ")[0]
+        tally = self.tallies[name]
+        turn = tally["turns"] = tally["turns"] + 1
+        if fault := fault_in_talk(body, name, turn):
+            tally["faults"].append(f"Turn {turn} of conversation {name}: {fault}")
+            return web.json_response({"error": {"message": tally["faults"][-1]}}, status=400)
+        tally["sent"] = len(content)
+        tally["dropped"] += 2 * turn - len(body["messages"])
+        reply = Turn(None, replied(name, turn))
+        return web.json_response(completion(reply, f"{name}-{turn}", len(content)))
+
+    async def tally(self, request):
+        return web.json_response(self.tallies[request.match_info["name"]])
+
+
 def text_of(message):
     content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
@@ -66,6 +89,27 @@ def fault_in(body, turns, step):
     return None
 
 
+def fault_in_talk(body, name, turn):
+    """A request must have the prompt and the latest exchange. Older messages may be left out."""
+    prompt, *messages = body["messages"]
+    held = [(message["role"], text_of(message)) for message in messages]
+    whole = [
+        (role, words(name, number))
+        for number in range(1, turn + 1)
+        for role, words in [("user", said), ("assistant", replied)]
+    ][:-1]
+    if body.get("tools"):
+        return "tools were offered"
+    if not text_of(prompt).startswith(CHAT_PROMPT):
+        return "the prompt is missing"
+    if held[-3:] != whole[-3:]:
+        return "the latest exchange is missing"
+    rest = iter(whole)
+    if not all(message in rest for message in held):
+        return "a message is changed, repeated or out of order"
+    return None
+
+
 def completion(turn, name, size):
     message = {"role": "assistant", "content": turn.text}
     for tool, item in turn.calls:
@@ -84,7 +128,9 @@ def completion(turn, name, size):
 
 
 if __name__ == "__main__":
-    server, app = Server(), web.Application(client_max_size=2**26)
+    server, talks, app = Server(), Conversations(), web.Application(client_max_size=2**26)
+    app.router.add_post("/talk/chat/completions", talks.complete)
+    app.router.add_get("/talk/{name}", talks.tally)
     app.router.add_post("/{latency}/chat/completions", server.complete)
     app.router.add_get("/tally", server.tally)
     port = int(sys.argv[1])

@@ -8,6 +8,7 @@ from functools import cache
 MODEL = "scripted"
 QUESTION, ANSWER, CLOSING = "What is your budget?", "About $80.", "Here is what I found."
 RESULT = ("A sturdy, well-reviewed item that ships within two days. " * 20)[:1000]
+CHAT_PROMPT = "Help the user to plan a camping trip."
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def stage_after(results):
 
 @dataclass(frozen=True)
 class Turn:
-    stage: Stage
+    stage: Stage | None  # A conversation has none.
     text: str | None
     calls: tuple[tuple[str, str], ...] = ()  # The tool, and its `item`.
 
@@ -74,3 +75,12 @@ def perform(name, item):
     """What every tool does."""
     made.get().append((name, item, time.process_time()))
     return f"{item}: {RESULT}"
+
+
+def said(name, turn):
+    """The user's words in a conversation, from which the server learns which one it is."""
+    return (f"{name} {turn} " + "What else should we pack for a weekend by the lake? " * 2)[:100]
+
+
+def replied(name, turn):
+    return (f"{name} {turn} " + "Take a warm layer, as the nights there are cold. " * 7)[:300]

@@ -14,7 +14,7 @@ from agents.extensions.memory import RedisSession
 from openai import AsyncOpenAI
 from redis.asyncio import Redis
 
-from ..workload import ANSWER, MODEL, TOOLS, describe, perform, stage_after
+from ..workload import ANSWER, CHAT_PROMPT, MODEL, TOOLS, describe, perform, stage_after
 
 set_tracing_disabled(True)
 
@@ -51,3 +51,17 @@ async def opened(places):
 
     async with client, redis:
         yield converse
+
+
+@asynccontextmanager
+async def chatting(places):
+    client, redis = AsyncOpenAI(base_url=places.model), Redis.from_url(places.redis)
+    model = OpenAIChatCompletionsModel(MODEL, client)
+    agent = Agent(name="chat", instructions=CHAT_PROMPT, model=model)
+
+    async def say(name, text):
+        result = await Runner.run(agent, text, session=RedisSession(name, redis_client=redis))
+        return result.final_output
+
+    async with client, redis:
+        yield say

@@ -7,7 +7,7 @@ from openai import AsyncOpenAI, DefaultAioHttpClient
 from redis.asyncio import Redis
 
 from ..workload import ANSWER
-from .chat import ask, call_tools
+from .chat import answer, ask, call_tools
 
 
 @asynccontextmanager
@@ -37,6 +37,23 @@ async def opened(places, http_client=None):
         yield converse
 
 
-def on_aiohttp(places):
+@asynccontextmanager
+async def chatting(places, http_client=None):
+    client = AsyncOpenAI(base_url=places.model, http_client=http_client)
+    redis = Redis.from_url(places.redis)
+
+    async def say(name, text):
+        stored = [json.loads(fields[b"message"]) for _, fields in await redis.xrange(name)]
+        message = {"role": "user", "content": text}
+        await redis.xadd(name, {"message": json.dumps(message)})
+        reply = await answer(client, [*stored, message])
+        await redis.xadd(name, {"message": json.dumps(reply)})
+        return reply["content"]
+
+    async with client, redis:
+        yield say
+
+
+def on_aiohttp(places, work):
     """With the transport that the `openai` package offers for high concurrency."""
-    return opened(places, DefaultAioHttpClient())
+    return work(places, DefaultAioHttpClient())

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from ..workload import MODEL, STAGES, describe, perform, stage_after
+from ..workload import CHAT_PROMPT, MODEL, STAGES, describe, perform, stage_after
 
 PARAMETERS = {
     "type": "object",
@@ -28,6 +28,14 @@ async def ask(client, messages):
         model=MODEL,
         messages=[{"role": "system", "content": stage.prompt}, *messages],
         tools=SCHEMAS[stage.name],
+    )
+    return completion.choices[0].message.model_dump(exclude_none=True)
+
+
+async def answer(client, messages):
+    """A turn of a conversation, which has no tools."""
+    completion = await client.chat.completions.create(
+        model=MODEL, messages=[{"role": "system", "content": CHAT_PROMPT}, *messages]
     )
     return completion.choices[0].message.model_dump(exclude_none=True)
 

@@ -12,7 +12,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from ..workload import ANSWER, MODEL, STAGES, TOOLS, describe, perform, stage_after
+from ..workload import ANSWER, CHAT_PROMPT, MODEL, STAGES, TOOLS, describe, perform, stage_after
 
 
 def make_tool(name):
@@ -53,10 +53,32 @@ async def opened(places, schema=MessagesState):
         yield converse
 
 
+@asynccontextmanager
+async def chatting(places, schema=MessagesState):
+    model = ChatOpenAI(model=MODEL, base_url=places.model)
+
+    async def call_model(state):
+        return {"messages": [await model.ainvoke([SystemMessage(CHAT_PROMPT), *state["messages"]])]}
+
+    builder = StateGraph(schema)
+    builder.add_node("model", call_model)
+    builder.add_edge(START, "model")
+
+    async with AsyncSqliteSaver.from_conn_string(f"{places.folder}/conversations.db") as saver:
+        graph = builder.compile(checkpointer=saver)
+
+        async def say(name, text):
+            config = {"configurable": {"thread_id": name}}
+            state = await graph.ainvoke({"messages": [HumanMessage(text)]}, config)
+            return state["messages"][-1].content
+
+        yield say
+
+
 class Deltas(TypedDict):
     messages: Annotated[list, DeltaChannel(lambda messages, writes: [*messages, *chain(*writes)])]
 
 
-def with_deltas(places):
+def with_deltas(places, work):
     """`DeltaChannel`, which is in beta, stores changes in place of whole histories."""
-    return opened(places, Deltas)
+    return work(places, Deltas)

@@ -10,7 +10,7 @@ from phasegate.models import OpenAIModel
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.tools import Context, tool
 
-from ..workload import ANSWER, MODEL, STAGES, describe, perform
+from ..workload import ANSWER, CHAT_PROMPT, MODEL, STAGES, describe, perform
 
 
 class Basket(BaseModel):
@@ -58,5 +58,31 @@ async def opened(places, **options):
         yield converse
 
 
-def whole_history(places):
-    return opened(places, context=10**9)
+@asynccontextmanager
+async def chatting(places, anew=False, **options):
+    never = Exit("done", when=lambda state: False)  # A workflow must have a way to an end.
+    phase = Phase("talk", CHAT_PROMPT, asks_user=True, exits=[never], **options)
+    workflow = Workflow("chat", phases=[phase], budget=Budget(steps=1000))
+    model, ids = OpenAIModel(MODEL, base_url=places.model), {}
+    async with Controller(workflow, model=model, store=places.redis) as same:
+
+        async def say(name, text):
+            # A new controller is not closed, as that would close the model's client.
+            controller = Controller(workflow, model=model, store=same.store) if anew else same
+            run = await (
+                controller.send(ids[name], text) if name in ids else controller.start(text)
+            )
+            assert run.status == "waiting", run.reason
+            ids[name] = run.id
+            return run.message
+
+        yield say
+
+
+def whole_history(places, work):
+    return work(places, context=10**9)
+
+
+def anew(places, work):
+    """For `chatting`: each message gets a controller that has none of the run in memory."""
+    return work(places, anew=True)

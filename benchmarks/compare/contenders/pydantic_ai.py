@@ -12,7 +12,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import UsageLimits
 from redis.asyncio import Redis
 
-from ..workload import ANSWER, MODEL, TOOLS, describe, perform, stage_after
+from ..workload import ANSWER, CHAT_PROMPT, MODEL, TOOLS, describe, perform, stage_after
 
 
 def make_tool(name):
@@ -54,3 +54,19 @@ async def opened(places):
 
     async with agent, redis:
         yield converse
+
+
+@asynccontextmanager
+async def chatting(places):
+    redis = Redis.from_url(places.redis)
+    model = OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=places.model))
+    agent = Agent(model, instructions=CHAT_PROMPT)
+
+    async def say(name, text):
+        history = ModelMessagesTypeAdapter.validate_json(await redis.get(name) or "[]")
+        result = await agent.run(text, message_history=history)
+        await redis.set(name, result.all_messages_json())
+        return result.output
+
+    async with agent, redis:
+        yield say
