@@ -30,19 +30,23 @@ def check_message(message: str) -> str:
     return without_keys(message)
 
 
-def admit(fold: Fold, command: ev.Command, codec: Codec | None = None) -> Event:
-    """The command itself, or the record of why it is dropped. The driver gives the `codec`."""
+def admit(
+    fold: Fold, command: ev.Command, driving: bool = False, codec: Codec | None = None
+) -> Event:
+    """The command itself, or the record of why it is dropped."""
     if fold.commands.is_repeat(command):
         return ev.Dropped(id=command.id, reason=fold.commands.taken.get(command.id, ""))
-    reason = _objection(fold, command) or (codec and _misfit(fold, command, codec))
+    reason = _objection(fold, command) or (_misfit(fold, command, codec) if driving else None)
     return ev.Dropped(id=command.id, reason=reason) if reason else command
 
 
-def _misfit(fold: Fold, command: ev.Command, codec: Codec) -> str | None:
+def _misfit(fold: Fold, command: ev.Command, codec: Codec | None) -> str | None:
     """The state may have changed since `resolve` checked the fields that it was given."""
     try:
         if isinstance(command, ev.Decided) and command.patch:
-            codec.check(apply(fold.state, command.patch))
+            state = apply(fold.state, command.patch)
+            if codec:
+                codec.check(state)
     except Exception as error:
         return f"The run's state has changed, and no longer fits the one given. {explain(error)}."
     return None

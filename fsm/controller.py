@@ -223,6 +223,8 @@ class Controller(StoredRuns):
         if ours:
             await asyncio.wait(ours)
             fold = await self.dispatcher.open(run_id, owner)
+        elif self.dispatcher.wake and fold.status != "running":
+            fold = await self.dispatcher.take_inbox(fold)
         return await self.dispatcher.carry_on(fold, wait=True)
 
     async def drive(self, run_id: str) -> Run:

@@ -102,7 +102,7 @@ class Decision:
         if turn and turn.closing and turn.chosen:  # It overrides the exit that was about to fire.
             return route.trigger in turn.chosen
         match route.exit.cause:
-            case "turn":  # With no guard, a refused or failed call must not be enough.
+            case "turn":  # A tool must have succeeded or, if it has a guard, an exit been chosen.
                 return visit.succeeded or idle or bool(visit.chosen and route.exit.when)
             case "offer":
                 return route.trigger in visit.chosen
@@ -156,7 +156,9 @@ class Decision:
         elif route.exit.offer and not text:  # Models often answer first, and leave a turn later.
             parts = [*self.visit.unsaid, turn.speech]
         else:
-            parts = [text or (turn.speech if route.exit.to in ENDS else "")]
+            # A timer or a halt may end a turn whose words were rejected, or are not yet true.
+            own = route.exit.cause in ("turn", "offer") or (route.exit.signal and turn.spoke)
+            parts = [text or (turn.speech if own and route.exit.to in ENDS else "")]
         return "\n\n".join(dict.fromkeys(filter(None, parts)))
 
     def _resets(self, phase: str) -> Patch:

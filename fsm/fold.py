@@ -45,9 +45,10 @@ class Commands:
     keys: set[tuple[str, str]] = field(default_factory=set)
     signals: list[ev.Signalled] = field(default_factory=list)  # Kept until a phase wants them.
     cancel: ev.Cancelled | None = None
+    last: tuple[int, str] = (0, "")  # The position and the id of the latest.
 
     def take(self, command: ev.Command) -> None:
-        self.taken[command.id] = ""
+        self.taken[command.id], self.last = "", (command.position, command.id)
         self.keys.update([_repeat_key(command)] if command.key else [])
 
     def is_repeat(self, command: ev.Command) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from inspect import iscoroutine
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +50,15 @@ class Plan:
 
     def allows(self, route: Route, state: Any) -> bool:
         """Whether the machine's conditions for this move hold. Nothing is triggered."""
-        transition: Any = self.machine.events[route.trigger].transitions[route.source][0]
-        return all(each.func(state) == each.target for each in transition.conditions)
+        conditions = self._transition(route.source, route.trigger).conditions
+        return all(each.func(state) == each.target for each in conditions)
+
+    def target(self, source: str, trigger: str) -> str:
+        """Where the machine would arrive. Nothing is triggered."""
+        return str(self._transition(source, trigger).dest)
+
+    def _transition(self, source: str, trigger: str) -> Any:
+        return self.machine.events[trigger].transitions[source][0]
 
     def move(self, source: str, trigger: str, state: Any) -> str | None:
         """Trigger a move, and say where the machine arrived. None if it refused."""
@@ -98,4 +106,6 @@ def _numbered(name: str, used: Counter[str], mark: str) -> str:
 
 
 def _holds(guard: Callable[[Any], object], state: Any) -> bool:
-    return bool(guard(state))  # transitions compares with == True.
+    if iscoroutine(answer := guard(state)):
+        raise TypeError("a guard must be a plain function, not async")
+    return bool(answer)  # transitions compares with == True.

@@ -51,8 +51,8 @@ def _bare(fn: Any) -> Any:
 
 
 def is_async(fn: Any) -> bool:
-    """Whether `fn` is async, or wraps a function that is."""
-    return any(map(inspect.iscoroutinefunction, layers(fn)))
+    """Whether `fn` is async. A plain decorator may run what it wraps to its end, so it is not."""
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
 def yields(fn: Any) -> bool:

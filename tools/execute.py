@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from copy import deepcopy
@@ -74,7 +74,7 @@ async def _result(fn: Callable[..., Any], keywords: dict[str, Any]) -> Any:
         value = await fn(**keywords)
     else:  # A database cursor must be read on the thread that made it.
         value = await invoke(lambda: _listed(fn, fn(**keywords)))
-    if not hasattr(value, "__anext__"):
+    if not isinstance(value, AsyncIterator):
         return _listed(fn, value)
     rows: list[Any] = []
     try:
@@ -91,7 +91,11 @@ async def _result(fn: Callable[..., Any], keywords: dict[str, Any]) -> Any:
 
 def _listed(fn: Callable[..., Any], value: Any) -> Any:
     """An iterator as a list. If the tool is itself a generator, an error in it is a failure."""
-    return drain(value, catch=not yields(layers(fn)[-1])) if hasattr(value, "__next__") else value
+    return (
+        drain(value, catch=not yields(layers(fn)[-1]))
+        if hasattr(type(value), "__next__")
+        else value
+    )
 
 
 def backoff(attempt: int, first: float) -> float:

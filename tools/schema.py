@@ -1,7 +1,7 @@
 """A function's signature and docstring, as a JSON schema and a parser of arguments."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
@@ -87,7 +87,10 @@ def _parse(
     try:
         parsed = model.model_validate_json(text.strip() or "{}")
         if not _PLAIN.issuperset(map(type, vars(parsed).values())):
-            storable(parsed.model_dump(), "an argument")  # NaN would pass an `amount > limit` test.
+            # Pydantic gives an `Iterable` as an iterator, which the first reader would use up.
+            vars(parsed).update({k: [*v] for k, v in parsed if isinstance(v, Iterator)})
+            given = parsed.model_dump(exclude_unset=True, warnings=False)
+            storable(given, "an argument")  # NaN would pass an `amount > limit` test.
     except StateError as error:
         raise ArgumentError(str(error)) from None
     except ValidationError as error:

@@ -1,13 +1,16 @@
 """`Binding`: a workflow with the deps and the model for one drive of one run."""
 
 import inspect
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from ...models import Model
 from ...phases.decide.scope import Scope, SetupError
 from ...phases.events import Event
+from ...phases.exit import ENDS
 from ...tools.text import explain, trace
 from ..decide import Decision, on_error
 from ..events import Moved, Rested
@@ -23,7 +26,7 @@ class Binding:
         self.deps, self.must_open = source_of(workflow, deps)
         self.model = model or workflow.model
         self._scopes: dict[str, Scope] = {}
-        self._arrivals: dict[tuple[int, str], str] = {}  # By visit and trigger.
+        self.arrive: Callable[[], object] = lambda: None  # Triggers the move to an end.
 
     async def open(self, stack: AsyncExitStack) -> Rested | None:
         """Open the deps, or say why the run must pause."""
@@ -73,13 +76,14 @@ class Binding:
             return on_error(self.fold, error)
 
     def _trigger(self, event: Moved) -> bool:
-        # A move to an end is decided twice if a command comes just before it is written.
-        key = len(self.fold.path), event.exit
-        to = self._arrivals.get(key) or self.plan.move(
-            self.fold.visit.phase, event.exit, self.scope.state
-        )
-        if to:
-            event.to, self._arrivals = to, {key: to}
+        """A command can still turn a run back from an end, so that move fires once it is stored."""
+        source, state = self.fold.visit.phase, self.scope.state
+        to: str | None = self.plan.target(source, event.exit)
+        if to in ENDS:
+            self.arrive = partial(self.plan.move, source, event.exit, state)
+        else:
+            to = self.plan.move(source, event.exit, state)
+        event.to = to or event.to
         return bool(to)
 
 

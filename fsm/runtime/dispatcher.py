@@ -197,8 +197,16 @@ class Dispatcher:
                 )
         return fold
 
+    async def take_inbox(self, fold: Fold) -> Fold:
+        """See that the commands which wait for a queue's worker are taken, here or there."""
+        with suppress(Fenced):
+            while fold.status not in FINAL and not await self.drive(fold):
+                fold = await self._catch_up(fold)
+            return fold
+        return await self.load(fold.id)
+
     def _held_here(self, run_id: str) -> asyncio.Event | None:
-        """If a driver of ours has the run, what it sets when it lets go."""
+        """The event that this process's driver sets on releasing the run, if one has it."""
         ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
         return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
 
@@ -215,7 +223,12 @@ class Dispatcher:
         """Drive the run here until it rests. False if it has ended, or another driver has it."""
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
-        binding = None if cancelling else self.bind(fold)  # Any run can be cancelled, fit or not.
+        binding = self.bind(fold)
+        try:
+            if cancelling and self.workflow:
+                migration(self.workflow, fold)
+        except CommandError:  # Any run can be cancelled, even one that the workflow refuses.
+            binding = None
         lease = Lease(self.store, fold, self.clock, observer)
         driver = Driver(lease, binding, partial(self.watchers.streamer, fold.id))
         driver.draining = self._draining

@@ -45,7 +45,11 @@ class Driver:
 
     async def drive(self) -> bool:
         """False if the run has ended, or another driver has it. Raises `Fenced` if one takes it."""
-        claim = await self.lease.acquire()
+        try:
+            claim = await self.lease.acquire()
+        except asyncio.CancelledError:  # The store may have given the lease all the same.
+            await self.lease.release()
+            raise
         if claim is None:
             return False
         self.let_go = asyncio.Event()
@@ -92,7 +96,7 @@ class Driver:
                 self._stop("cancel")
             if self.lease.inbox and not self.fold.progress.busy:
                 if any(vars(command).get("patch") for command in self.lease.inbox):
-                    self._merge_early(codec)  # Or a call's change would undo the command's.
+                    self._merge_early(codec)  # So that no call overwrites `resolve(state=)`.
                 self.lease.take_commands(codec)
             event: Event | None = forced_end(self.fold)
             if not event and self._binding.must_open:
@@ -103,6 +107,8 @@ class Driver:
                 self._merge_early(codec)  # What a call has done must show in the last state.
             if isinstance(event, ev.Rested) or (isinstance(event, ev.Moved) and event.to in ENDS):
                 if await self.lease.close(event, now):
+                    if isinstance(event, ev.Moved):
+                        self._binding.arrive()
                     return
             elif event is not None and not (self.draining and isinstance(event, Intent)):
                 self._record(event, now)

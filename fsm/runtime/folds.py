@@ -19,7 +19,7 @@ MOST_KEPT = 64
 
 
 class Folds:
-    """A fold changes as its run is driven, so it has one user: `take` it, and then `keep` it."""
+    """A cache of folds. They are mutable, so `take` removes one and `keep` puts it back."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -37,9 +37,14 @@ class Folds:
 
     async def _catch_up(self, fold: Fold) -> bool:
         """False if the journal lacks the fold's last event, as after a deletion or a failover."""
-        events = [*map(decode, await self.store.read(fold.id, fold.position - 1))]
-        if fits := bool(events and events[0].at == fold.updated):
-            fold.extend(events[1:])
+        # Times can repeat, but a command's id is random. So read from the last, if it is near.
+        at, name = fold.commands.last
+        start = at if name and fold.position - at < LONG else fold.position - 1
+        events = [*map(decode, await self.store.read(fold.id, start))]
+        known, news = events[: fold.position - start], events[fold.position - start :]
+        fits = len(known) == fold.position - start and known[-1].at == fold.updated
+        if fits := fits and (start != at or vars(known[0]).get("id") == name):
+            fold.extend(news)
         return fits
 
     def keep(self, fold: Fold) -> None:
@@ -53,7 +58,7 @@ class Folds:
         self._kept = {key: fold for key, fold in self._kept.items() if run_id not in (None, key)}
 
     async def save_if_due(self, fold: Fold) -> None:
-        """Snapshots get rarer as a run grows, so that all of them together grow only with it."""
+        """Save less often as the run grows, so that the total written stays linear."""
         if fold.position - fold.saved >= max(LONG, fold.saved // 16) and fold.status not in FINAL:
             fold.saved = fold.position
             with suppress(StoreError):

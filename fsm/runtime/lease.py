@@ -69,7 +69,7 @@ class Lease:
 
     def take_commands(self, codec: Codec | None) -> None:
         for command in self.inbox:
-            self.record(admit(self.fold, command, codec))
+            self.record(admit(self.fold, command, driving=True, codec=codec))
         self._consumed += len(self.inbox)
         self.inbox = []
 

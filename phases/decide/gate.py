@@ -4,15 +4,17 @@ It checks the phase, the arguments, loops, approval and the budget, in that orde
 call is about to start. So a resumed run is checked like any other.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json
 
 from ...tools import ArgumentError, Tool, WorkflowError
-from ...tools.arguments import Keywords, dump, has_defaults, keywords
 from ...tools.outcome import refusal
 from ...tools.text import as_json, as_text, cut
 from .. import events as ev
+from ..arguments import Keywords, dump, keywords
 from ..fold.ledger import CallState
 from ..fold.loop_detector import REPEATS, fingerprint
 from ..long_results import READ_RESULT, page
@@ -72,29 +74,41 @@ def _abandoned(scope: Scope) -> str:
 
 
 def _start(scope: Scope, state: CallState, tool: Tool, values: Keywords) -> Next:
-    progress, text, pinned = scope.progress, state.call.arguments, dump(values)
-    like = fingerprint(tool.name, values, tool.parse(text), exact=progress.turn.reply.by_code)
+    progress, pinned, again = scope.progress, dump(values), tool.parse(state.call.arguments)
+    like = fingerprint(tool.name, values, again, exact=progress.turn.reply.by_code)
     if refused := _repeated(scope, state, like):
         return refused
-    changed = state.pinned not in ("", pinned)
-    if (changed or state.approved != progress.revision) and _needs_approval(scope, tool, values):
+    # An approval given by an older release pinned nothing, so it covers only steady values.
+    steady = dump(again) == pinned
+    approved = state.approved == progress.revision and (
+        state.pinned == pinned if state.pinned else steady
+    )
+    if not approved and _needs_approval(scope, tool, values):
         if progress.conversation.unread and not progress.turn.reply.by_code:
             return _refuse(state, "void", "Not run: the user wrote before it was approved.")
-        return _approval(scope, state, tool, pinned, progress.revision + changed)
+        return _approval(scope, state, tool, pinned)
+    # A person may retry an at-most-once call days later, when a default such as the date has moved.
+    may_move = not steady or not (tool.idempotent or _same_json(pinned, state.call.arguments))
     return scope.overrun() or ev.Called(
         key=state.key,
         tool=tool.name,
         idempotent=bool(tool.idempotent),
         like=like,
-        arguments=pinned if pinned != state.pinned and has_defaults(text, pinned) else "",
+        arguments=pinned if may_move and pinned != state.pinned else "",
     )
+
+
+def _same_json(one: str, other: str) -> bool:
+    with suppress(ValueError):
+        return bool(from_json(one) == from_json(other))
+    return False
 
 
 def _repeated(scope: Scope, state: CallState, like: str) -> ev.Refused | None:
     """Refuse a call that has happened, that may have happened, or that is a loop."""
     progress, call = scope.progress, state.call
     for old in (progress.calls[key] for key in progress.visit.confirmed):
-        same_text = (old.call.name, old.call.arguments) == (call.name, call.arguments)
+        same_text = old.call.name == call.name and _same_json(old.call.arguments, call.arguments)
         if same_text or old.fingerprint == like:
             return _refuse(state, "unknown", "Not run: a person confirmed that it has happened.")
     if any(progress.calls[key].call.name == call.name for key in progress.ledger.unknown):
@@ -121,18 +135,19 @@ def _needs_approval(scope: Scope, tool: Tool, values: Keywords) -> bool:
     return bool(tool.approval(scope.state, values) if callable(tool.approval) else tool.approval)
 
 
-def _approval(scope: Scope, state: CallState, tool: Tool, pinned: str, revision: int) -> Await:
+def _approval(scope: Scope, state: CallState, tool: Tool, pinned: str) -> Await:
     values, conversation = keywords(tool, state.call.arguments, pinned), scope.progress.conversation
     if dump(values) != pinned:
         raise WorkflowError(
-            f"the arguments of {tool.name} come out differently each time that they are validated, "
-            "so nobody can approve them. Make the new value a default, or make it in the tool"
+            f"the arguments of {tool.name} have another shape each time that they are validated, "
+            "so nobody can approve them. Make such values in the tool"
         )
     shown = ", ".join(f"{name}={as_json(value)}" for name, value in values.items())
     plain = f"{tool.name}({shown}): {tool.description.partition(chr(10))[0]}"
     description = as_text(tool.describe(scope.state, values) if tool.describe else plain)
     if conversation.unread:  # Code made the call, so no model has weighed the message.
         description += f" (The user has since written: {cut(conversation.said[-1], 300)!r})"
+    revision = scope.progress.revision + (state.pinned not in ("", pinned))  # See `ask_approval`.
     name = f"approval-{state.key}-{revision}"
     pending = ev.Pending(id=name, kind="approval", description=description, call=state.call)
     return Await((pending,), arguments=pinned)

@@ -26,7 +26,7 @@ def can_merge(progress: Progress, call: CallState, codec: Codec | None) -> bool:
 
 
 def early_merge(progress: Progress, codec: Codec | None) -> Merged | None:
-    """A merge that waits for no summary and no earlier call, since something else comes first."""
+    """Merge a finished call now, ahead of a command, a migration or the run's end."""
     for key in progress.visit.turn.open if progress.visit.turn else ():
         if progress.calls[key].status == "returned" and can_merge(
             progress, progress.calls[key], codec

@@ -34,8 +34,16 @@ def why_no_turn(scope: Scope) -> Halt | None:
 
 
 def looping(scope: Scope) -> Halt | None:
-    diagnosis = scope.progress.loops.diagnosis(STOP)
-    return Halt("loop", f"Stopped in a loop: {diagnosis}.") if diagnosis else None
+    progress = scope.progress
+    if not (diagnosis := progress.loops.diagnosis(STOP)):
+        return None
+    tries = [
+        c.call.name
+        for c in progress.ledger.history()[-1:]
+        if c.outcome == "ok" and not c.idempotent
+    ]
+    advice = "".join(f" New results of {name} count only with idempotent=True." for name in tries)
+    return Halt("loop", f"Stopped in a loop: {diagnosis}.{advice}")
 
 
 def calls_due(scope: Scope) -> tuple[Call, ...]:

@@ -47,7 +47,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
     forced = not closing and must_call(scope)
     if visit.long or shortened:
         tools += (READER,)
-    drop = window.to_drop(transcript, scope.phase.context)
+    drop = window.to_drop(transcript, scope.phase.context, scope.progress.conversation.unread)
     kept = transcript.size - sum(transcript.entries[number].size for number in drop)
     return Asked(
         model=str(model.name),

@@ -11,7 +11,7 @@ class Conversation:
 
     messages: list[Message] = field(default_factory=list)
     told: list[str] = field(default_factory=list)  # To the user, since they last wrote.
-    unread: bool = False  # The user has written since the model's last turn.
+    unread: int = 0  # How many messages the user has written since the model's last turn.
 
     @property
     def said(self) -> tuple[str, ...]:
@@ -24,5 +24,5 @@ class Conversation:
             self.messages.append(Message("assistant", text))
 
     def hear(self, text: str) -> None:
-        self.told, self.unread = [], True
+        self.told, self.unread = [], self.unread + 1
         self.messages.append(Message("user", text))

@@ -24,7 +24,7 @@ class CallState:
     attempts: int = 0
     idempotent: bool = False
     fingerprint: str = ""
-    pinned: str = ""  # Its arguments with their defaults: see `tools/arguments.py`.
+    pinned: str = ""  # Its arguments with their defaults: see `phases/arguments.py`.
     base: int = 0  # How many changes the turn had made to the state when it started.
     approved: int | None = None  # The revision of the run that a person approved it at.
     returned: Returned | None = None  # Until it is merged.

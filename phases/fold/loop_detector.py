@@ -15,6 +15,7 @@ from ...tools.state.patch import Patch
 
 REPEATS = 3  # After this many identical calls, the next is refused.
 WARN, STOP = 3, 5  # Turns in a row with no progress, or in which one tool failed.
+MOST_HOPS = 50  # Phases that take no turn spend no step, so no budget would stop a cycle of them.
 
 
 def fingerprint(tool: str, values: Json, again: Json, *, exact: bool) -> str:
@@ -56,6 +57,7 @@ class LoopDetector:
     repeats: dict[str, int] = field(default_factory=dict)  # Starts since a call last brought news.
     failures: dict[str, int] = field(default_factory=dict)  # By tool, within this visit.
     stalls: int = 0
+    hops: int = 0  # Phases entered since the last turn.
 
     def returned(self, call: str, text: str, patch: Patch) -> bool:
         """Note the result of the call with this fingerprint, and say whether it is news."""
@@ -72,7 +74,7 @@ class LoopDetector:
         self.failures = {tool: self.failures.get(tool, 0) + 1 for tool in sorted(failed)}
 
     def entered(self, phase: str, state: Json, after_turn: bool) -> None:
-        self.failures = {}
+        self.failures, self.hops = {}, 0 if after_turn else self.hops + 1
         if self._is_new(phase, to_json(state)):
             self.stalls = 0
             self._allow_repeats()
@@ -86,7 +88,7 @@ class LoopDetector:
                 return f"{tool} failed or returned nothing in {count} turns in a row"
         if self.stalls >= threshold:
             return f"{self.stalls} turns in a row repeated earlier ones or changed nothing"
-        return None
+        return f"{self.hops} phases in a row took no turn" if self.hops >= MOST_HOPS else None
 
     def _is_new(self, name: str, content: bytes) -> bool:
         before = len(self.seen)

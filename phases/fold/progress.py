@@ -86,7 +86,7 @@ class Progress:
 
     def on_replied(self, event: ev.Replied) -> None:
         self.calls.update((c.key, c) for c in self.visit.begin_turn(event, self.usage.steps))
-        self.conversation.unread &= event.by_code
+        self.conversation.unread *= event.by_code
         self.secret_names.update(event.secrets)
         self._close_if_settled()
 
@@ -245,7 +245,7 @@ class Progress:
     def hear_message(self, text: str) -> None:
         self.share_reply()
         visit, turn = self.visit, self.visit.turn
-        if turn and turn.private and not turn.keys:  # Or the model would think that it was read.
+        if turn and turn.private and not turn.keys:  # The user never saw that reply.
             visit.transcript.take_back(turn.entry)
         self.conversation.hear(text)
         visit.transcript.add("conversation", self.conversation.messages[-1])
@@ -259,7 +259,7 @@ class Progress:
     def ask_approval(self, key: str, arguments: str) -> None:
         """Pin the arguments that a person is shown. If they have changed, so has the revision."""
         self.revision += self.calls[key].pinned not in ("", arguments)
-        self.calls[key].pinned = arguments
+        self.calls[key].pinned, self.calls[key].approved = arguments, None
 
     def approve(self, key: str) -> None:
         self.calls[key].approved = self.revision
@@ -281,11 +281,11 @@ class Progress:
         """A person has settled an unknown outcome. False if the run has left that call's turn."""
         self.ledger.resolve(call, happened)
         self.change(patch)
+        self.visit.confirmed += [call.key] * happened
         if not (self.visit.turn and call.key in self.turn.open):
             return False
         if happened:
             self.turn.made_progress = True
-            self.visit.confirmed.append(call.key)
             self._settle(call, "ok", result or "A person confirmed that this happened.")
         else:
             self.approve(call.key)

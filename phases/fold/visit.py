@@ -89,6 +89,6 @@ class Visit:
             result = Message("tool", each.text, call_id=each.call.id)
             self.transcript.entries[turn.entry].add(result)
             self.succeeded |= each.outcome in SUCCESS
-        # After a turn by code, the model has seen nothing that a note could build on.
+        # After calls by code, the model is sent the whole state rather than its changes.
         self.transcript.unsent = turn.entry if calls and not turn.reply.by_code else None
         self.chosen |= turn.chosen

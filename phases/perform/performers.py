@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from ...models import Reply, Request
+from ...models.base import without_keys
 from ...tools import TransientError
-from ...tools.arguments import keywords
 from ...tools.context import context_parameter
 from ...tools.execute import execute, invoke
 from ...tools.state.codec import Json
 from ...tools.text import as_text, cut, explain, trace
 from .. import events as ev
+from ..arguments import keywords
 from ..decide.scope import Scope
 from ..decide.summarise import summary_request
 from ..decide.verify import VERDICT, read_verdict
@@ -76,6 +77,7 @@ async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:
     arguments = keywords(tool, call.call.arguments, call.pinned)
     context = partial(scope.context, state, called.key, called.at)
     outcome = await execute(tool, arguments, context, scope.codec, state, retries)
+    outcome.text = without_keys(outcome.text)  # Before a cut could leave a part of one.
     limit = PAGE if callable(tool.shorten) else tool.shorten
     long = outcome.short is not None or len(outcome.text) > limit
     if long and limit < PREVIEW and not scope.phase.summariser:

@@ -1,10 +1,12 @@
 """The `transitions` machine makes every move, once."""
 
-import asyncio
+import gc
 from itertools import cycle
 
+import pytest
 from flows import DONE, FINISH, flow, journal, noting, phase, play, playing, single
 
+from phasegate.fsm import Controller
 from phasegate.fsm.audit.replay import replayed
 from phasegate.models import Call
 from phasegate.phases import Exit
@@ -48,21 +50,38 @@ async def test_the_journal_records_where_the_machine_arrived():
 
 async def test_a_guard_that_changes_its_answer_is_stopped_by_the_machine():
     answers = cycle([True, False])
-    workflow = single(exits=[Exit("gave_up", when=lambda s: next(answers)), DONE])
-    assert (await play(workflow, FINISH))[0].status == "completed"
+    workflow = single(exits=[Exit("work", when=lambda s: next(answers)), DONE])
+    assert (await play(workflow, FINISH))[0].path == ["work", "done"]
 
 
-async def test_a_command_that_delays_the_end_does_not_trigger_it_twice():
-    @tool
-    async def nudge():
-        await c.resume((await c.runs())[0].id, wait=False)
-        await asyncio.sleep(0)
+@pytest.mark.parametrize(
+    ("command", "status", "ends"),
+    [
+        (["resume"], "completed", ["done"]),
+        (["send", "No!"], "gave_up", ["gave_up"]),
+        (["cancel"], "cancelled", []),
+    ],
+)
+async def test_a_command_that_comes_just_before_the_end(command, status, ends):
+    @tool(idempotent=True)
+    async def last(ctx):
+        await getattr(other, command[0])(ctx.run_id, *command[1:], wait=False)
+        return "ok"
 
     async def nobody(run_id): ...
 
-    workflow = single(nudge, exits=[Exit("done")])
+    workflow = single(last, exits=[Exit("done"), Exit("gave_up", offer="Undo.")])
     entered = entries(workflow)
-    async with playing(workflow, [Call("nudge")], wake=nobody) as c:
-        run = await c.start("Please")
-        assert [e.type for e in await journal(c, run.id)][-2:] == ["resumed", "moved"]
-    assert entered == ["done"]
+    async with playing(workflow, [Call("last"), Call("go_to_gave_up")]) as c:
+        other = Controller(workflow, store=c.store, wake=nobody)
+        assert ((await c.start("Please")).status, entered) == (status, ends)
+
+
+async def test_a_guard_that_gives_a_coroutine_does_not_pass_for_true():
+    async def never(state):
+        return False
+
+    with pytest.warns(RuntimeWarning, match="never awaited"):
+        run, _ = await play(single(exits=[Exit("done", when=lambda s: never(s))]), FINISH)
+        gc.collect()
+    assert run.status == "failed" and "not async" in run.reason

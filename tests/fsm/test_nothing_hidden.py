@@ -6,9 +6,9 @@ import logging
 import pytest
 from flows import DONE, FINISH, Clock, Job, flow, journal, noting, phase, play, playing, single
 
-from phasegate.fsm import CommandError, Controller
+from phasegate.fsm import CommandError, Controller, Workflow
 from phasegate.fsm.audit.replay import replayed
-from phasegate.models import Call, OpenAIModel, ScriptedModel
+from phasegate.models import Call, OpenAIModel, Reply, ScriptedModel
 from phasegate.phases import Budget, Exit, Reviewer
 from phasegate.phases.perform import performers
 from phasegate.tools import Context, FatalError, TransientError, tool
@@ -222,3 +222,28 @@ async def test_no_api_key_reaches_the_journal_or_the_model():
         with pytest.raises(CommandError):
             await c.send(run.id, "More")
     assert key not in stored + repr(c.asked) and run.state.notes == ["used [API key]"]
+
+
+async def test_nor_words_that_went_with_a_call_which_never_ran():
+    clock, reply = Clock(), Reply("I have refunded you.", (Call("pay"),))
+    workflow = single(tool(pay.fn, approval=True), exits=[DONE, Exit("gave_up", after=60)])
+    async with playing(workflow, [reply], clock=clock) as c:
+        run = await c.start("Please")
+        clock.now += 60
+        assert (await c.drive(run.id)).message == "I could not finish this."
+
+
+async def test_a_cancel_behind_a_resolve_that_was_made_for_a_newer_version():
+    class Paid(Job):
+        receipts: list[str]
+
+    async with playing(single(lose), [Call("lose")]) as old:
+        run = await old.start("Please")
+    migrations = {1: lambda state, at: ({**state, "receipts": []}, at)}
+    workflow = Workflow("job", Paid, [phase()], version=2, migrations=migrations)
+    async with playing(workflow, store=old.store, wake=nobody) as c:
+        await c.resolve(
+            run.id, run.pending[0].id, "happened", state={"receipts": ["r"]}, wait=False
+        )
+        run = await c.cancel(run.id)
+    assert (run.status, run.state.receipts, run.pending) == ("cancelled", ["r"], [])

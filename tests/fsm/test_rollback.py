@@ -13,6 +13,7 @@ from phasegate.tools import Context, TransientError, tool
 def release(extra, new):
     class Item(BaseModel, extra=extra):
         name: str
+        count: int = 1
 
     class Order(BaseModel, extra=extra):
         items: list[Item] = []
@@ -30,8 +31,8 @@ def release(extra, new):
     @tool
     def edit(ctx: Context[Order]):
         first, second, third = ctx.state.items
-        third.name = "renamed"
-        ctx.state.items = [second, Item(name="added"), third]
+        third.count = 2
+        ctx.state.items = [Item(name="added"), third, second]
         ctx.state.by_name["a"].name = first.name.upper()
         del ctx.state.by_name["b"]
 
@@ -60,11 +61,11 @@ async def test_the_old_code_goes_on_and_keeps_the_new_fields(extra):
         run = await new.signal(run.id, "shipped")
     assert run.status == "completed" and run.state.model_dump() == {
         "items": [
-            items[1],
-            {"name": "added", "colour": "plain"},
-            {"name": "renamed", "colour": "cc"},
+            {"name": "added", "count": 1, "colour": "plain"},
+            {"name": "c", "count": 2, "colour": "cc"},
+            {"name": "b", "count": 1, "colour": "bb"},
         ],
-        "by_name": {"a": {"name": "A", "colour": "aa"}},
+        "by_name": {"a": {"name": "A", "count": 1, "colour": "aa"}},
         "paid": 0,
         "note": "gift",
     }

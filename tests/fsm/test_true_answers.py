@@ -110,3 +110,22 @@ async def test_a_flood_has_one_task_and_a_limit_which_a_cancel_passes():
         assert len(c.dispatcher.background) == 1
         assert (await c.cancel(run.id)).status == "cancelled"
         assert len(await journal(c, run.id, "said")) == MOST_UNREAD
+
+
+async def test_waiting_for_a_run_includes_the_commands_that_wait_for_a_worker():
+    async with playing(ASKING, ["Which?", "And?"], wake=nobody) as c:
+        run = await c.start("Please")
+        await c.send(run.id, "That", wait=False)
+        assert (await c.wait(run.id)).message == "And?"
+
+
+async def test_a_caller_who_is_cancelled_as_it_gets_the_lease_leaves_the_run_free():
+    class Cancelling(MemoryStore):
+        async def acquire(self, *args):
+            await super().acquire(*args)
+            raise asyncio.CancelledError
+
+    async with playing(ASKING, store=Cancelling()) as c:
+        with pytest.raises(asyncio.CancelledError):
+            await c.start("Please")
+        assert len(await c.store.due("job")) == 1

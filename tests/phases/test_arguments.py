@@ -2,17 +2,22 @@
 
 import dataclasses
 import json
+import math
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
 from itertools import count
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import uuid4
 
 import pytest
-from flows import FINISH, journal, play, playing, results, single
+from flows import DONE, FINISH, Clock, flow, journal, phase, play, playing, results, single
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from phasegate.fsm import CommandError, assert_replays
 from phasegate.fsm.audit.export import export
 from phasegate.models import Call
+from phasegate.phases import Exit
 from phasegate.tools import TransientError, tool
 
 
@@ -98,32 +103,98 @@ async def test_new_defaults_do_not_hide_a_loop():
     assert len(ran) == 3
 
 
-async def test_a_value_that_comes_out_differently_after_its_approval_needs_another():
+async def test_a_validator_that_now_gives_another_value_does_not_change_the_call():
     rate, ran = [2], []
 
-    @tool(approval=True, describe=lambda state, args: "Pay")
-    def pay(amount: Annotated[int, AfterValidator(lambda dollars: dollars * rate[0])]):
+    @tool(approval=True)
+    def pay(amount: Annotated[Decimal, AfterValidator(lambda dollars: dollars * rate[0])]):
         ran.append(amount)
 
     async with playing(single(pay), [Call("pay", {"amount": 10}), FINISH]) as c:
-        old = await c.start("Please")
+        run = await c.start("Please")
         rate[0] = 3
+        await c.approve(run.id, run.pending[0].id)
+    assert ran == [Decimal(20)] and type(ran[0]) is Decimal
+
+
+async def test_arguments_that_cannot_be_put_back_need_another_approval():
+    staff, ran = ["Ann"], []
+
+    @tool(approval=True, describe=lambda state, args: f"mail after {state.count} others")
+    def mail(to: Annotated[list[str], Field(default_factory=staff.copy)]):
+        ran.append(to)
+
+    async with playing(single(mail), [Call("mail"), FINISH]) as c:
+        old = await c.start("Please")
+        staff.append("Bob")
         run = await c.approve(old.id, old.pending[0].id)
         assert (await c.resume(run.id)).pending == run.pending and ran == []
         with pytest.raises(CommandError, match="not pending"):
             await c.approve(old.id, old.pending[0].id)
         await c.approve(run.id, run.pending[0].id)
-    assert ran == [30]
+    assert ran == [["Ann", "Bob"]]
 
 
-async def test_arguments_that_never_come_out_the_same_cannot_be_approved():
+async def test_arguments_that_never_have_the_same_shape_cannot_be_approved():
     numbers = count()
 
     @tool(approval=True)
-    def pay(amount: Annotated[int, AfterValidator(lambda n: n + next(numbers))]): ...
+    def pay(parts: Annotated[list[int], Field(default_factory=lambda: [1] * next(numbers))]): ...
 
-    run, _ = await play(single(pay), Call("pay", {"amount": 1}))
-    assert (run.status, run.calls) == ("failed", []) and "differently each time" in run.reason
+    run, _ = await play(single(pay), Call("pay"))
+    assert (run.status, run.calls) == ("failed", []) and "another shape" in run.reason
+
+
+async def test_an_approval_from_a_release_that_pinned_nothing_is_asked_for_again():
+    ran = []
+    async with playing(paying(ran, approval=True), [PAY, FINISH]) as c:
+        run = await c.start("Please")
+        stored = c.store._runs[run.id].journal.entries
+        stored[-1] = json.dumps({**json.loads(stored[-1]), "arguments": ""})
+        run = await c.approve(run.id, run.pending[0].id)
+        assert (await c.resume(run.id)).pending == run.pending and ran == []
+        await c.approve(run.id, run.pending[0].id)
+    assert ran[0][1] in run.pending[0].description
+
+
+class Change(BaseModel):
+    name: str = ""
+    active: bool = True
+    stamp: str | datetime = Field(default_factory=datetime.now, validation_alias="at")
+
+
+@pytest.mark.filterwarnings("ignore:Default value")
+@pytest.mark.parametrize("approval", [False, True])
+async def test_defaults_keep_their_types_and_stay_unset(approval):
+    unset, ran = object(), []
+
+    @tool(approval=approval)
+    def update(
+        change: Change,
+        ids: Iterable[int],
+        fee: float = 0,
+        most: float = math.inf,
+        note: Any = unset,
+    ):
+        ran.append((change.model_dump(exclude_unset=True), type(change.stamp), [*ids], most, note))
+
+    call = Call("update", {"change": {"name": "Al"}, "ids": [1, 2]})
+    async with playing(single(update), [call, FINISH]) as c:
+        run = await c.start("Please")
+        await (c.approve(run.id, run.pending[0].id) if approval else c.get(run.id))
+    assert ran == [({"name": "Al"}, datetime, [1, 2], math.inf, unset)]
+
+
+async def test_a_call_that_is_confirmed_after_the_run_moved_on_does_not_run_there():
+    ran, clock = [], Clock()
+    pay = paying(ran, failures=1).phases[0].tools[0]
+    first = phase("first", pay, exits=[DONE, Exit("second", after=60)])
+    workflow = flow(first, phase("second", pay, asks_user=True))
+    async with playing(workflow, [PAY, "Well?", PAY, FINISH], clock=clock) as c:
+        run = await c.start("Please")
+        clock.now += 60
+        await c.resolve(run.id, (await c.drive(run.id)).pending[-1].id, "happened")
+        assert (await c.send(run.id, "Go on")).status == "completed" and len(ran) == 1
 
 
 async def test_a_secret_default_stays_out_of_the_journal_and_an_export_replays(tmp_path):

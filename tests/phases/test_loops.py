@@ -2,7 +2,9 @@ from itertools import count
 
 import pytest
 from flows import DONE, FINISH, Job, everything, flow, noting, phase, play, playing, single
+from pydantic import Field
 
+from phasegate.fsm import Workflow
 from phasegate.models import Call
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.tools import BusinessError, Context, tool
@@ -150,3 +152,23 @@ async def test_a_user_s_message_starts_the_counts_afresh():
         for _ in range(5):
             run = await c.send(run.id, "Look again")
     assert (run.status, len(ran)) == ("waiting", 6)
+
+
+async def test_phases_that_take_no_turn_cannot_go_round_for_ever_on_ever_new_states():
+    tokens = count()
+
+    class Fresh(Job):
+        token: int = Field(default_factory=lambda: next(tokens))
+
+    phases = [Phase("a", resets=["token"], exits=[DONE, Exit("b")]), Phase("b", exits=[Exit("a")])]
+    run, _ = await play(Workflow("w", Fresh, phases))
+    assert (run.reason, len(run.path)) == (
+        "Stopped in a loop: 50 phases in a row took no turn.",
+        50,
+    )
+
+
+async def test_the_reason_says_when_a_tool_may_only_lack_its_flag():
+    pages = count()
+    run, _ = await play(single(tool(lambda: next(pages), name="turn")), *[Call("turn")] * 9)
+    assert run.reason.endswith("nothing. New results of turn count only with idempotent=True.")

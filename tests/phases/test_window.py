@@ -21,14 +21,14 @@ def transcript_of(kinds, room=None):
 @pytest.mark.parametrize(
     ("roles", "unread", "context", "skip"),
     [
-        ("uauau", False, 400, 0),
-        ("uauau", False, 399, 1),
-        ("uauau", False, 200, 2),
-        ("uauau", False, 10, 3),  # The last message stays, whatever its length.
-        ("uauuu", False, 150, 3),
-        ("uauuu", True, 150, 1),
-        ("uuuau", True, 250, 2),
-        ("uuuuu", True, 10, 0),
+        ("uauau", 0, 400, 0),
+        ("uauau", 0, 399, 1),
+        ("uauau", 0, 200, 2),
+        ("uauau", 0, 10, 3),  # The user's last message stays, whatever its length.
+        ("uauaa", 0, 10, 1),
+        ("uauuu", 2, 10, 2),
+        ("uauau", 2, 10, 1),
+        ("uuuuu", 4, 10, 0),
     ],
 )
 def test_the_messages_that_a_new_visit_skips(roles, unread, context, skip):
@@ -53,7 +53,7 @@ def test_the_messages_that_a_new_visit_skips(roles, unread, context, skip):
     ],
 )
 def test_the_entries_that_are_dropped(kinds, context, room, drop):
-    assert window.to_drop(transcript_of(kinds, room), context) == drop
+    assert window.to_drop(transcript_of(kinds, room), context, 0) == drop
 
 
 @pytest.mark.parametrize(
@@ -91,3 +91,8 @@ def test_a_long_list_or_dict_is_abridged(extra):
     assert abridge(items + [0] * extra) == items + ["… 1 more"] * extra
     more = {"last": 0} if extra else {}
     assert abridge(table | more) == table | ({"…": "1 more"} if extra else {})
+
+
+@pytest.mark.parametrize(("unread", "drop"), [(1, [2, 3, 4, 5]), (3, [2, 3])])
+def test_messages_after_the_last_turn_go_too_unless_they_are_unread(unread, drop):
+    assert window.to_drop(transcript_of("ctccccc"), 100, unread) == drop

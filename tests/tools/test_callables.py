@@ -78,7 +78,7 @@ def test_a_definition_that_cannot_work_says_how_to_mend_it():
         (wide, {}, "adds 'shop'"),
         (twice, {}, "Keep one"),
         (positional, {}, "called with keywords"),
-        (pay, {"describe": logged(later)}, "not async"),
+        (pay, {"describe": later}, "not async"),
         (pay, {"describe": lambda state: ""}, r"\(state, args\)"),
         (pay, {"shorten": lambda: ""}, r"\(result\)"),
         (FINISH.name.upper, {"approval": lambda args: True}, "approval="),

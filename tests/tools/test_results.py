@@ -106,3 +106,15 @@ async def test_a_retry_gets_the_arguments_as_they_were_sent():
 
     await play(single(send), Call("send", {"ids": [1, 2, 3]}), FINISH)
     assert seen == [3, 3, 3]
+
+
+@pytest.mark.parametrize("getter", [dict.__getitem__, dict.get])
+async def test_a_dict_with_attribute_access_is_a_dict(getter):
+    result = type("Attributes", (dict,), {"__getattr__": getter})(id=7)
+
+    async def pay():
+        return result
+
+    for fn in pay, lambda: result:
+        _, asked = await play(single(tool(fn, name="pay")), Call("pay"), FINISH)
+        assert results(asked[1]) == ['{"id":7}']

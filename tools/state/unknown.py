@@ -21,9 +21,16 @@ def with_unknown(new: Any, stored: Any, known: Any) -> Any:
 
 
 def _old_places(new: list[Any], old: list[Any]) -> list[int | None]:
-    """Where each item was: an equal item's place or, if it was edited where it stood, its own."""
-    left, places = dict(enumerate(old)), list[int | None]()
+    """Where each item was. One that was edited is known by its first field, if that is unique."""
+    left, places, names = dict(enumerate(old)), list[int | None](), [*map(_first_field, old)]
     for item in new:
-        places.append(at := next((at for at, each in left.items() if each == item), None))
+        at = next((at for at, each in left.items() if each == item), None)
+        if at is None and names.count(name := _first_field(item)) == 1:
+            at = names.index(name)
+        places.append(at)
         left.pop(-1 if at is None else at, None)
-    return [own if at is None and own in left else at for own, at in enumerate(places)]
+    return places
+
+
+def _first_field(item: Any) -> Any:
+    return next(iter(item.items()), None) if isinstance(item, dict) else item

@@ -1,0 +1,60 @@
+"""A call's arguments, kept the same from its approval to its last attempt.
+
+Parsing one text twice can give different values: a default may be a new id, or today's date. So
+the first result is journaled, or "pinned", and what differs in a later parse is put back.
+"""
+
+import dataclasses
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json, to_jsonable_python
+
+from ..models.base import without_keys
+from ..tools import Tool
+from ..tools.state.codec import faithful
+from .events import adapter
+
+Keywords = dict[str, Any]
+
+
+def keywords(tool: Tool, text: str, pinned: str) -> Keywords:
+    """What to call the tool with. `pinned` is the `dump` of an earlier parse, or ""."""
+    values = tool.parse(text)
+    if not pinned or (fresh := dump(values)) == pinned:
+        return values
+    restored: Keywords = _restored(values, from_json(fresh), from_json(pinned))
+    return restored if dump(restored) == pinned else values
+
+
+def dump(values: Keywords) -> str:
+    """The values as JSON, the same in every process, and with secrets masked."""
+    data = to_jsonable_python(values, by_alias=False, fallback=lambda v: type(v).__name__)
+    return without_keys(to_json(faithful(values, data, secrets=False)).decode())
+
+
+def _restored(value: Any, now: Any, then: Any) -> Any:
+    """`value`, whose JSON is `now`, with each part that differs from `then` as it was then."""
+    if now == then:
+        return value
+    with suppress(Exception):  # What cannot be put back is left, and needs a new approval.
+        if isinstance(now, dict) and (
+            isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
+        ):
+            value = copy(value)
+            for name in (name for name in now if now[name] != then[name]):
+                # No validator runs again, and the field still counts as unset.
+                object.__setattr__(
+                    value, name, _restored(getattr(value, name), now[name], then[name])
+                )
+        elif isinstance(value, dict):
+            return {
+                k: _restored(value[k], now[j], then[j]) for k, j in zip(value, now, strict=True)
+            }
+        elif isinstance(value, list | tuple):
+            return type(value)(_restored(*parts) for parts in zip(value, now, then, strict=True))
+        else:
+            return adapter(type(value)).validate_json(to_json(then))
+    return value
