@@ -22,6 +22,7 @@ from .migrate import current_state
 from .run import Run, to_run
 from .runtime.dispatcher import Dispatcher
 from .runtime.new_run import fork_point, new_id, started
+from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
 from .workflow import Workflow
 
@@ -235,12 +236,16 @@ class Controller(StoredRuns):
         return to_run(fold, self.workflow)
 
     async def sweep(self, limit: int = 100) -> list[str]:
-        """Set going the runs whose wait has expired or whose driver has died, and name them."""
-        due = await self.store.due(self.workflow.name, limit)
-        for run_id in due:
-            if run_id not in self.dispatcher.background.values():
-                await self.dispatcher.hand_off(run_id, partial(self.drive, run_id))
-        return due
+        """Set going the runs whose wait has expired or whose driver has died, and name them.
+
+        A run that cannot be read, or that the workflow refuses, is logged once and passed over.
+        """
+        scheduler = self.dispatcher.scheduler
+        due = [fold async for fold in scheduler.due(limit)]
+        # Suspects first, or the others would be started only to be released for them.
+        for fold in sorted(due, key=is_suspect, reverse=True):
+            await self.dispatcher.hand_off(fold.id, partial(scheduler.take_up, fold))
+        return [fold.id for fold in due]
 
     async def _post(self, run_id: str, owner: str | None, command: ev.Command, wait: bool) -> Run:
         return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), command, wait)

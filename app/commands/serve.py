@@ -29,7 +29,7 @@ def serve(
     ] = None,
     max_message: Annotated[int, Option(help="The most characters in a message.")] = 10_000,
     max_queue: Annotated[int, Option(help="The most runs at work or queued.")] = 1_000,
-    worker: Annotated[bool, Option(help="With Redis: also work on the queue here.")] = True,
+    worker: Annotated[bool, Option(help="With Redis or PostgreSQL: also drive runs here.")] = True,
     catalog: opt.CatalogOption = None,
     shop_url: opt.ShopUrlOption = None,
     currency: opt.CurrencyOption = None,

@@ -39,7 +39,7 @@ def worker(
     from ..loading import load_model, load_workflow, require_models
 
     if store and store.endswith(":memory:"):
-        raise ValueError("No other process can reach :memory:. Name a Redis or a SQLite file.")
+        raise ValueError("No other process can reach :memory:. Name a server or a SQLite file.")
     flow, chosen = load_workflow(workflow), load_model(model, base_url, api)
     require_models(flow, chosen)
     log_to_terminal()
@@ -54,18 +54,17 @@ async def _work(flow: "Workflow", model: "Model | None", url: str | None, **opti
 
     from ...fsm import Controller
     from ..loading import opened_store
-    from ..queue import run_worker
+    from ..queue import queue_url, run_worker
 
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
-    queue = url if url and url.lower().startswith(("redis://", "rediss://", "unix://")) else None
     with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task by itself.
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, task.cancel)  # A second one cuts the drain short.
     with suppress(asyncio.CancelledError):
         async with opened_store(url) as store, Controller(flow, model=model, store=store) as c:
             await store.backlog(flow.name)  # A store that cannot be used is an error at once.
-            async with run_worker(c, queue, **options):
+            async with run_worker(c, queue_url(url), **options):
                 used = model or flow.model
                 log.info("Working on %s%s.", flow.name, f" with model {used.name}" if used else "")
                 await _watch_for_hangs()

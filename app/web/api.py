@@ -12,16 +12,24 @@ from ...fsm import UnknownRun
 from ...fsm.events import Text
 from ...fsm.fold import FINAL, Status
 from ...phases import Budget
-from ...store import StoreError
+from ...store import Listing, StoreError
 from ...tools.text import as_json
 from .access import Anyone, Served, as_operator
-from .views import RunView
+from .following import settle, stream
+from .receipts import Receipt
+from .views import Frame, RunView
 
 router = APIRouter(prefix="/runs")
 
 Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
 Note = Annotated[str, Field(max_length=10_000)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
+From = Annotated[
+    int | None,
+    Query(
+        description="Leave out this many messages of the conversation. With -N, keep the last N."
+    ),
+]
 Command = Callable[..., Awaitable[RunView]]
 
 
@@ -92,23 +100,25 @@ async def _answerer(
     caller: Anyone,
     response: Response,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a rest.")] = 0,
-) -> Callable[[RunView], Awaitable[RunView]]:
-    async def answer(run: RunView) -> RunView:
-        run = await service.settle(caller, run, wait)
-        response.status_code = 200 if wait and run.status != "running" else 202
-        return run
+    conversation_from: From = None,
+) -> Callable[[Frame], Awaitable[RunView]]:
+    async def answer(run: Frame) -> RunView:
+        run = await settle(service, caller, run, wait)
+        response.status_code = 200 if wait and run.view.status != "running" else 202
+        return await service.render(run, conversation_from or 0)
 
     return answer
 
 
-Answer = Annotated[Callable[[RunView], Awaitable[RunView]], Depends(_answerer)]
+Answer = Annotated[Callable[[Frame], Awaitable[RunView]], Depends(_answerer)]
 COMMAND: dict[str, Any] = {
     "status_code": 202,
     "responses": {
         200: {"model": RunView, "description": "With `wait`: the run has come to rest."},
         409: {"description": "The run cannot take this as it stands, or the key is in use."},
         413: {"description": "The message or the body is past its limit."},
-        429: {"description": "The queue is full."},
+        429: {"description": "The queue, or the run's inbox, is full."},
+        503: {"description": "The store failed. The detail says whether it may have this."},
     },
 }
 
@@ -124,7 +134,7 @@ async def start(
     key: Key = None,
 ) -> RunView:
     run = await service.start(caller, body.message, key, body.after)
-    response.headers["Location"] = f"{request.url.path}/{run.id}"
+    response.headers["Location"] = f"{request.url.path}/{run.view.id}"
     return await answer(run)
 
 
@@ -135,40 +145,55 @@ async def list_runs(
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    conversation_from: From = None,
 ) -> Page:
     """Newest first."""
-    page = await service.page(caller.scope, status, after, limit)
-    runs = []
-    for listing in page:
-        with suppress(UnknownRun):  # Deleted meanwhile.
-            runs.append(await service.get(caller, listing.id))
-    return Page(runs=runs, next=page[-1].id if len(page) == limit else None)
+
+    async def show(listing: Listing) -> RunView:
+        return (await service.get(caller, listing.id)).render(conversation_from or 0)
+
+    runs = await service.page(show, caller.scope, status, after, limit)
+    return Page(runs=runs, next=runs[-1].id if len(runs) == limit else None)
 
 
 @router.get("/{id}")
-async def get(id: str, service: Served, caller: Anyone) -> RunView:
-    return await service.get(caller, id)
+async def get(id: str, service: Served, caller: Anyone, conversation_from: From = None) -> RunView:
+    return await service.render(await service.get(caller, id), conversation_from or 0)
+
+
+@router.get("/{id}/commands/{command}")
+async def receipt(id: str, command: str, service: Served, caller: Anyone) -> Receipt:
+    """What became of a command. Its id is the `command` of the answer to it."""
+    return await service.receipts.of(id, command, caller.scope)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
 async def events(
-    id: str, service: Served, caller: Anyone, last_event_id: Annotated[int, Header()] = -1
+    id: str,
+    service: Served,
+    caller: Anyone,
+    last_event_id: Annotated[int, Header()] = -1,
+    conversation_from: From = None,
 ) -> Response:
-    """A `run` event at each visible change and `text` as a question streams, until the run ends."""
+    """A `run` event at each visible change and `text` as a question streams, until the run ends.
+
+    With `conversation_from`, each `run` event has only the messages that none before it had.
+    """
     run = await service.get(caller, id)
-    if run.status in FINAL and last_event_id >= run.position:
+    if run.view.status in FINAL and last_event_id >= run.view.position:
         return Response(status_code=204)  # Tells an EventSource not to connect again.
 
-    async def stream() -> AsyncIterator[dict[str, str]]:
+    async def send_all() -> AsyncIterator[dict[str, str]]:
         with suppress(UnknownRun, StoreError):  # The client connects again, and is told then.
-            async with aclosing(service.follow(caller, id, last_event_id)) as news:
+            news = stream(service, caller, run, last_event_id, conversation_from)
+            async with aclosing(news):
                 async for each in news:
-                    yield _frame(each)
+                    yield _event(each)
 
-    return EventSourceResponse(stream(), sep="\n")
+    return EventSourceResponse(send_all(), sep="\n")
 
 
-def _frame(news: RunView | Text) -> dict[str, str]:
+def _event(news: RunView | Text) -> dict[str, str]:
     if isinstance(news, Text):
         return {"event": "text", "data": as_json({"text": news.text, "restart": news.restart})}
     return {"event": "run", "id": str(news.position), "data": news.model_dump_json()}

@@ -17,9 +17,11 @@ from ...phases import Budget
 from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
+from .errors import UNAVAILABLE, Busy, TooLong, for_caller
 from .mcp_server import Endpoint, build_server
 from .request_checks import RequestChecks
-from .service import MAX_MESSAGE, MAX_QUEUE, UNAVAILABLE, Busy, Service, TooLong, log
+from .service import MAX_MESSAGE, MAX_QUEUE, Service
+from .traces import Traces
 
 MAX_BODY = 256 * 1024  # Bytes.
 STATUS = {UnknownRun: 404, CommandError: 409, TooLong: 413, Busy: 429, ValueError: 422}
@@ -74,6 +76,7 @@ def create_app(
     )
     app.state.service, app.state.access = service, access
     app.state.rows = inspection.Rows(service)
+    app.state.traces = Traces(controller.store, service.workflow)
     app.include_router(api.router)
     app.include_router(inspection.router)
     app.get("/health")(health)
@@ -144,5 +147,7 @@ async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
 
 
 async def _unavailable(_: Request, error: StoreError) -> JSONResponse:
-    log.warning("%s", error)  # Logged and not sent, since it names the store.
-    return JSONResponse({"detail": UNAVAILABLE}, 503, {"Retry-After": "5"})
+    detail = for_caller(error)
+    # Retry-After makes some clients repeat a request by themselves, which is not always safe.
+    headers = {"Retry-After": "5"} if detail == UNAVAILABLE else None
+    return JSONResponse({"detail": detail}, 503, headers)

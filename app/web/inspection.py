@@ -1,18 +1,17 @@
 """What operators see: every run, with its reasons, state and journal."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import json
 from dataclasses import asdict
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from ...diagrams.page import run_section, run_style
-from ...fsm import Event, UnknownRun
+from ...diagrams.page import run_style
 from ...fsm.audit.export import export
 from ...fsm.fold import Fold, Status
-from ...fsm.journal import decode
+from ...fsm.journal import decode, encode
 from ...fsm.run import to_run
 from ...store import Listing
 from .access import Operator, Served, as_operator
@@ -21,16 +20,16 @@ from .service import Service
 router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags=["operator"])
 
 FOR_A_PERSON = ("approval", "review", "outcome")
+EVERY_RUN = 2**31 - 1  # As a limit.
 Row = dict[str, Any]
-_DRAWING_THREAD = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
 
 
-async def details(service: Service, run_id: str) -> dict[str, Any]:
-    fold = await service.load(run_id, None)
+async def details(service: Service, run_id: str, calls: bool = True) -> dict[str, Any]:
+    fold = await service.reader.read(run_id)
     run = to_run(fold)
     more = {
         "request": fold.mask.text(fold.request),
-        "calls": [asdict(call) for call in run.calls],
+        "calls": [asdict(call) for call in run.calls if calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
 
@@ -45,17 +44,20 @@ class Rows:
         self.service = service
         self._known: dict[str, dict[Listing, Row]] = {}
 
-    async def of(self, table: str, listings: list[Listing]) -> list[Row]:
-        """A row for each listing. They are cached under `table` until the next call for it."""
+    async def of(self, table: str, status: str | None, after: str | None, limit: int) -> list[Row]:
+        """The rows of a page. They are cached under `table` until the next call for it."""
         known, rows = self._known.get(table, {}), {}
-        for listing in listings:
-            with suppress(UnknownRun):  # Deleted meanwhile.
-                rows[listing] = known.get(listing) or await self._row(listing.id)
+
+        async def show(listing: Listing) -> Row:
+            rows[listing] = known.get(listing) or await self._row(listing.id)
+            return rows[listing]
+
+        page = await self.service.page(show, None, status, after, limit)
         self._known[table] = rows
-        return list(rows.values())
+        return page
 
     async def _row(self, run_id: str) -> Row:
-        run = await details(self.service, run_id)
+        run = await details(self.service, run_id, calls=False)
         needs = " ".join(p["description"] for p in run["pending"] if p["kind"] in FOR_A_PERSON)
         row = {name: run[name] for name in ("id", "status", "phase", "owner", "created")}
         return {**row, "request": run["request"][:200], "needs": needs[:200]}
@@ -64,50 +66,54 @@ class Rows:
 @router.get("/runs")
 async def overview(
     request: Request,
-    service: Served,
     operator: Operator,
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> dict[str, Any]:
-    page = await service.page(None, status, after, limit)
-    runs = await request.app.state.rows.of("page", page)
-    return {"operator": operator, "runs": runs, "next": page[-1].id if len(page) == limit else None}
+    runs = await request.app.state.rows.of("page", status, after, limit)
+    following = runs[-1]["id"] if len(runs) == limit else None
+    return {"operator": operator, "runs": runs, "next": following}
 
 
 @router.get("/waiting")
-async def waiting(request: Request, service: Served) -> list[Row]:
+async def waiting(request: Request) -> list[Row]:
     """The runs with an approval, a review or an unknown outcome to settle, oldest first."""
-    found: list[Listing] = []
+    rows: list[Row] = []
     for status in ("waiting", "paused"):
-        after = None
-        while page := await service.page(None, status, after, 500):
-            found, after = found + page, page[-1].id
-    rows = await request.app.state.rows.of("waiting", sorted(found, key=lambda run: run.created))
-    return [row for row in rows if row["needs"]]
+        rows += await request.app.state.rows.of(status, status, None, EVERY_RUN)
+    needy = [row for row in rows if row["needs"]]
+    return sorted(needy, key=lambda row: datetime.fromisoformat(row["created"]))
 
 
 @router.get("/runs/{id}")
-async def inspect(id: str, service: Served) -> dict[str, Any]:
-    """The whole `Run`, with secrets masked."""
-    return await details(service, id)
-
-
-async def _events(id: str, service: Served) -> list[Event]:
-    await service.load(id, None)
-    return Fold.of(id).extend(map(decode, await service.controller.store.read(id)))
-
-
-Events = Annotated[list[Event], Depends(_events)]
+async def inspect(id: str, service: Served, calls: bool = True) -> dict[str, Any]:
+    """The whole `Run`, with secrets masked. With `calls=false`, its list of calls is empty."""
+    return await details(service, id, calls)
 
 
 @router.get("/runs/{id}/journal")
-async def journal(id: str, events: Events) -> dict[str, Any]:
-    """What `phasegate show --json` prints."""
-    return export(id, events)
+async def journal(
+    id: str, service: Served, start: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> dict[str, Any]:
+    """What `phasegate show --json` prints, with the events from position `start`."""
+    fold, store = await service.reader.read(id), service.controller.store
+    if fold.secrets.names or fold.secrets.values:  # Masking an event takes all those before it.
+        whole = await asyncio.to_thread(_export, id, await store.read(id))
+        return {**whole, "events": whole["events"][start:]}
+    run, count = to_run(fold).model_dump(mode="json"), max(fold.position - start, 0)
+    lines = (await store.read(id, start))[:count]
+    return {**run, "events": [json.loads(encode(decode(line))) for line in lines]}
+
+
+def _export(run_id: str, lines: list[str]) -> dict[str, Any]:
+    return export(run_id, Fold.of(run_id).extend(map(decode, lines)))
 
 
 @router.get("/runs/{id}/trace", include_in_schema=False)
-async def trace(id: str, events: Events, service: Served) -> dict[str, str]:
-    drawing = _DRAWING_THREAD.submit(run_section, id, events, service.workflow)
-    return {"html": await asyncio.wrap_future(drawing), "style": run_style()}
+async def trace(
+    id: str, request: Request, service: Served, last: Annotated[int | None, Query(ge=1)] = None
+) -> dict[str, Any]:
+    await service.reader.read(id)
+    html, earlier = await request.app.state.traces.draw(id, last)
+    return {"html": html, "style": run_style(), "earlier": earlier}

@@ -18,10 +18,12 @@ from ...fsm import UnknownRun
 from ...fsm.fold import Status
 from ...store import StoreError
 from .access import Access
+from .errors import for_caller
+from .following import settle
 from .inspection import details
 from .pages import tool_name, widget
-from .service import LOCAL, UNAVAILABLE, Caller, Service, log
-from .views import RunView
+from .service import LOCAL, Caller, Service
+from .views import Frame, RunView
 
 PATIENCE = 50.0  # Seconds. Clients commonly give up on a call after 60.
 WIDGET = "ui://phasegate/widget.html"
@@ -32,6 +34,7 @@ GOES_ON = (
 
 Goal = Annotated[str, Field(description="The user's words. Empty, with `runId`, to only check.")]
 RunId = Annotated[str | None, Field(description="From the last result, to go on with that run.")]
+CommandId = Annotated[str | None, Field(description="From the last result, when you only check.")]
 Debug = Annotated[bool, Field(description="Add the phases that the run went through, and why.")]
 
 
@@ -42,6 +45,7 @@ class Outcome(BaseModel):
     runId: str = Field(description="Pass it with the answer to a question, or with a follow-up.")
     message: str = Field(description="For the user.")
     question: str | None = Field(description="What the user must answer before the run goes on.")
+    commandId: str | None = Field(None, description="While it runs: pass it when you check.")
     debug: dict[str, Any] | None = None
 
 
@@ -51,23 +55,26 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
     shape = create_model(extra.__name__, __base__=(extra, Outcome))
 
     async def run_workflow(
-        userGoal: Goal, ctx: Context, runId: RunId = None, debug: Debug = False
+        userGoal: Goal,
+        ctx: Context,
+        runId: RunId = None,
+        debug: Debug = False,
+        commandId: CommandId = None,
     ) -> CallToolResult:
         request = ctx.request_context.request  # None on stdio, where the caller owns the process.
         caller = request.state.phasegate_caller if request else LOCAL
         try:
-            run = await _advance(service, caller, userGoal, runId)
-            earlier = len(run.path) - 1 if run.id == runId else 0
+            begun = await _advance(service, caller, userGoal, runId, commandId)
+            earlier = len(begun.view.path) - 1 if begun.view.id == runId else 0
             progress = Progress(ctx, await service.labels(), earlier)
-            await progress(run)
-            run = await service.settle(caller, run, PATIENCE, progress)
+            await progress(begun.view)
+            run = await service.render(await settle(service, caller, begun, PATIENCE, progress))
             facts = await _debug(service, caller, run) if debug else None
             return _result(run, shape, presenter.result_fields(run.output, run.partial), facts)
         except (ValueError, UnknownRun) as error:
             raise ToolError(str(error)) from None
         except StoreError as error:
-            log.warning("%s", error)
-            raise ToolError(UNAVAILABLE) from None
+            raise ToolError(for_caller(error)) from None
 
     run_workflow.__annotations__["return"] = Annotated[CallToolResult, shape]
     apps = Apps()
@@ -82,12 +89,14 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
     return MCPServer("phasegate", version=version("phasegate"), extensions=[apps], log_level=None)
 
 
-async def _advance(service: Service, caller: Caller, goal: str, run_id: str | None) -> RunView:
+async def _advance(
+    service: Service, caller: Caller, goal: str, run_id: str | None, command: str | None
+) -> Frame:
     if run_id:
         run = await service.get(caller, run_id)
         if not goal.strip():
-            return run
-        if run.takes_messages:
+            return run.as_running(command) if command else run
+        if run.view.takes_messages:
             return await service.send(caller, run_id, goal)
     return await service.start(caller, goal, after=run_id or None)
 
@@ -122,11 +131,13 @@ async def _debug(service: Service, caller: Caller, run: RunView) -> dict[str, An
 def _result(
     run: RunView, shape: type[BaseModel], fields: dict[str, Any], debug: dict[str, Any] | None
 ) -> CallToolResult:
-    working = "It is still running. Call again with the runId and an empty userGoal."
+    command = run.command if run.status == "running" else None
+    ids = "the runId, the commandId" if command else "the runId"
+    working = f"It is still running. Call again with {ids} and an empty userGoal."
     message = working if run.status == "running" else run.message
     facts = {"status": run.status, "runId": run.id, "message": message, "question": run.question}
-    result = shape.model_validate({**facts, **fields, "debug": debug})
-    hidden = set() if debug else {"debug"}
+    result = shape.model_validate({**facts, **fields, "debug": debug, "commandId": command})
+    hidden = {name for name, value in (("debug", debug), ("commandId", command)) if not value}
     return CallToolResult(
         content=[TextContent(type="text", text=result.model_dump_json(exclude=hidden))],
         structured_content=result.model_dump(mode="json", exclude=hidden),

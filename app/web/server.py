@@ -3,16 +3,15 @@
 import asyncio
 import signal
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
 import uvicorn
 
 from ...fsm import Controller
-from ...store.memory import MemoryStore
-from ...store.sqlite import SQLiteStore
 from ..loading import opened_store
-from ..queue import queue_waker, run_worker
+from ..queue import queue_url, queue_waker, run_worker
 from ..terminal.logs import log_to_terminal
 from ..terminal.plain import say
 from .access import Tokens, is_loopback
@@ -20,6 +19,7 @@ from .application import create_app
 from .launch import Launch
 
 GRACE_SECONDS = 3  # For open requests at shutdown. Runs drain after that.
+POSTGRES = ("postgresql://", "postgres://")
 
 
 def admission(
@@ -69,15 +69,22 @@ async def open_controller(
     """A controller on the store at `url`. With Redis and `work`, a worker runs too."""
     workflow, store = launch.workflow, await stack.enter_async_context(opened_store(url))
     await store.backlog(workflow.name)  # A store that cannot be reached stops the start.
-    queue = None if isinstance(store, SQLiteStore | MemoryStore) else url
-    if not (queue or work):
-        raise ValueError("--no-worker needs a Redis store, where other workers find the queue.")
-    wake = await stack.enter_async_context(queue_waker(queue, workflow.name)) if queue else None
+    wake: Callable[[str], Awaitable[None]] | None = None
+    if queue := queue_url(url):
+        wake = await stack.enter_async_context(queue_waker(queue, workflow.name))
+    elif not work:
+        if not (url or "").lower().startswith(POSTGRES):
+            raise ValueError("--no-worker needs a Redis store or a PostgreSQL one, with workers.")
+        wake = _leave_to_sweeps
     controller = Controller(workflow, model=launch.model, store=store, wake=wake)
     await stack.enter_async_context(controller)
     if queue and work:
         await stack.enter_async_context(run_worker(controller, queue))
     return controller
+
+
+async def _leave_to_sweeps(run_id: str) -> None:
+    """With no queue there is nobody to tell: a worker's next sweep finds the run."""
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,36 +1,30 @@
 """The layer between remote callers and the controller, shared by HTTP and MCP."""
 
 import asyncio
-import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, TypeVar
 
-from ...fsm import Controller, Event, UnknownRun
+from ...fsm import Controller, UnknownRun
 from ...fsm.commands import LONGEST_MESSAGE
-from ...fsm.events import Text
 from ...fsm.fold import Fold
 from ...fsm.runtime.new_run import new_id
+from ...fsm.runtime.stored import Unreadable
 from ...phases import Budget
-from ...store import Listing, StoreError
+from ...store import InboxFull, Listing, StoreError
 from ..presenter import presenter_for
-from .views import RunView, view
+from ..queue import SWEEP_SECONDS, repeat
+from .errors import Busy, TooLong, Unconfirmed, log
+from .feeds import Feeds
+from .reading import Reader, Turns
+from .receipts import Receipts
+from .views import Frame, RunView, frame
 
 MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
-SWEEP_SECONDS = 1.0
-UNAVAILABLE = "The service cannot reach its store. Try again shortly."
-
-log = logging.getLogger("phasegate.service")
-
-
-class TooLong(ValueError):
-    """The message is longer than the service allows."""
-
-
-class Busy(ValueError):
-    """The queue is full."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -69,6 +63,11 @@ class Service:
         self.controller.dispatcher.check_prices(self.budget)
         self.workflow = self.controller.workflow
         self.presenter = presenter_for(self.workflow)
+        self.reader = Reader(self.controller)
+        self.feeds, self.receipts = Feeds(self.reader, self.draw), Receipts(self.reader)
+        self.replaying = asyncio.Lock()  # One stream at a time holds a journal, to fold its past.
+        self._commanding, self._rendering = Turns(), asyncio.Lock()
+        self._warn_once = lru_cache(1_000)(log.warning)
         self._entering: list[str] = []
         self._labels: dict[str, str] = {}
         self._labelling = asyncio.Lock()
@@ -76,26 +75,34 @@ class Service:
 
     async def start(
         self, caller: Caller, message: str, key: str | None = None, after: str | None = None
-    ) -> RunView:
+    ) -> Frame:
         if after:
-            await self.load(after, caller.owner)
+            await self.reader.read(after, caller.owner)
         run_id = new_id(self.workflow.name, caller.owner, key)
-        repeat = key and await self.controller.store.read(run_id)
-        async with nullcontext() if repeat else self._admitted(run_id, message):
-            run = await self.controller.start(
-                message,
-                key=key,
-                owner=caller.owner,
-                options=self.options,
-                after=after,
-                budget=self.budget,
-                wait=False,
-            )
-        return await self.get(caller, run.id)
+        again = key and await self._exists(run_id)
+        async with nullcontext() if again else self._admitted(run_id, message):
+            with self._storing():
+                run = await self.controller.start(
+                    message,
+                    key=key,
+                    owner=caller.owner,
+                    options=self.options,
+                    after=after,
+                    budget=self.budget,
+                    wait=False,
+                )
+        with self._storing():
+            return await self.get(caller, run.id)
+
+    async def _exists(self, run_id: str) -> bool:
+        try:
+            return bool(await self.reader.read(run_id))
+        except UnknownRun:
+            return False
 
     async def send(
         self, caller: Caller, run_id: str, message: str, key: str | None = None
-    ) -> RunView:
+    ) -> Frame:
         """Send a message. Only the run's owner may do so, not even an operator."""
         async with self._admitted(run_id, message):
             owner = Caller(caller.owner)
@@ -103,23 +110,29 @@ class Service:
 
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any
-    ) -> RunView:
-        """Give a command, and return the view from just before it, marked as running.
+    ) -> Frame:
+        """Give a command, and return the run from just before it, marked as running.
 
         A client that follows events from that view's `position` sees all of the command's effects.
         """
-        before = await self.get(caller, run_id)
-        run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
-        if run.status != "running":  # A repeat, which changes nothing.
-            return await self.get(caller, run_id)
-        stale: dict[str, Any] = {
-            "question": None,
-            "notice": "",
-            "message": "",
-            "pending": [],
-            "partial": None,
-        }
-        return before.model_copy(update={"status": "running", **stale})
+        async with self._commanding.at(run_id):
+            before = await self.get(caller, run_id)
+            with self._storing():
+                run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
+        if run.command:
+            return before.as_running(run.command)
+        return await self.get(caller, run_id)  # A repeat, which changes nothing.
+
+    @contextmanager
+    def _storing(self) -> Iterator[None]:
+        """Around a write, after which a store's error does not show that nothing was stored."""
+        try:
+            yield
+        except InboxFull as error:
+            self._warn_once(str(error))
+            raise Busy(str(error)) from None
+        except StoreError as error:
+            raise Unconfirmed(str(error)) from error
 
     @asynccontextmanager
     async def _admitted(self, run_id: str, message: str) -> AsyncIterator[None]:
@@ -136,65 +149,36 @@ class Service:
             self._entering.remove(run_id)
 
     async def page(
-        self, owner: str | None, status: str | None, after: str | None, limit: int
-    ) -> list[Listing]:
-        if after:
-            await self.load(after, owner)
-        return await self.controller.store.listings(
-            workflow=self.workflow.name, status=status, owner=owner, after=after, limit=limit
-        )
-
-    async def load(self, run_id: str, owner: str | None) -> Fold:
-        fold = await self.controller.dispatcher.load(run_id, owner)
-        if fold.workflow != self.workflow.name:  # Workflows may share a store.
-            raise UnknownRun(f"There is no run {run_id!r}.")
-        return fold
-
-    async def get(self, caller: Caller, run_id: str) -> RunView:
-        return await self._view(caller, await self.load(run_id, caller.scope))
-
-    async def _view(self, caller: Caller, fold: Fold) -> RunView:
-        return view(fold, self.workflow, await self.labels(), own=fold.owner == caller.owner)
-
-    async def follow(
-        self, caller: Caller, run_id: str, seen: int
-    ) -> AsyncGenerator[RunView | Text, None]:
-        """The run at each visible change after position `seen`, and questions as they stream."""
-        fold, shown, fresh = Fold.of(run_id), None, True
-        asking = {phase.name for phase in self.workflow.phases if phase.asks_user or phase.question}
-        events = self.controller.events(run_id, follow=True, owner=caller.scope)
-        async with aclosing(cast(AsyncGenerator[Event, None], events)):
-            async for event in events:
-                if not isinstance(event, Text):
-                    fold.apply(event)
-                    before, shown = (
-                        shown,
-                        (fold.status, len(fold.path), len(fold.progress.conversation.messages)),
-                    )
-                    if shown != before and event.position > seen:
-                        yield await self._view(caller, fold)
-                elif fold.visit.phase in asking and fold.owner == caller.owner:
-                    yield Text(text=event.text, restart=event.restart or fresh)
-                fresh = not isinstance(event, Text)  # The next piece is of another reply.
-
-    async def settle(
         self,
-        caller: Caller,
-        run: RunView,
-        seconds: float,
-        report: Callable[[RunView], Awaitable[None]] | None = None,
-    ) -> RunView:
-        """Wait up to `seconds` for the run to wait, pause or end, and return its view."""
-        if run.status != "running" or not seconds:
-            return run
-        news = self.follow(caller, run.id, run.position)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds), aclosing(news):
-                while run.status == "running" and (change := await anext(news, None)):
-                    run = change if isinstance(change, RunView) else run
-                    if report:
-                        await report(run)
-        return run
+        show: Callable[[Listing], Awaitable[T]],
+        owner: str | None,
+        status: str | None,
+        after: str | None,
+        limit: int,
+    ) -> list[T]:
+        """What `show` makes of each run of a page. Those that cannot be read are left out."""
+        lister, whose = self.controller.lister, {"workflow": self.workflow.name, "owner": owner}
+        if after:
+            try:
+                await self.reader.read(after, owner)
+            except Unreadable:
+                if not await lister.has(after, **whose):
+                    raise UnknownRun(f"There is no run {after!r}.") from None
+        return await lister.page(show, limit, **whose, status=status, after=after or None)
+
+    async def get(self, caller: Caller, run_id: str) -> Frame:
+        await self.labels()
+        fold = await self.reader.read(run_id, caller.scope)
+        return self.draw(fold, fold.owner == caller.owner)
+
+    def draw(self, fold: Fold, own: bool) -> Frame:
+        return frame(fold, self.workflow, self._labels or self.plain_labels, own)
+
+    async def render(self, run: Frame, start: int = 0) -> RunView:
+        """The view to send. When a crowd is answered at once, other requests get in between."""
+        async with self._rendering:
+            await asyncio.sleep(0)
+            return run.render(start)
 
     async def labels(self) -> dict[str, str]:
         """Each phase's label, in order. A label that depends on the deps is computed once."""
@@ -236,7 +220,7 @@ class Service:
         if self.controller.dispatcher.wake is None and (
             self._sweeper is None or self._sweeper.done()
         ):
-            self._sweeper = asyncio.create_task(self._sweep())
+            self._sweeper = asyncio.create_task(repeat(SWEEP_SECONDS, self.controller.sweep))
 
     @asynccontextmanager
     async def sweeping(self, _app: object = None) -> AsyncIterator[None]:
@@ -247,11 +231,3 @@ class Service:
             if self._sweeper:
                 self._sweeper.cancel()
                 await asyncio.wait([self._sweeper])
-
-    async def _sweep(self) -> None:
-        while True:
-            try:
-                await self.controller.sweep()
-            except StoreError as error:
-                log.warning("%s", error)
-            await asyncio.sleep(SWEEP_SECONDS)

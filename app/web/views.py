@@ -1,6 +1,7 @@
 """What a run's user may see of it: no prompt, state, tool traffic or error text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...fsm.fold import FINAL, Fold, Status
 from ...fsm.masking import Mask
 from ...fsm.run import NOTICES, notice
 from ...fsm.secrets import Secrets
+from ...models import Message
 from ..presenter import presenter_for
 
 
@@ -50,16 +52,53 @@ class RunView(BaseModel):
     position: int = Field(description="As `Last-Event-ID`, it asks for what happens next.")
     created: datetime
     updated: datetime
+    conversation_from: int = Field(
+        default=0, description="How many messages `conversation` leaves out."
+    )
+    command: str | None = Field(
+        default=None, description="In answer to a command: its id, to ask after."
+    )
 
 
-def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> RunView:
+@dataclass(frozen=True)
+class Frame:
+    """A run at one moment. It is cheap to hold, as its conversation is copied only to be sent."""
+
+    view: RunView  # With no conversation.
+    messages: Sequence[Message]  # The fold's own list, which only grows.
+    length: int  # Of that list, at this moment.
+
+    def changed(self, **fields: Any) -> "Frame":
+        return replace(self, view=self.view.model_copy(update=fields))
+
+    def as_running(self, command: str | None) -> "Frame":
+        """The run with a command that it has yet to take, and so without what it rested for."""
+        stale: dict[str, Any] = {"question": None, "notice": "", "message": "", "partial": None}
+        return self.changed(status="running", command=command, pending=[], **stale)
+
+    def index(self, start: int) -> int:
+        """A place in the conversation. A negative `start` counts from the end."""
+        return slice(start, None).indices(self.length)[0]
+
+    def size(self, start: int) -> int:
+        """About how many bytes it takes to send."""
+        talk = self.messages[self.index(start) : self.length]
+        return len(self.view.model_dump_json()) + sum(len(m.content) + 32 for m in talk)
+
+    def render(self, start: int = 0) -> RunView:
+        start = self.index(start)
+        talk = [Line(role=m.role, text=m.content) for m in self.messages[start : self.length]]
+        return self.view.model_copy(update={"conversation": talk, "conversation_from": start})
+
+
+def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> Frame:
     """Build the view. Unless the caller owns the run, hide the conversation and mask secrets."""
     mask = Mask(Secrets()) if own else fold.mask
     places = {name: place for place, name in enumerate(labels, 1)}
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
     note, stopped_short = notice(fold), fold.status in ("gave_up", "paused")
-    return RunView(
+    view = RunView(
         id=fold.id,
         status=fold.status,
         phase=phase,
@@ -70,9 +109,7 @@ def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -
         message=mask.text("\n\n".join(filter(None, [*fold.progress.conversation.told, note]))),
         question=question and mask.text(question),
         notice=note,
-        conversation=[
-            Line(role=m.role, text=m.content) for m in fold.progress.conversation.messages if own
-        ],
+        conversation=[],
         pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
         output=mask.data(fold.output),
         partial=presenter_for(workflow).partial_output(fold, workflow) if stopped_short else None,
@@ -82,3 +119,5 @@ def view(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -
         created=datetime.fromtimestamp(fold.created, UTC),
         updated=datetime.fromtimestamp(fold.updated, UTC),
     )
+    messages = fold.progress.conversation.messages if own else []
+    return Frame(view, messages, len(messages))

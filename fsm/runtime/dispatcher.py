@@ -27,6 +27,7 @@ from .folds import Folds
 from .lease import Lease
 from .live import Watchers, read_on
 from .observer import Observer
+from .scheduler import Scheduler
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Dispatcher:
 
     def __post_init__(self) -> None:
         self.watchers, self.folds = Watchers(self.store), Folds(self.store)
+        self.scheduler = Scheduler(self)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
         self._latest: dict[str, ev.Command | None] = {}  # For each run that `_tend` has.
@@ -125,10 +127,10 @@ class Dispatcher:
         run = to_run(fold, self.workflow)
         if command and command.id not in fold.commands.taken:  # It is still in the inbox.
             run = run.model_copy(update={"status": "running", "reason": "", "command": command.id})
-        if wait or run.status != "running" or self.wake:
+        tended = fold.id in self._latest
+        if wait or run.status != "running" or self.wake or tended:
             self.folds.keep(fold)
         if not wait and run.status == "running":
-            tended = fold.id in self._latest
             if not self.wake:
                 self._latest[fold.id] = command or self._latest.get(fold.id)
             if not tended:
@@ -141,7 +143,7 @@ class Dispatcher:
             while True:
                 command = self._latest[fold.id]
                 with suppress(CommandError):
-                    fold = await self._until_rest(fold, command)
+                    fold = await self._until_rest(fold, command, background=True)
                 if self._latest[fold.id] is command:
                     return self.folds.keep(fold)
                 fold = await self.load(fold.id)
@@ -167,12 +169,17 @@ class Dispatcher:
             message = f"phasegate could not drive run {run_id}"
             task.get_loop().call_exception_handler({"message": message, "exception": error})
 
-    async def _until_rest(self, fold: Fold, command: ev.Command | None) -> Fold:
+    async def _until_rest(
+        self, fold: Fold, command: ev.Command | None, background: bool = False
+    ) -> Fold:
         """Drive the run, or wait on whoever does, until it has taken the command and rests."""
         cancelling, closes = isinstance(command, ev.Cancelled), self._closes
+        # A cancel runs no code of the workflow's, so it need not wait for a suspect run.
+        scheduled = background and not cancelling
+        drive = self.scheduler.in_turn if scheduled else partial(self.drive, cancelling=cancelling)
         while fold.status == "running" or (command and command.id not in fold.commands.taken):
             try:
-                drove = not self._held_here(fold.id) and await self.drive(fold, cancelling)
+                drove = not self._held_here(fold.id) and await drive(fold)
             except Fenced:
                 fold, drove = await self.load(fold.id), False
             if self._draining:

@@ -1,25 +1,104 @@
 """What can be done with stored runs with no workflow at hand: read, watch, cancel, delete."""
 
+import asyncio
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any, Self, get_args
+from functools import partial
+from typing import Any, Self, TypeVar, get_args
 
 from ...phases.events import Event
-from ...store import Store, open_store
+from ...store import Listing, Store, StoreError, open_store
 from .. import events as ev
 from ..errors import UnknownRun
-from ..fold import FINAL, Status
+from ..fold import FINAL, Fold, Status
 from ..journal import decode
 from ..run import Run, to_run
 from ..workflow import Workflow
 from .dispatcher import Dispatcher
+from .scheduler import report
 
 DRAIN_SECONDS = 10.0
+PROBE_SECONDS = 2.0
+T = TypeVar("T")
 StoreSource = Store | str | os.PathLike[str] | None
+
+
+class Unreadable(StoreError):
+    """The store works, but this run is damaged, or from a newer phasegate."""
+
+
+class Lister:
+    """Lists runs past those that cannot be read, each of which it logs once."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._logged: set[str] = set()
+
+    async def page(
+        self, show: Callable[[Listing], Awaitable[T]], limit: int, **filters: Any
+    ) -> list[T]:
+        """What `show` makes of `limit` runs. A page is short only if it is the last."""
+        shown, seen, size = list[T](), set[str](), limit
+        while True:
+            # From the same place each time, since the last run listed may have been deleted.
+            listings = await self.store.listings(**filters, limit=size)
+            for listing in listings:
+                if len(shown) < limit and listing.id not in seen:
+                    seen.add(listing.id)
+                    try:
+                        shown.append(await show(listing))
+                    except Exception as error:
+                        if isinstance(error, StoreError) and not isinstance(error, Unreadable):
+                            raise
+                        self._log(listing.id, error)
+            if len(shown) >= limit or len(listings) < size:
+                return shown
+            size *= 2
+
+    async def read(self, run_id: str, load: Callable[[], Awaitable[Fold]]) -> Fold:
+        """What `load` gives. If the fault is the run's and not the store's, raise `Unreadable`."""
+        retry = run_id not in self._logged  # The store may have come back just before the probe.
+        while True:
+            try:
+                fold = await load()
+                if fold.position and not fold.workflow:
+                    raise StoreError("Its first event is missing.")
+            except UnknownRun:
+                raise
+            except Exception as error:
+                if not await self._store_answers():
+                    raise
+                if not retry:
+                    self._log(run_id, error)
+                    raise Unreadable(f"Run {run_id!r} cannot be read.") from error
+                retry = False
+            else:
+                return fold
+
+    async def has(self, run_id: str, **filters: Any) -> bool:
+        """Whether the run is listed under these filters. It reads no journal."""
+        after = None
+        while page := await self.store.listings(**filters, after=after, limit=500):
+            if any(listing.id == run_id for listing in page):
+                return True
+            after = page[-1].id
+        return False
+
+    async def _store_answers(self) -> bool:
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self.store.read("probe")
+                return True
+        return False
+
+    def _log(self, run_id: str, error: Exception) -> None:
+        if run_id not in self._logged:
+            self._logged.add(run_id)
+            report(error, f"Run {run_id} cannot be read, and is left out of listings")
 
 
 class StoredRuns:
@@ -31,6 +110,7 @@ class StoredRuns:
         self._own_store = not isinstance(store, Store)
         self.store = store if isinstance(store, Store) else open_store(store)
         self.dispatcher = Dispatcher(self.store, clock)
+        self.lister = Lister(self.store)
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,10 +141,20 @@ class StoredRuns:
         after: str | None = None,
         limit: int = 50,
     ) -> list[Run]:
-        """A page of runs, newest first. For the next, pass its last id as `after`."""
+        """A page of runs, newest first. For the next, pass its last id as `after`.
+
+        A run that cannot be read is logged once and left out, and the next takes its place.
+        """
         if status not in (None, *get_args(Status)):
             raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
-        page = await self.store.listings(
+
+        async def show(listing: Listing) -> Run:
+            fold = await self.lister.read(listing.id, partial(self.dispatcher.load, listing.id))
+            self.dispatcher.folds.keep(fold)
+            return to_run(fold, self.workflow)
+
+        return await self.lister.page(
+            show,
             workflow=workflow or (self.workflow.name if self.workflow else None),
             status=status,
             owner=owner,
@@ -73,11 +163,6 @@ class StoredRuns:
             after=after,
             limit=limit,
         )
-        runs = []
-        for listing in page:
-            with suppress(UnknownRun):  # Deleted meanwhile.
-                runs.append(await self.get(listing.id))
-        return runs
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
@@ -119,7 +204,11 @@ class StoredRuns:
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
         """Remove every trace of a run."""
         if owner is not None:
-            await self.dispatcher.load(run_id, owner)
+            try:
+                await self.lister.read(run_id, partial(self.dispatcher.load, run_id, owner))
+            except (Unreadable, UnknownRun):  # Its listing still says whose it is.
+                if not await self.lister.has(run_id, owner=owner):
+                    raise UnknownRun(f"There is no run {run_id!r}.") from None
         self.dispatcher.folds.forget(run_id)
         if not await self.store.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")

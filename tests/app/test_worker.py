@@ -15,6 +15,7 @@ from phasegate.app import queue
 from phasegate.app.queue import queue_waker, run_worker
 from phasegate.fsm import Controller
 from phasegate.fsm.fold import Fold
+from phasegate.fsm.runtime import scheduler
 
 STREAM = "phasegate:queue:errands:stream"
 
@@ -49,9 +50,9 @@ def launch(tmp_path):
 @pytest.fixture
 def no_sweeps(monkeypatch):
     async def nothing(self):
-        return []
+        pass
 
-    monkeypatch.setattr(queue._Worker, "_due", nothing)
+    monkeypatch.setattr(scheduler.Scheduler, "sweep", nothing)
 
 
 async def submit(controller, **state):
@@ -165,8 +166,8 @@ async def test_the_queue_works_again_after_redis_restarts(tmp_path, no_sweeps):
 
 
 async def test_after_an_outage_a_live_driver_gets_to_renew_first(client, monkeypatch):
-    monkeypatch.setattr(queue, "OUTAGE_SECONDS", 0)
-    monkeypatch.setattr(queue, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(scheduler, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "RENEW_SECONDS", 0.01)
     renewed, orphan = await submit(client), await submit(client)
     answers = [[renewed, orphan]]
 

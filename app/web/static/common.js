@@ -48,6 +48,18 @@ async function request(path, { body, headers, signal, signIn = [401] } = {}) {
   }
 }
 
+// Waits until a run has taken the command that `run` was the answer to. Throws if it never will.
+async function taken({ id, command }) {
+  while (command) {
+    await sleep(1);
+    const unlessOutage = (error) => (error.status < 500 ? Promise.reject(error) : null);
+    const answer = await request(`runs/${id}/commands/${command}`).catch(unlessOutage);
+    const { status, reason } = answer ? await answer.json() : {};
+    if (reason) throw new Error(reason);
+    if (status === "applied") return;
+  }
+}
+
 let asking = null;
 function askForToken(refused) {
   asking ??= new Promise((done) => {

@@ -2,6 +2,13 @@
 let watching = new AbortController();
 let attempt = {}; // The same words again, after an answer was lost, keep their key.
 
+// The server sends only the messages that the widget lacks.
+const onlyNew = (run) => `conversation_from=${run.conversation.length}`;
+function whole(news, known) {
+  const earlier = known?.conversation.slice(0, news.conversation_from) ?? [];
+  return { ...news, conversation: [...earlier, ...news.conversation] };
+}
+
 const connection = {
   async say(message, last) {
     if (attempt.message !== message) {
@@ -9,21 +16,28 @@ const connection = {
     }
     const headers = { "Idempotency-Key": attempt.key };
     const start = () => request("runs", { body: { message, after: last?.id }, headers });
-    const send = () => request(`runs/${last.id}/send`, { body: { message }, headers });
+    const send = () => request(`runs/${last.id}/send?${onlyNew(last)}`, { body: { message }, headers });
     const unlessEnded = (error) => (error.status === 409 ? start() : Promise.reject(error));
     const run = await (await (last?.takes_messages ? send().catch(unlessEnded) : start())).json();
     attempt = {};
-    follow(run);
+    follow(whole(run, last));
+    taken(run).catch(async (error) => {
+      if (runs.at(-1)?.id !== run.id) return;
+      unsent = "";
+      $("message").value ||= message;
+      await pickUp(run.id);
+      complain(error);
+    });
   },
-  cancel: (run) => request(`runs/${run.id}/cancel`, { body: {} }),
+  cancel: (run) => request(`runs/${run.id}/cancel?${onlyNew(run)}`, { body: {} }),
 };
 
 // EventSource cannot send a token, so the stream is read by hand.
-async function* events(run, signal) {
+async function* events(run, signal, connected) {
   const headers = { "Last-Event-ID": run.position };
-  const response = await request(`runs/${run.id}/events`, { headers, signal });
+  const response = await request(`runs/${run.id}/events?${onlyNew(run)}`, { headers, signal });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  complain(null);
+  connected();
   for (let rest = "", chunk; reader && !(chunk = await reader.read()).done; ) {
     const frames = (rest + chunk.value).split("\n\n");
     rest = frames.pop();
@@ -40,18 +54,19 @@ async function follow(run) {
   watching.abort();
   const mine = (watching = new AbortController());
   const idle = () => ENDED.includes(run.status) || (run.question && document.hidden);
+  let failed = null;
   kept("run", run.id);
   show(run);
   while (!mine.signal.aborted && !idle()) {
     try {
-      for await (const news of events(run, mine.signal)) {
-        if (news.id) show((run = news));
+      for await (const news of events(run, mine.signal, () => failed && complain((failed = null)))) {
+        if (news.id) show((run = whole(news, run)));
         else showDraft((news.restart ? "" : $("draft").textContent) + news.text);
         if (idle()) return mine.abort();
       }
     } catch (error) {
       if (mine.signal.aborted) return;
-      complain(error);
+      complain((failed = error));
       if (error.status < 500) return;
     }
     await sleep(1);

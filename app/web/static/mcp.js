@@ -20,7 +20,11 @@ const connection = {
   async say(userGoal, last) {
     const result = await ask("tools/call", {
       name: config.tool,
-      arguments: { userGoal, ...(last && { runId: last.id }) },
+      arguments: {
+        userGoal,
+        ...(last && { runId: last.id }),
+        ...(!userGoal && last?.command && { commandId: last.command }),
+      },
       _meta: { progressToken: "widget" },
     });
     take(result);

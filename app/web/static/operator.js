@@ -1,6 +1,8 @@
 // The operator's page asks again every second, and redraws only what has changed.
 const pages = []; // The last id of each page before this one.
 const last = new Map();
+const ROWS = 100; // Of the timeline, until more are asked for.
+let rows = ROWS;
 const trace = $("trace").attachShadow({ mode: "open" }); // It has styles of its own.
 trace.adoptedStyleSheets = [new CSSStyleSheet()];
 const chosen = () => location.hash.slice(1).replace(/\W/g, "");
@@ -28,15 +30,27 @@ function list(id, runs, empty) {
   redraw(id, [runs, chosen()], () => (runs.length ? runs.map(item) : [el("li", { className: "soft" }, empty)]));
 }
 
+// The answer to a command may come when another run has been chosen.
+function tell(run, text) {
+  const textContent = run.id === chosen() ? text : `Run ${run.id}: ${text}`;
+  Object.assign($("refusal"), { textContent, hidden: false });
+}
+
 function command(run, text, verb, body, className = "") {
   const button = el("button", { className }, text);
   button.onclick = async () => {
     $("refusal").hidden = button.disabled = true;
     try {
       const given = body();
-      if (given) await request(`runs/${run.id}/${verb}?wait=2`, { body: given });
+      const path = `runs/${run.id}/${verb}?wait=2&conversation_from=-1`;
+      const answer = given && (await request(path, { body: given }));
+      if (answer?.status === 202) {
+        tell(run, `“${text}” is stored, and not yet confirmed.`);
+        await taken(await answer.json());
+        $("refusal").hidden = true;
+      }
     } catch (error) {
-      Object.assign($("refusal"), { textContent: error.message, hidden: false });
+      tell(run, error.message);
     }
     button.disabled = false;
     $("main").focus({ preventScroll: true });
@@ -93,14 +107,15 @@ function drawRun(run) {
 
 // The one piece of markup from the server, which has escaped all that is text in it.
 async function drawTrace(run) {
-  const key = `${run.id} ${run.position}`;
+  const key = `${run.id} ${run.position} ${rows}`;
   if (last.get("trace") === key) return;
-  const { html, style } = await read(`operator/runs/${run.id}/trace`);
+  const { html, style, earlier } = await read(`operator/runs/${run.id}/trace?last=${rows}`);
   if (run.id !== chosen()) return;
   const folds = () => [...trace.querySelectorAll("details")];
   const opened = folds().map(({ open }) => open);
   trace.adoptedStyleSheets[0].replaceSync(style);
   trace.innerHTML = html;
+  $("earlier").hidden = !earlier;
   folds().forEach((fold, place) => (fold.open = opened[place]));
   last.set("trace", key);
 }
@@ -119,7 +134,7 @@ async function drawLists() {
 async function refresh() {
   try {
     await drawLists();
-    const run = chosen() && (await read(`operator/runs/${chosen()}`));
+    const run = chosen() && (await read(`operator/runs/${chosen()}?calls=false`));
     if (run && run.id === chosen()) {
       drawRun(run);
       await drawTrace(run);
@@ -136,10 +151,12 @@ trace.addEventListener("click", (event) => {
   event.preventDefault(); // The address's hash names the run.
   trace.getElementById(step.slice(1))?.scrollIntoView();
 });
+$("earlier").onclick = () => refresh((rows *= 4));
 $("newer").onclick = () => refresh(pages.pop());
 $("status").onchange = () => refresh(pages.splice(0));
 onhashchange = async () => {
-  $("refusal").hidden = true;
+  $("refusal").hidden = $("earlier").hidden = true;
+  rows = ROWS;
   last.delete("trace");
   trace.replaceChildren();
   drawRun(null); // No button of the run before may stay while this one loads.

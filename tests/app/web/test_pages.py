@@ -262,3 +262,17 @@ async def test_as_an_mcp_app_in_a_host_s_sandbox(browser):
         told = heard["ui/update-model-context"]["structuredContent"]
         assert heard["ui/open-link"] == {"url": told["gifts"][0]["purchaseUrl"]}
         assert heard["ui/notifications/size-changed"]["height"] > 500
+
+
+async def test_an_operator_is_told_of_a_decision_that_is_dropped_late(browser):
+    async def nobody(run_id):
+        pass
+
+    async with service(wake=nobody) as http:
+        run = await http.controller.start("#17")
+        await http.controller.approve(run.id, run.pending[0].id, wait=False)
+        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
+            await desk.get_by_role("button", name="Reject").click()
+            await expect(desk.get_by_role("alert")).to_contain_text("not yet confirmed")
+            await http.controller.drive(run.id)
+            await expect(desk.get_by_role("alert")).to_contain_text("is not pending")

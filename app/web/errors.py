@@ -1,0 +1,41 @@
+"""The service's own errors, and what a remote caller is told of the store's."""
+
+import logging
+
+from ...fsm.runtime.stored import Unreadable
+from ...store import StoreError
+
+UNAVAILABLE = "The service cannot reach its store. Try again shortly."
+UNREADABLE = "This run cannot be read. The service's log says why."
+UNCONFIRMED = (
+    "The store failed, and the request may or may not have been stored. "
+    "Look at the run before you repeat it."
+)
+
+log = logging.getLogger("phasegate.service")
+
+
+class TooLong(ValueError):
+    """The message is longer than the service allows."""
+
+
+class Busy(ValueError):
+    """The queue, or the run's inbox, is full. Nothing was stored."""
+
+
+class Unconfirmed(StoreError):
+    """The store failed while it was given a command, so it may have the command."""
+
+
+class Lost(StoreError):
+    """The store acknowledged a command, and no longer has it."""
+
+
+def for_caller(error: StoreError) -> str:
+    """What to tell the caller. The store's own words are logged instead, since they name it."""
+    if isinstance(error, Unreadable):
+        return UNREADABLE  # It has been logged, once.
+    log.warning("%s", error)
+    if isinstance(error, Lost):
+        return str(error)
+    return UNCONFIRMED if isinstance(error, Unconfirmed) else UNAVAILABLE

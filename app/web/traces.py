@@ -1,0 +1,58 @@
+"""The diagram and timeline on the operator's page, kept up to date as a run grows."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+
+from ...diagrams.page import _diagram, _header, _rows
+from ...diagrams.timeline import Timeline
+from ...fsm import Event, Workflow
+from ...fsm.journal import decode
+from ...store import Store
+
+MOST_KEPT = 8
+_DRAWING_THREAD = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
+
+
+class _Trace:
+    """One run's events so far, with their timeline."""
+
+    def __init__(self, run_id: str) -> None:
+        self.timeline, self.events, self.last_line = Timeline(run_id), list[Event](), ""
+
+    def draw(self, lines: list[str], workflow: Workflow, last: int | None) -> tuple[str, int]:
+        for line in lines:
+            self.events.append(event := decode(line))
+            self.timeline.add(event)
+            self.last_line = line
+        shown = copy(self.timeline)
+        shown.rows = shown.rows[-last:] if last else shown.rows
+        html = (
+            f'<div class="phasegate-run"><header>{_header(shown)}</header>'
+            f'<figure aria-label="Diagram">{_diagram(self.events, workflow)}</figure>'
+            f'<section aria-label="Timeline">{"".join(_rows(shown))}</section></div>'
+        )
+        return html, len(self.timeline.rows) - len(shown.rows)
+
+
+class Traces:
+    """The traces that operators looked at last, so that a poll reads only the new events."""
+
+    def __init__(self, store: Store, workflow: Workflow) -> None:
+        self.store, self.workflow = store, workflow
+        self._kept: dict[str, _Trace] = {}  # The least recently used first.
+
+    async def draw(self, run_id: str, last: int | None) -> tuple[str, int]:
+        """The markup with the `last` rows of the timeline, and how many come before those."""
+        trace = self._kept.pop(run_id, None)
+        lines = await self.store.read(run_id, len(trace.events) - 1) if trace else []
+        if trace and lines[:1] == [trace.last_line]:  # A failover may have changed the journal.
+            del lines[0]
+        else:
+            trace, lines = _Trace(run_id), await self.store.read(run_id)
+        drawing = _DRAWING_THREAD.submit(trace.draw, lines, self.workflow, last)
+        drawn = await asyncio.wrap_future(drawing)
+        self._kept[run_id] = trace
+        if len(self._kept) > MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+        return drawn

@@ -1,0 +1,180 @@
+"""`Scheduler`: starts the runs that no caller drives, so that a bad one harms no other.
+
+Sweeps, workers and `wait=False` commands all go through it. It knows two kinds of bad run:
+
+1. One that cannot be read or driven is logged once, and tried again ever less often.
+2. One that may be killing its process is driven alone until it makes progress. If it kills this
+   process too, no other run has the crash counted against it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from ...store import Fenced, StoreError
+from ...tools.text import explain
+from ..errors import CommandError, UnknownRun
+from ..fold import FINAL, Fold
+from .lease import RENEW_SECONDS
+
+if TYPE_CHECKING:
+    from .dispatcher import Dispatcher
+
+FRESH_SECONDS = 1.0  # After this long, other workers have probably taken what a sweep found.
+OUTAGE_SECONDS = 4.0
+LONGEST_BACKOFF = 300.0
+SUSPECT_CRASHES = 2  # Any takeover counts as one crash. The driver fails a run at five.
+
+Work = Callable[[Fold], Coroutine[Any, Any, bool]]
+
+log = logging.getLogger("phasegate.worker")
+
+
+class Scheduler:
+    """Drives up to `concurrency` runs at once, and keeps bad runs away from the rest."""
+
+    def __init__(self, dispatcher: "Dispatcher", concurrency: float = inf) -> None:
+        self.dispatcher, self.concurrency = dispatcher, concurrency
+        self.driving: dict[asyncio.Task[bool], Fold] = {}
+        self._stopping = False
+        self._admission = asyncio.Lock()  # Runs are let in one at a time.
+        self._alone: asyncio.Task[bool] | None = None  # The drive of the last suspect.
+        self._backoff: dict[str, tuple[float, float]] = {}  # Runs that raised: (until, delay).
+        self._asked: float | None = None  # Since when the store has not answered a sweep.
+
+    async def in_turn(self, fold: Fold) -> bool:
+        """`Dispatcher.drive`, once the run may be driven."""
+        return await self._run(fold, self.dispatcher.drive)
+
+    async def take_up(self, fold: Fold) -> bool:
+        """Like `in_turn`, for a run from `due`. An error sets the run aside, and is not raised."""
+        return await self._run(fold, self._drive)
+
+    async def drive(self, run_id: str) -> None:
+        """A queue's task. Cancelling it leaves the run going, so that the worker can drain."""
+        async with self._admission:
+            await self._until_room()
+            fold = await self._open(run_id, listed=False)
+            task = fold and await self._start(fold, self._drive)
+        if task:
+            await asyncio.wait([task])
+
+    async def sweep(self) -> None:
+        """Start the most overdue runs. It holds the lock, so they go ahead of queued runs."""
+        async with self._admission:
+            await self._until_room()
+            async with aclosing(self.due(100, FRESH_SECONDS)) as folds:
+                async for fold in folds:
+                    await self._start(fold, self._drive)
+
+    async def due(self, limit: int, seconds: float = inf) -> AsyncGenerator[Fold, None]:
+        """Up to `limit` runs that need a driver and can have one, however many others cannot."""
+        now, ours = time.monotonic(), self.dispatcher.background.values()
+        self._backoff = {r: b for r, b in self._backoff.items() if b[0] + LONGEST_BACKOFF > now}
+        skip = {run_id for run_id, (until, _) in self._backoff.items() if until > now}
+        skip |= {*ours, *(fold.id for fold in self.driving.values())}
+        size, stale = limit + len(skip | self._backoff.keys()), inf
+        while limit > 0:
+            found = await self._ask(size)
+            stale = min(stale, time.monotonic() + seconds)
+            for run_id in sorted(found, key=self._backoff.__contains__):
+                if not limit or time.monotonic() > stale:
+                    return
+                if run_id not in skip and (fold := await self._open(run_id, listed=True)):
+                    limit -= 1
+                    yield fold
+            if len(found) < size:
+                return
+            skip, size = skip | {*found}, 2 * size
+
+    def stop(self) -> None:
+        """Start nothing more, and release each run once its calls under way are journaled."""
+        self._stopping = True
+        self._let_go()
+
+    async def _ask(self, size: int) -> list[str]:
+        store, workflow = self.dispatcher.store, self.dispatcher.workflow
+        assert workflow
+        asked = self._asked = self._asked or time.monotonic()
+        found = await store.due(workflow.name, size)
+        if time.monotonic() > asked + OUTAGE_SECONDS:
+            await asyncio.sleep(2 * RENEW_SECONDS)  # Live drivers get to renew their leases.
+            found = await store.due(workflow.name, size)
+        self._asked = None
+        return found
+
+    async def _open(self, run_id: str, listed: bool) -> Fold | None:
+        try:
+            fold = await self.dispatcher.open(run_id)
+        except Exception as error:
+            # A queued run may have been deleted since. One that the store lists has lost events.
+            if listed or not isinstance(error, UnknownRun):
+                self._back_off(run_id, error)
+            return None
+        return None if fold.status in FINAL else fold
+
+    async def _run(self, fold: Fold, work: Work) -> bool:
+        async with self._admission:
+            task = await self._start(fold, work)
+        return await task if task else False
+
+    async def _start(self, fold: Fold, work: Work) -> asyncio.Task[bool] | None:
+        await self._until_room()
+        if alone := is_suspect(fold):
+            self._let_go()
+            while self.driving:
+                await asyncio.wait(self.driving)
+        if self._stopping:
+            return None
+        task = asyncio.create_task(work(fold))
+        self.driving[task], self._alone = fold, task if alone else None
+        task.add_done_callback(self.driving.pop)
+        return task
+
+    async def _until_room(self) -> None:
+        while (task := self._alone) and task in self.driving and is_suspect(self.driving[task]):
+            await asyncio.wait([task], timeout=0.1)
+        while len(self.driving) >= self.concurrency:
+            await asyncio.wait(self.driving, return_when=asyncio.FIRST_COMPLETED)
+
+    def _let_go(self) -> None:
+        # Not at once, since a task that was just made has no driver yet.
+        asyncio.get_running_loop().call_soon(self.dispatcher.let_go, set(self.driving.values()))
+
+    async def _drive(self, fold: Fold) -> bool:
+        try:
+            drove = await self.dispatcher.drive(fold)
+        except Fenced:
+            log.warning("Run %s was taken over or deleted; a late write was refused.", fold.id)
+            return False
+        except Exception as error:
+            self._back_off(fold.id, error)
+            return False
+        if drove:
+            log.info("Run %s is %s.", fold.id, fold.status)
+        if not drove or fold.status != "running":  # Otherwise its last events may be unwritten.
+            self.dispatcher.folds.keep(fold)
+        self._backoff.pop(fold.id, None)
+        return drove
+
+    def _back_off(self, run_id: str, error: Exception) -> None:
+        if run_id not in self._backoff:
+            report(error, f"Cannot drive run {run_id}")
+        delay = min(self._backoff.get(run_id, (0, 0.5))[1] * 2, LONGEST_BACKOFF)
+        self._backoff[run_id] = time.monotonic() + delay, delay
+
+
+def is_suspect(fold: Fold) -> bool:
+    return fold.crashes >= SUSPECT_CRASHES
+
+
+def report(error: Exception, lead: str) -> None:
+    """Log an error, with a traceback only if it is of an unexpected kind."""
+    if isinstance(error, CommandError | StoreError | UnknownRun):
+        log.warning("%s: %s", lead, error)
+    else:
+        log.error("%s: %s", lead, explain(error), exc_info=error)
