@@ -34,7 +34,7 @@ async def stream(
         # The feed is shared, and may lag behind what this request has read.
         present = max(present, now, key=lambda frame: frame.view.position)
         floor, sent = present.view.position, now.index(start or 0)
-        news = await _past(service, caller, present, seen)
+        news: list[Frame | Text] = await _past(service, caller, present, seen)
         ended = present.view.status in FINAL
         while True:
             for each in _affordable(news, sent):
@@ -52,7 +52,7 @@ async def stream(
                 floor = 0 if any(isinstance(n, Frame) for n in news) else floor
 
 
-async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> list[Frame]:
+async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> list[Frame | Text]:
     """The changes after `seen`. A frame is the whole run, so for a long run the last will do."""
     run = present.view
     if run.position == seen:
@@ -61,7 +61,7 @@ async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> 
         return [present]
     async with service.replaying:
         lines = await service.controller.store.read(run.id)
-        fold, frames = Fold.of(run.id), []
+        fold, frames = Fold.of(run.id), list[Frame | Text]()
         for event in map(decode, lines[: run.position + 1]):
             before = looks(fold)
             fold.apply(event)

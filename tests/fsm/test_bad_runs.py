@@ -90,16 +90,13 @@ async def test_a_suspect_is_driven_with_no_other_run_at_work():
         return "ok"
 
     phase = Phase("p", tools=[work], calls=lambda s: [Call("work")], exits=[Exit("done")])
-    async with Controller(flow := Workflow("w", phases=[phase]), store=":memory:") as c:
-        model = await Controller(flow, store=c.store, wake=nobody).start("suspect", wait=False)
-        crashes = ['{"type":"interrupted","cause":"crash"}'] * 2
-        journal = [*await c.store.read(model.id), *crashes]
-        await c.delete(model.id)
-        await c.store.create(Listing("suspect", "w", None, "running", 1, 1), journal)
-
+    async with Controller(Workflow("w", phases=[phase]), store=":memory:") as c:
         early = await c.start("early", wait=False)
         while not log:
             await asyncio.sleep(0.01)
+        journal = [line.replace("early", "suspect") for line in await c.store.read(early.id)]
+        journal += ['{"type":"interrupted","cause":"crash"}'] * 2
+        await c.store.create(Listing("suspect", "w", None, "running", 1, 1), journal)
         assert await c.sweep() == ["suspect"]
         late = await c.start("late", wait=False)
         go.set()

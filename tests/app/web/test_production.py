@@ -125,6 +125,7 @@ async def test_a_crowd_that_waits_on_one_run_shares_one_watcher():
         crowd = asyncio.gather(*(post(http, f"/runs/{run.id}/send", message=m) for m in "?" * 20))
         for _ in range(20):
             await queue.get()
+        await http.get("/health")  # The last of them has now begun to wait.
         assert len(http.controller.dispatcher.watchers.by_run[run.id]) == 1
         await http.controller.drive(run.id)
         assert {answer["question"] for answer in await crowd} == {QUESTION}
