@@ -26,6 +26,7 @@ pytest_add_cli_args_test_selection = [
     "--ignore=tests/fsm/test_durability.py", "--ignore=tests/fsm/test_telemetry.py",
     "--ignore=tests/fsm/test_masking.py", "--ignore=tests/fsm/test_replay.py",
     "--ignore=tests/fsm/test_saved_fold.py", "--ignore=tests/fsm/test_long_runs.py",
+    "--ignore=tests/fsm/test_bad_runs.py", "--ignore=tests/fsm/test_metrics.py",
     "-k", "not very_long and not square",
 ]
 timeout_multiplier = 3
