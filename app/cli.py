@@ -28,6 +28,8 @@ COMMANDS = {
     "serve": "serve",
     "worker": "worker",
     "mcp": "mcp",
+    "preflight": "preflight",
+    "move": "move",
 }
 EXTRAS = {
     "hypothesis": "testing",

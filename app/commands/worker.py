@@ -53,6 +53,7 @@ async def _work(flow: "Workflow", model: "Model | None", url: str | None, **opti
     from contextlib import suppress
 
     from ...fsm import Controller
+    from ...fsm.otel import store_gauges
     from ..loading import opened_store
     from ..queue import run_worker
 
@@ -65,7 +66,7 @@ async def _work(flow: "Workflow", model: "Model | None", url: str | None, **opti
     with suppress(asyncio.CancelledError):
         async with opened_store(url) as store, Controller(flow, model=model, store=store) as c:
             await store.backlog(flow.name)  # A store that cannot be used is an error at once.
-            async with run_worker(c, queue, **options):
+            async with run_worker(c, queue, **options), store_gauges(c):
                 used = model or flow.model
                 log.info("Working on %s%s.", flow.name, f" with model {used.name}" if used else "")
                 await _watch_for_hangs()

@@ -9,6 +9,7 @@ from typing import Any
 import uvicorn
 
 from ...fsm import Controller
+from ...fsm.otel import store_gauges
 from ...store.memory import MemoryStore
 from ...store.sqlite import SQLiteStore
 from ..loading import opened_store
@@ -44,6 +45,7 @@ def run_server(
     async def main(listener: socket.socket) -> None:
         async with AsyncExitStack() as stack:
             controller = await open_controller(stack, launch, store, work)
+            await stack.enter_async_context(store_gauges(controller))
             given = {"options": launch.options, "image_origins": launch.image_origins, **settings}
             config = uvicorn.Config(
                 create_app(controller, **given),

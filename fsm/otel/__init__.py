@@ -1,1 +1,5 @@
-"""OpenTelemetry spans for runs. Nothing here is needed to follow the engine."""
+"""OpenTelemetry spans and metrics for runs. Nothing here is needed to follow the engine."""
+
+from .provider import store_gauges
+
+__all__ = ["store_gauges"]

@@ -54,8 +54,9 @@ def receiver():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
-            received.extend(ExportTraceServiceRequest.FromString(body).resource_spans)
-            self.send_response(200 if self.path == "/v1/traces" else 404)
+            if self.path == "/v1/traces":  # Metrics go to the same endpoint.
+                received.extend(ExportTraceServiceRequest.FromString(body).resource_spans)
+            self.send_response(200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
