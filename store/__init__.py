@@ -1,6 +1,17 @@
 """Where journals are kept: SQLite for one machine, Redis or PostgreSQL for several."""
 
-from .protocol import Claim, Fenced, InboxFull, Listing, Store, StoreError, Write
+from .protocol import Census, Claim, Fenced, InboxFull, Listing, Remainder, Store, StoreError, Write
 from .urls import open_store
 
-__all__ = ["Claim", "Fenced", "InboxFull", "Listing", "Store", "StoreError", "Write", "open_store"]
+__all__ = [
+    "Census",
+    "Claim",
+    "Fenced",
+    "InboxFull",
+    "Listing",
+    "Remainder",
+    "Store",
+    "StoreError",
+    "Write",
+    "open_store",
+]

@@ -13,11 +13,12 @@ from hashlib import sha256
 
 from .bucket import Bucket
 from .polling import Poller
-from .protocol import Claim, Fenced, InboxFull, Listing, Store, StoreError, Write
+from .protocol import Claim, Fenced, InboxFull, Listing, Remainder, Store, StoreError, Write
 
 BLOB_BYTES = 64 * 1024
 # A snapshot is kept as a blob of this name, so that older versions delete it with its run too.
 SNAPSHOT = "snapshot"
+NEW = Remainder()  # That of a run that has just been started.
 
 
 @dataclass(slots=True)
@@ -27,6 +28,11 @@ class Packed:
     entries: list[str] = field(default_factory=list)
     blobs: dict[str, str] = field(default_factory=dict)  # For the store itself, by digest.
     in_bucket: bool = False
+
+
+def first_due(listing: Listing, rest: Remainder, now: float) -> float | None:
+    """When a run that is being adopted needs a driver."""
+    return now if listing.status == "running" or rest.inbox else rest.wake_at
 
 
 class Backend(Store):
@@ -41,6 +47,10 @@ class Backend(Store):
         if created:
             self.poller.tell(listing.id, len(events))
         return created
+
+    async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
+        if not await self._read(listing.id, 0):  # Or blobs would be uploaded for another's run.
+            await self._create(listing, await self._pack(listing.id, events), rest)
 
     async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
         position = max(position, 0)
@@ -138,7 +148,7 @@ class Backend(Store):
         return text
 
     @abstractmethod
-    async def _create(self, listing: Listing, packed: Packed) -> bool: ...
+    async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool: ...
 
     @abstractmethod
     async def _read(self, run_id: str, position: int) -> list[str]: ...

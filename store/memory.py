@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from .blob_store import Backend, Packed, fenced, inbox_full, no_such_page
-from .protocol import LEASE_SECONDS, Claim, Listing, Write
+from .blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full, no_such_page
+from .protocol import LEASE_SECONDS, Claim, Listing, Remainder, Write
 
 
 @dataclass(slots=True)
@@ -39,9 +39,10 @@ class MemoryStore(Backend):
         self._clock, self._lease = clock, lease
         self._runs: dict[str, _Run] = {}
 
-    async def _create(self, listing: Listing, packed: Packed) -> bool:
-        due = self._clock() if listing.status == "running" else math.inf
-        run = _Run(listing, listing.status, listing.updated, due, journal=packed)
+    async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
+        due = first_due(listing, rest, self._clock())
+        run = _Run(listing, listing.status, listing.updated, inbox=[*rest.inbox], journal=packed)
+        run.due, run.ended = (math.inf if at is None else at for at in (due, rest.ended))
         return self._runs.setdefault(listing.id, run) is run
 
     async def _read(self, run_id: str, position: int) -> list[str]:
@@ -73,7 +74,8 @@ class MemoryStore(Backend):
         if run := self._live(run_id):
             if limit is not None and len(run.inbox) >= limit and command not in run.inbox:
                 raise inbox_full(run_id, limit)
-            run.inbox.append(command)
+            if limit is None or len(run.inbox) < limit:
+                run.inbox.append(command)
             run.due = min(run.due, self._clock())
         return run is not None
 

@@ -13,7 +13,8 @@ The protocol:
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from secrets import token_hex
 from typing import Literal
 
 LEASE_SECONDS = 8.0
@@ -96,6 +97,36 @@ class Write:
     consume: int = 0
     then: Literal["hold", "release", "end"] = "hold"
     wake_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Remainder:
+    """What a run has besides its listing and its journal, as given to `Store.adopt`.
+
+    Attributes:
+        inbox: The commands not yet recorded, oldest first.
+        wake_at: The Unix time at which the run is due even with no command.
+        ended: The Unix time at which it ended, if it has.
+    """
+
+    inbox: Sequence[str] = ()
+    wake_at: float | None = None
+    ended: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    """The numbers of a workflow's runs, as given by `Store.census`.
+
+    Attributes:
+        runs: How many have each status.
+        due: How many need a driver and have no live lease.
+        overdue: For how many seconds the first of those has needed one. None if that is unknown.
+    """
+
+    runs: dict[str, int]
+    due: int
+    overdue: float | None
 
 
 class Store(ABC):
@@ -201,6 +232,38 @@ class Store(ABC):
 
     async def save_snapshot(self, run_id: str, text: str) -> None:  # noqa: B027
         """Replace the run's snapshot, which is deleted with it. An unknown run gets none."""
+
+    async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
+        """Create a run that comes from another store. A run that has its id already is kept.
+
+        This default takes several steps, which a repeat completes, and the run counts as updated
+        and ended now. Override it to take one step, and to keep those times.
+        """
+        run_id, token = listing.id, "phasegate-move"
+        if not await self.create(listing, events) and await self.read(run_id) != list(events):
+            return
+        if not (claim := await self.acquire(run_id, token, len(events))):
+            return
+        for command in rest.inbox:
+            if command not in claim.inbox:
+                await self.post(run_id, command)
+        write = Write(token_hex(8), token, len(events), [], listing.status, wake_at=rest.wake_at)
+        write = replace(write, then="release" if rest.ended is None else "end")
+        if claim.events or await self.append(run_id, write):
+            await self.release(run_id, token)
+
+    async def census(self, workflow: str, statuses: Sequence[str]) -> Census:
+        """Count a workflow's runs with each of these statuses, and those that are due.
+
+        This default lists them all, and cannot tell `overdue`. Override it if there are many.
+        """
+        runs, after = dict.fromkeys(statuses, 0), None
+        while page := await self.listings(workflow=workflow, after=after, limit=1000):
+            after = page[-1].id
+            for status in runs:
+                runs[status] += sum(listing.status == status for listing in page)
+        due = await self.due(workflow, sum(runs.values()))
+        return Census(runs, len(due), None if due else 0)
 
     async def warnings(self) -> list[str]:
         """Describe the server's settings that weaken the guarantees, a sentence each."""

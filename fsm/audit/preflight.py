@@ -65,12 +65,12 @@ def _lost_waits(workflow: Workflow, fold: Fold, name: str) -> Iterator[str]:
         if pending.kind == "signal" and signal not in signals:
             yield f"it waits for the signal {signal!r}, for which phase {name!r} has no exit."
         # Tools that come from the deps are not known until those are opened.
-        elif pending.kind == "approval" and pending.call and not callable(phase.tools):
-            if (tool := pending.call.name) not in plan.tools(phase):
-                yield f"it waits for approval of the tool {tool!r}, which phase {name!r} lacks."
+        tool = pending.call.name if pending.call and not callable(phase.tools) else None
+        if pending.kind == "approval" and tool and tool not in plan.tools(phase):
+            yield f"it waits for approval of the tool {tool!r}, which phase {name!r} lacks."
 
 
 def _ignored_fields(workflow: Workflow, fold: Fold) -> Iterator[str]:
     if workflow.state.model_config.get("extra") != "allow":
         for field in sorted(fold.state.keys() - {*workflow.plan.codec.fields}):
-            yield f"its field {fold.mask.text(field)!r} is not in the model: it is kept and ignored."
+            yield f"its field {fold.mask.text(field)!r} is not in the model, and is ignored."

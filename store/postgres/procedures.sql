@@ -32,17 +32,22 @@ CREATE PROCEDURE {schema}.create_run(
     _key bytea, _request bytea, _id bytea, _workflow bytea, _owner bytea, _status bytea,
     _created float8, _updated float8,
     _events bytea[], _digests bytea[], _blobs bytea[], _in_bucket boolean,
+    _inbox bytea[], _wake_at float8, _ended float8,  -- Of a run that comes from another store.
     INOUT _is_creator boolean DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO {schema}.runs
-        (key, id, creator, workflow, owner, status, created, updated, due, length, in_bucket)
+        (key, id, creator, workflow, owner, status, created, updated, due, ended, length, in_bucket)
     VALUES (
         _key, _id, _request, _workflow, _owner, _status, _created, _updated,
-        CASE WHEN _status = 'running' THEN {schema}.clock() END, cardinality(_events), _in_bucket
+        CASE WHEN _status = 'running' OR cardinality(_inbox) > 0 THEN {schema}.clock()
+            ELSE _wake_at END,
+        _ended, cardinality(_events), _in_bucket
     ) ON CONFLICT DO NOTHING;
     IF FOUND THEN
         PERFORM {schema}.add_events(_key, 0, _events, _digests, _blobs);
+        INSERT INTO {schema}.inbox (run, body)
+        SELECT _key, body FROM unnest(_inbox) WITH ORDINALITY c (body, place) ORDER BY place;
     END IF;
     _is_creator := EXISTS (SELECT FROM {schema}.runs WHERE key = _key AND creator = _request);
     COMMIT;

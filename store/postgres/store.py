@@ -1,13 +1,13 @@
 """The store's protocol on PostgreSQL. Reads are here; procedures.sql has the rules for writes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from secrets import token_bytes
 from typing import Any
 
-from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
-from ..protocol import LEASE_SECONDS, Claim, Listing, Write
+from ..blob_store import NEW, Backend, Packed, fenced, inbox_full, no_such_page
+from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, Write
 from .address import parse
 from .link import Link
 
@@ -34,11 +34,12 @@ class PostgresStore(Backend):
         super().__init__(blobs)
         self._link, self._lease = Link(parse(url)), lease
 
-    async def _create(self, listing: Listing, packed: Packed) -> bool:
+    async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
         owner = None if listing.owner is None else _raw(listing.owner)
         names = (_raw(listing.id), _raw(listing.workflow), owner, _raw(listing.status))
         values = (token_bytes(16), *names, listing.created, listing.updated, *_columns(packed))
-        [is_creator] = await self._call("create_run", listing.id, *values)
+        others = ([_raw(command) for command in rest.inbox], rest.wake_at, rest.ended)
+        [is_creator] = await self._call("create_run", listing.id, *values, *others)
         return bool(is_creator)
 
     async def _read(self, run_id: str, position: int) -> list[str]:
@@ -113,6 +114,14 @@ class PostgresStore(Backend):
 
     async def backlog(self, workflow: str) -> int:
         return sum(await self._select(f"SELECT count(*) {DUE}", _key(workflow)))
+
+    async def census(self, workflow: str, statuses: Sequence[str]) -> Census:
+        query = "SELECT status, count(*) FROM {schema}.runs WHERE sha256(workflow) = %s GROUP BY 1"
+        counts = dict(await self._link.fetch(query, _key(workflow)))
+        first = "min(greatest(due, CASE WHEN token IS NOT NULL THEN lease END))"
+        query = f"SELECT count(*), {NOW} - {first} {DUE} AND (token IS NULL OR lease <= {NOW})"
+        [(due, overdue)] = await self._link.fetch(query, _key(workflow))
+        return Census({each: counts.get(_raw(each), 0) for each in statuses}, due, overdue or 0)
 
     async def _blob(self, run_id: str, digest: str) -> str | None:
         query = "SELECT body FROM {schema}.blobs WHERE run = %s AND name = %s"

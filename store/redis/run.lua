@@ -33,10 +33,15 @@ function operations.create(nonce, workflow, owner, status, created, updated, ord
   if get('status') then return get('creator') == nonce and 1 or 0 end
   -- The status, by which a run exists, comes last, in case an ACL denies one of these commands.
   set('creator', nonce)
-  add_events(11)
+  -- A run that comes from another store may have a timer, an end, and commands.
+  local wake_at, ended, unread = ARGV[11], ARGV[12], tonumber(ARGV[13])
+  add_events(14 + unread)
+  for i = 14, 13 + unread do call('RPUSH', inbox, ARGV[i]) end
+  if wake_at ~= '' then set('due', wake_at) end
+  if ended ~= '' then set('ended', ended) end
   set('workflow', workflow, 'owner', owner, 'status', status,
     'created', created, 'updated', updated, 'order', order)
-  if status == '=running' then make_due() end
+  if status == '=running' or unread > 0 then make_due() end
   return 1
 end
 

@@ -1,13 +1,14 @@
 """The store's protocol on Redis. run.lua holds the rules, and index.py the way to find runs."""
 
 import os
+from collections.abc import Sequence
 from itertools import chain
 from secrets import token_hex
 from typing import Any
 
-from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
+from ..blob_store import NEW, Backend, Packed, fenced, inbox_full, no_such_page
 from ..polling import Poller
-from ..protocol import LEASE_SECONDS, Claim, Listing, Write
+from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, Write
 from .faults import Full
 from .index import Index
 from .keys import INDEX, ORDER_WIDTH, key, name, order, text
@@ -37,10 +38,12 @@ class RedisStore(Backend):
             self._pid, self.poller = os.getpid(), Poller(self._lengths)
         return await super().read(run_id, position, wait)
 
-    async def _create(self, listing: Listing, packed: Packed) -> bool:
+    async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
         names = map(name, (listing.workflow, listing.owner, listing.status))
         times = (listing.created, listing.updated, order(listing.created))
-        args = (token_hex(8), *names, *times, *_flat(packed))
+        others = ["" if at is None else at for at in (rest.wake_at, rest.ended)]
+        inbox = (len(rest.inbox), *rest.inbox)
+        args = (token_hex(8), *names, *times, *others, *inbox, *_flat(packed))
         try:
             return bool(await self._index.marked(listing.id, "create", *args))
         except Full:
@@ -140,6 +143,19 @@ class RedisStore(Backend):
 
     async def backlog(self, workflow: str) -> int:
         return int(await self._index.ask("backlog", name(workflow)))
+
+    async def census(self, workflow: str, statuses: Sequence[str]) -> Census:
+        await self._index.repair()
+        lists = [f"{INDEX}list:{name(workflow)}:{name(each)}:" for each in statuses]
+        counts = await self._link.calls([("ZCOUNT", each, "-inf", "+inf") for each in lists])
+        runs = dict(zip(statuses, counts, strict=True))
+        # The index also holds the runs that are being driven. Those are near its front.
+        now, names = await self._index.ask("due", name(workflow), 0, 10 * PAGE)
+        rows = await self._fields([text(each) for each in names], "due", "lease")
+        times = [max(float(due), float(lease or 0)) for due, lease in rows if due]
+        free = [at for at in times if at <= float(now)]
+        beyond = max(await self.backlog(workflow) - len(names), 0) if len(names) == 10 * PAGE else 0
+        return Census(runs, len(free) + beyond, float(now) - min(free, default=float(now)))
 
     async def _blob(self, run_id: str, digest: str) -> str | None:
         blob: str | None = await self._link.call("HGET", key(run_id, "blobs"), digest)

@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
-from ..blob_store import Backend, Packed, fenced, inbox_full, no_such_page
-from ..protocol import LEASE_SECONDS, Claim, Listing, StoreError, Write
+from ..blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full, no_such_page
+from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, StoreError, Write
 from .database import File
 
 
@@ -37,17 +37,19 @@ class SQLiteStore(Backend):
         file = Path(os.path.expanduser(path)).absolute()
         self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
 
-    async def _create(self, listing: Listing, packed: Packed) -> bool:
+    async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
         def job(db: Connection) -> bool:
             if _run(db, listing.id):
                 return False
-            due = self._clock() if listing.status == "running" else None
+            due = first_due(listing, rest, self._clock())
             names = (listing.id, listing.workflow, listing.owner, listing.status)
             db.execute(
-                "INSERT INTO runs (id, workflow, owner, status, created, updated, due)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (*names, listing.created, listing.updated, due),
+                "INSERT INTO runs (id, workflow, owner, status, created, updated, due, ended)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*names, listing.created, listing.updated, due, rest.ended),
             )
+            commands = [(listing.id, command) for command in rest.inbox]
+            db.executemany("INSERT INTO inbox (run, body) VALUES (?, ?)", commands)
             _add_events(db, listing.id, 0, packed)
             return True
 
@@ -185,6 +187,23 @@ class SQLiteStore(Backend):
     async def backlog(self, workflow: str) -> int:
         query = "SELECT count(*) FROM runs INDEXED BY runs_due WHERE workflow = ? AND due <= ?"
         return sum(await self._select(query, workflow, self._clock()))
+
+    async def census(self, workflow: str, statuses: Sequence[str]) -> Census:
+        def job(db: Connection) -> Census:
+            count, now = (
+                "SELECT count(*) FROM runs WHERE workflow = ? AND status = ?",
+                self._clock(),
+            )
+            runs = {status: sum(_column(db, count, workflow, status)) for status in statuses}
+            due, first = db.execute(
+                "SELECT count(*), min(max(due, (token IS NOT NULL) * lease))"
+                " FROM runs INDEXED BY runs_due"
+                " WHERE workflow = ? AND due <= ? AND (token IS NULL OR lease <= ?)",
+                (workflow, now, now),
+            ).fetchone()
+            return Census(runs, due, now - first if due else 0)
+
+        return await self._reader.run(job)
 
     async def _blob(self, run_id: str, digest: str) -> str | None:
         query = "SELECT body FROM blobs WHERE run = ? AND digest = ?"
