@@ -59,7 +59,7 @@ class Folds:
 
     async def save_if_due(self, fold: Fold) -> None:
         """Save less often as the run grows, so that the total written stays linear."""
-        if fold.position - fold.saved >= max(LONG, fold.saved // 16) and fold.status not in FINAL:
+        if fold.position - fold.saved >= max(LONG, fold.saved // 40) and fold.status not in FINAL:
             fold.saved = fold.position
             with suppress(StoreError):
                 body = save(fold)
