@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import trips
 from flows import DONE, FINISH, Job, finish, flow, note, noting, phase, single
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 from phasegate.fsm import Workflow
 from phasegate.models import Call, ContextOverflow, ModelError, Reply, Usage
@@ -451,4 +451,41 @@ scenario(
         phase("b", look, sees_earlier=True, exits=[Exit("a", lambda s: s.notes), DONE]),
     ),
     [looking("long"), [looking("long"), reading("1.0"), reading("1.0")], reading("2.0"), FINISH],
+)
+
+
+class Counted(Job):
+    label: str = Field(default_factory=lambda known: f"count {known['count']}")
+
+
+scenario(
+    "a reset makes its default from the state",
+    Workflow(
+        "job",
+        Counted,
+        [phase("a", put, exits=[Exit("b")]), Phase("b", resets=["label"], exits=[Exit("done")])],
+    ),
+    [putting("count", 3)],
+)
+for ahead, budget in [(phase("b"), None), (Phase("b", exits=[Exit("done")]), Budget(steps=1))]:
+    scenario(
+        f"no last word {'without a step to spend' if budget else 'if the next phase has a model'}",
+        flow(phase("a", exits=[Exit("b", verify=lambda s: "No.", rounds=1)]), ahead, budget=budget),
+        [noting(1), FINISH],
+        ("together", ("approve",), ("send", "One more thing")),
+    )
+scenario(
+    "a person sends code's work back",
+    flow(Phase("a", exits=[Exit("done", verify=lambda s: "No."), SPENT])),
+    [],
+    ("reject",),
+)
+scenario(
+    "a signal that was waited for starts the loop counts afresh",
+    flow(
+        Phase("poll", tools=[look], calls=lambda s: [looking("same")], exits=[DONE, Exit("rest")]),
+        Phase("rest", exits=[Exit("poll", signal="again")]),
+    ),
+    [],
+    *[("signal", "again")] * 4,
 )
