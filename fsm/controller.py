@@ -20,7 +20,7 @@ from .errors import CommandError
 from .journal import decode
 from .migrate import current_state
 from .run import Run, to_run
-from .runtime.dispatcher import Dispatcher
+from .runtime.dispatcher import Dispatcher, may_be_stored
 from .runtime.new_run import fork_point, new_id, started
 from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
@@ -85,10 +85,14 @@ class Controller(StoredRuns):
         self.dispatcher.check_prices(budget)
         first = started(self.workflow, message, state, owner, options or {}, before)
         first.at, first.budget = round(self.dispatcher.clock(), 3), budget
-        fold = await self.dispatcher.create(new_id(self.workflow.name, first.owner, key), [first])
-        if (fold.request, fold.after) != (first.message, first.after):
-            raise CommandError(f"The key {key!r} was used for another message, in run {fold.id}.")
-        return await self.dispatcher.carry_on(fold, wait)
+        run_id = new_id(self.workflow.name, first.owner, key)
+        with may_be_stored(f"Run {run_id}"):
+            fold = await self.dispatcher.create(run_id, [first])
+            if (fold.request, fold.after) != (first.message, first.after):
+                raise CommandError(
+                    f"The key {key!r} was used for another message, in run {run_id}."
+                )
+            return await self.dispatcher.carry_on(fold, wait)
 
     async def send(
         self,
@@ -213,9 +217,10 @@ class Controller(StoredRuns):
         events.append(ev.Forked(at=now, source=run_id, options=options, hidden=hidden))
         if message is not None:
             events.append(ev.Said(at=now, text=check_message(message), **self._header(None, owner)))
-        return await self.dispatcher.carry_on(
-            await self.dispatcher.create(new_id(""), events), wait
-        )
+        with may_be_stored(f"Run {(fork_id := new_id(''))}"):
+            return await self.dispatcher.carry_on(
+                await self.dispatcher.create(fork_id, events), wait
+            )
 
     async def wait(self, run_id: str, *, owner: str | None = None) -> Run:
         """The run once it rests, as after `wait=False`. If its driver has died, this takes over."""

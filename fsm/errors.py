@@ -7,3 +7,7 @@ class UnknownRun(LookupError):
 
 class CommandError(ValueError):
     """The run cannot take this command as it stands, and is unchanged."""
+
+
+class Misfit(CommandError):
+    """This code cannot carry the run on, though other code may. The message is for developers."""

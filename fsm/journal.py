@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from ..phases.events import Event, adapter
 from ..store import StoreError
+from ..store.move import SEAL
 from .events import Started
 from .fold import Fold
 
@@ -23,6 +24,10 @@ def decode(line: str) -> Event:
     try:
         event = _reader()(line)
     except ValidationError as error:
+        if line.startswith(SEAL):
+            raise StoreError(
+                "The run is being moved. If that has stopped, repeat the move."
+            ) from None
         fault = error.errors()[0]["msg"][:80]
         raise StoreError(f"The journal is damaged, or from a newer phasegate: {fault}") from None
     if type(event) is Started and event.format > FORMAT:

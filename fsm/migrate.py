@@ -7,7 +7,7 @@ from ..phases.exit import ENDS
 from ..tools.state.codec import Json
 from ..tools.state.patch import apply, diff
 from ..tools.text import explain
-from .errors import CommandError
+from .errors import Misfit
 from .events import Migrated
 from .fold import FINAL, Fold
 from .workflow import Workflow
@@ -30,15 +30,15 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
         f" Set version={fold.version + 1} on the workflow, with migrations={{{fold.version}: ...}}."
     )
     if fold.workflow != workflow.name:
-        raise CommandError(f"{refusal}it belongs to the workflow {fold.workflow!r}.")
+        raise Misfit(f"{refusal}it belongs to the workflow {fold.workflow!r}.")
     if fold.version > workflow.version:
-        raise CommandError(f"{refusal}it is at version {fold.version}, newer than this workflow.")
+        raise Misfit(f"{refusal}it is at version {fold.version}, newer than this workflow.")
     state, phase = fold.state, fold.visit.phase
     missing = [
         old for old in range(fold.version, workflow.version) if old not in workflow.migrations
     ]
     if missing:
-        raise CommandError(f"{refusal}the workflow has no migration from version {missing[0]}.")
+        raise Misfit(f"{refusal}the workflow has no migration from version {missing[0]}.")
     current = fold.version == workflow.version
     try:
         for old in range(fold.version, workflow.version):
@@ -52,11 +52,11 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
             raise ValueError(f"the field {gone[0]!r} would be lost")
         state = state if current else codec.store(typed)
     except Exception as error:
-        raise CommandError(
-            f"{refusal}its state does not fit. {explain(error)}.{mend * current}"
+        raise Misfit(
+            f"{refusal}its state does not fit. {fold.mask.text(explain(error))}.{mend * current}"
         ) from error
     if phase not in workflow.plan.phases and phase not in ENDS:
-        raise CommandError(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
+        raise Misfit(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
     if current:
         return typed, None
     return typed, Migrated(version=workflow.version, phase=phase, patch=diff(fold.state, state))

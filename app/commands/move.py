@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from ..terminal.plain import say
-from .preflight import one_line, require_file
+from .preflight import one_line, require_file, warn_if_empty
 
 if TYPE_CHECKING:
     from ...store import Listing, Store
@@ -51,6 +51,7 @@ def move(
 
     async def main() -> Counter[bool]:
         async with aclosing(old), aclosing(new):
+            await warn_if_empty(old, name)
             return await move_all(old, new, name, copy=copy)
 
     arrived = asyncio.run(main())

@@ -13,6 +13,7 @@ from . import options as opt
 if TYPE_CHECKING:
     from ...fsm import Workflow
     from ...fsm.audit.preflight import Finding
+    from ...store import Store
 
 VERDICTS = ("fits", "migrated", "refused", "unreadable")
 HEADINGS = {
@@ -50,7 +51,7 @@ async def _check(workflow: "Workflow", url: str | None, as_json: bool) -> "Tally
     tally, comma = Tally(), ""
     async with opened_store(url) as store:
         require_file(url)
-        await store.backlog(workflow.name)  # A store that cannot be used leaves no half a report.
+        await warn_if_empty(store, workflow.name)  # An outage now leaves no half a report.
         if as_json:
             print(f'{{"workflow": {json.dumps(workflow.name)}, "runs": [', end="")
         async for finding in findings(workflow, store):
@@ -61,6 +62,14 @@ async def _check(workflow: "Workflow", url: str | None, as_json: bool) -> "Tally
     if as_json:
         print(f'\n], "counts": {json.dumps(tally.counts)}}}')
     return tally
+
+
+async def warn_if_empty(store: "Store", workflow: str | None) -> None:
+    """A mistyped database, schema or workflow has no runs, and would pass for a success."""
+    from ..terminal.plain import say
+
+    if not await store.listings(workflow=workflow, limit=1):
+        say(f"Warning: this store has no run of {workflow or 'any workflow'}. Is it the right one?")
 
 
 def require_file(url: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 
+from ...fsm.runtime.dispatcher import CommandLost
 from ...fsm.runtime.listing import Unreadable
 from ...store import StoreError
 
@@ -27,15 +28,11 @@ class Unconfirmed(StoreError):
     """The store failed while it was given a command, so it may have the command."""
 
 
-class Lost(StoreError):
-    """The store acknowledged a command, and no longer has it."""
-
-
 def for_caller(error: StoreError) -> str:
     """What to tell the caller. The store's own words are logged instead, since they name it."""
     if isinstance(error, Unreadable):
         return UNREADABLE  # It has been logged, once.
     log.warning("%s", error)
-    if isinstance(error, Lost):
+    if isinstance(error, CommandLost):
         return str(error)
     return UNCONFIRMED if isinstance(error, Unconfirmed) else UNAVAILABLE

@@ -8,9 +8,9 @@ from ...fsm import CommandError
 from ...fsm.events import Text
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
+from ...fsm.runtime.dispatcher import CommandLost
 from ...fsm.runtime.folds import LONG
 from ...store import StoreError
-from .errors import Lost
 from .feeds import Listener, looks
 from .service import Caller, Service
 from .views import Frame, RunView
@@ -108,7 +108,7 @@ class _Waiter:
         while self.run.view.status == "running":
             try:
                 await self._listen()
-            except Lost:
+            except CommandLost:
                 raise
             except StoreError:  # The command is stored, so an outage only delays the answer.
                 await asyncio.sleep(RECHECK_SECONDS)
@@ -141,7 +141,7 @@ class _Waiter:
         if self.command:
             receipt = await self.service.receipts.of(self.id, self.command, None)
             if receipt.status == "lost":
-                raise Lost(receipt.reason)
+                raise CommandLost(receipt.reason)
             if receipt.status == "dropped":
                 raise CommandError(receipt.reason)
             if receipt.status == "queued":

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from ...fsm import Controller, UnknownRun
+from ...fsm import CommandError, Controller, UnknownRun
 from ...fsm.commands import LONGEST_MESSAGE
+from ...fsm.errors import Misfit
 from ...fsm.fold import Fold
 from ...fsm.runtime.listing import Unreadable
 from ...fsm.runtime.new_run import new_id
@@ -104,7 +105,10 @@ class Service:
         self, caller: Caller, run_id: str, message: str, key: str | None = None
     ) -> Frame:
         """Send a message. Only the run's owner may do so, not even an operator."""
-        async with self._admitted(run_id, message):
+        again = (
+            key and ("said", key) in (await self.reader.read(run_id, caller.owner)).commands.keys
+        )
+        async with nullcontext() if again else self._admitted(run_id, message):
             owner = Caller(caller.owner)
             return await self.command(owner, run_id, self.controller.send, message, key=key)
 
@@ -115,7 +119,8 @@ class Service:
 
         A client that follows events from that view's `position` sees all of the command's effects.
         """
-        async with self._commanding.at(run_id):
+        urgent = give == self.controller.cancel
+        async with nullcontext() if urgent else self._commanding.at(run_id):
             before = await self.get(caller, run_id)
             with self._storing():
                 run = await give(run_id, *args, **named, owner=caller.scope, wait=False)
@@ -131,6 +136,9 @@ class Service:
         except InboxFull as error:
             self._warn_once(str(error))
             raise Busy(str(error)) from None
+        except Misfit as error:  # Its cause may quote the state, so it is for the log.
+            self._warn_once(str(error))
+            raise CommandError("This version of the service cannot carry the run on.") from None
         except StoreError as error:
             raise Unconfirmed(str(error)) from error
 
@@ -142,7 +150,9 @@ class Service:
         self._entering.append(run_id)
         ahead = len(set(self._entering[: self._entering.index(run_id)]))
         try:
-            if ahead + await self.controller.store.backlog(self.workflow.name) >= self.max_queue:
+            over = ahead + await self.controller.store.backlog(self.workflow.name) - self.max_queue
+            # Runs that nobody can drive stay due, and must not keep the others out.
+            if over >= 0 and over >= await self.controller.dispatcher.scheduler.count_stuck():
                 raise Busy(f"The queue is at its limit of {self.max_queue:,}. Try again shortly.")
             yield
         finally:

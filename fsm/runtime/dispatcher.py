@@ -1,8 +1,8 @@
 """`Dispatcher`: gets runs driven, by this process or by whichever has their lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from ...store import Fenced, InboxFull, Listing, Store, StoreError
 from ...store.forks import reset_after_fork
 from .. import events as ev
 from ..commands import MOST_UNREAD, admit
-from ..errors import CommandError, UnknownRun
+from ..errors import CommandError, Misfit, UnknownRun
 from ..fold import FINAL, Fold
 from ..journal import encode
 from ..migrate import migration
@@ -29,6 +29,22 @@ from .lease import Lease
 from .live import Watchers, read_on
 from .observer import Observer
 from .scheduler import Scheduler
+
+
+class CommandLost(StoreError):
+    """The store acknowledged a command, and no longer has it."""
+
+
+@contextmanager
+def may_be_stored(what: str) -> Iterator[None]:
+    """Around a write and what follows it, where a store's error does not show that it failed."""
+    try:
+        yield
+    except (InboxFull, CommandLost):
+        raise
+    except StoreError as error:
+        doubt = f"{what} may have been stored: look at the run before you repeat it."
+        raise type(error)(f"{str(error).rstrip('.')}. {doubt}") from error
 
 
 @dataclass(eq=False)
@@ -105,24 +121,28 @@ class Dispatcher:
             if verdict.reason:
                 raise CommandError(verdict.reason)
             return await self.carry_on(fold, wait)
-        if not await self._offer(fold.id, command):
-            # It has just ended, so this raises or finds a repeat.
-            return await self.post(await self.load(fold.id), command, wait)
-        for driver in self._drivers:
-            if driver.fold.id == fold.id:
-                driver.alert.set()
-        return await self.carry_on(fold, wait, command)
+        cancel, line = isinstance(command, ev.Cancelled), encode(command)
+        with may_be_stored(f"The command to run {fold.id}"):
+            store = self.store
+            if await (
+                store.post(fold.id, line) if cancel else store.offer(fold.id, line, MOST_UNREAD)
+            ):
+                for driver in self._drivers:
+                    if driver.fold.id == fold.id:
+                        driver.alert.set()
+                # Workers pass over a run that the workflow refuses, so it is cancelled here.
+                return await self.carry_on(fold, wait or (cancel and not self._fits(fold)), command)
+            fold = await self.load(fold.id)
+        return await self.post(
+            fold, command, wait
+        )  # It has just ended: this raises, or is a repeat.
 
-    async def _offer(self, run_id: str, command: ev.Command) -> bool:
-        try:
-            if isinstance(command, ev.Cancelled):
-                return await self.store.post(run_id, encode(command))
-            return await self.store.offer(run_id, encode(command), MOST_UNREAD)
-        except InboxFull:
-            raise
-        except StoreError as error:
-            doubt = "The command may have been stored: look at the run before you repeat it."
-            raise type(error)(f"{error} {doubt}") from error
+    def _fits(self, fold: Fold) -> bool:
+        with suppress(Misfit):
+            if self.workflow:
+                migration(self.workflow, fold)
+                return True
+        return False
 
     async def carry_on(self, fold: Fold, wait: bool, command: ev.Command | None = None) -> Run:
         """The run once it rests or, with no `wait`, as it is now while it goes on."""
@@ -187,6 +207,10 @@ class Dispatcher:
                 drove = not self._held_here(fold.id) and await drive(fold)
             except Fenced:
                 fold, drove = await self.load(fold.id), False
+            except Misfit:
+                if command:  # Newer code has migrated the run. It has taken the command, or will.
+                    return fold
+                raise
             if self._draining:
                 return fold
             if not drove:
@@ -199,7 +223,7 @@ class Dispatcher:
                 and command
                 and command.id not in fold.commands.taken
             ):
-                raise StoreError(
+                raise CommandLost(
                     f"The store lost a command to run {fold.id}, as in a failover. Send it again."
                 )
         return fold
@@ -230,12 +254,7 @@ class Dispatcher:
         """Drive the run here until it rests. False if it has ended, or another driver has it."""
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
-        binding = self.bind(fold)
-        try:
-            if cancelling and self.workflow:
-                migration(self.workflow, fold)
-        except CommandError:  # Any run can be cancelled, even one that the workflow refuses.
-            binding = None
+        binding = None if cancelling and not self._fits(fold) else self.bind(fold)
         lease = Lease(self.store, fold, self.clock, observer)
         driver = Driver(lease, binding, partial(self.watchers.streamer, fold.id))
         driver.draining = self._draining

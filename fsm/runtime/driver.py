@@ -99,6 +99,9 @@ class Driver:
                     self._merge_early(codec)  # So that no call overwrites `resolve(state=)`.
                 self.lease.take_commands(codec)
             event: Event | None = forced_end(self.fold)
+            if not (event or self.binding):  # The store has lost the cancel.
+                await self.lease.abandon()
+                return
             if not event and self._binding.must_open:
                 event = await self._open(stack)
             now = self.lease.now()

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 FRESH_SECONDS = 1.0  # After this long, other workers have probably taken what a sweep found.
 OUTAGE_SECONDS = 4.0
+SURVEY_SECONDS = 10.0
 LONGEST_BACKOFF = 300.0
 SUSPECT_CRASHES = 2  # Any takeover counts as one crash. The driver fails a run at five.
 
@@ -40,7 +41,7 @@ class Scheduler:
     def __init__(self, dispatcher: "Dispatcher", concurrency: float = inf) -> None:
         self.dispatcher, self.concurrency = dispatcher, concurrency
         self.driving: dict[asyncio.Task[bool], Fold] = {}
-        self._stopping = False
+        self._stopping, self._surveyed = False, -inf
         self._admission = asyncio.Lock()  # Runs are let in one at a time.
         self._alone: asyncio.Task[bool] | None = None  # The drive of the last suspect.
         self._backoff: dict[str, tuple[float, float]] = {}  # Runs that raised: (until, delay).
@@ -90,6 +91,14 @@ class Scheduler:
             if len(found) < size:
                 return
             skip, size = skip | {*found}, 2 * size
+
+    async def count_stuck(self) -> int:
+        """About how many due runs cannot be driven. It looks for more now and then."""
+        if time.monotonic() > self._surveyed + SURVEY_SECONDS:
+            self._surveyed = time.monotonic()
+            async for fold in self.due(100, FRESH_SECONDS):
+                self.dispatcher.folds.keep(fold)
+        return len(self._backoff)
 
     def stop(self) -> None:
         """Start nothing more, and release each run once its calls under way are journaled."""

@@ -95,7 +95,7 @@ async def test_after_a_kill_only_the_target_can_drive_and_a_repeat_finishes(tmp_
         command = [sys.executable, "-c", KILLED, "move", "--from", path, "--to", redis_url]
         assert (await asyncio.to_thread(subprocess.run, command)).returncode == -signal.SIGKILL
         async with playing(ASKS, store=source) as c:
-            with pytest.raises(StoreError, match="moving_to_another_store"):
+            with pytest.raises(StoreError, match="repeat the move"):
                 await c.drive(run.id)
         async with playing(ASKS, [FINISH], store=target) as c:
             await c.send(run.id, "That one")

@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from flows import FINISH, journal, playing, single
+from flows import FINISH, flow, journal, phase, playing, single
 
 from phasegate.fsm import CommandError
 from phasegate.fsm.commands import MOST_UNREAD
@@ -82,7 +82,7 @@ async def test_a_store_that_fails_after_the_post_does_not_deny_it():
     async with playing(ASKING, ["Which?"], store) as c:
         run = await c.start("Please")
         store.after_post = fail
-        with pytest.raises(StoreError, match=r"away\. The command may have been stored"):
+        with pytest.raises(StoreError, match=r"away\. The command to run \w+ may have been stored"):
             await c.send(run.id, "That")
 
 
@@ -129,3 +129,41 @@ async def test_a_caller_who_is_cancelled_as_it_gets_the_lease_leaves_the_run_fre
         with pytest.raises(asyncio.CancelledError):
             await c.start("Please")
         assert len(await c.store.due("job")) == 1
+
+
+async def test_nor_does_one_that_fails_once_a_start_or_a_command_is_stored():
+    class Away(MemoryStore):
+        async def acquire(self, *_):
+            raise StoreError("The store is away")
+
+    async with playing(ASKING, store=Away()) as c:
+        with pytest.raises(StoreError, match=r"away\. Run \w+ may have been stored") as raised:
+            await c.start("Please")
+        (run,) = await c.runs()
+        assert run.id in str(raised.value)
+        with pytest.raises(StoreError, match="may have been stored"):
+            await c.send(run.id, "That")
+
+
+async def test_an_approval_that_newer_code_took_is_not_reported_as_refused():
+    async def deploy(run_id, command):
+        return await new.drive(run_id)
+
+    store, newer = (
+        Unlucky(),
+        flow(phase("work", pay, asks_user=True), version=2, migrations={1: lambda *a: a}),
+    )
+    async with (
+        playing(single(pay), [Call("pay")], store) as old,
+        playing(newer, ["Paid."], store) as new,
+    ):
+        run = await old.start("Please")
+        store.after_post = deploy
+        assert (await old.approve(run.id, run.pending[0].id)).message == "Paid."
+
+
+async def test_a_run_that_workers_refuse_can_be_cancelled_without_waiting():
+    async with playing(ASKING, ["Which?"]) as old:
+        run = await old.start("Please")
+    async with playing(flow(phase("renamed")), store=old.store, wake=nobody) as c:
+        assert (await c.cancel(run.id, wait=False)).status == "cancelled"

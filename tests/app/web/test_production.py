@@ -8,7 +8,7 @@ from web_service import QUESTION, frames, post, service
 
 from phasegate.app.web import following, mcp_server, receipts
 from phasegate.app.web.service import Service
-from phasegate.fsm import Workflow
+from phasegate.fsm import Controller, Workflow
 from phasegate.fsm.commands import MOST_UNREAD
 from phasegate.models import ScriptedModel
 from phasegate.phases import Budget, Exit, Phase
@@ -185,3 +185,15 @@ async def test_an_operator_can_ask_for_only_the_end_of_a_run():
         whole = (await http.get(f"{path}/journal")).json()
         end = (await http.get(f"{path}/journal?start=20")).json()
         assert end["events"] and end == whole | {"events": whole["events"][20:]}
+
+
+async def test_runs_that_the_workflow_refuses_show_no_cause_and_do_not_fill_the_queue():
+    async with service(wake=nobody, max_queue=2) as http:
+        older = Workflow("refunds", phases=[TALK], model=chat.model)
+        old = Controller(older, store=http.controller.store, wake=nobody)
+        runs = [await old.start("Hi", wait=False) for _ in range(3)]
+        assert (await http.post("/runs", json={"message": "Hi"})).status_code == 202
+        refused = await http.post(f"/runs/{runs[0].id}/send", json={"message": "More"})
+        assert (refused.status_code, "talk" in refused.text) == (409, False)
+        cancelled = await http.post(f"/runs/{runs[0].id}/cancel", json={})
+        assert cancelled.json()["status"] == "cancelled"
