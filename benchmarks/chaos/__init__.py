@@ -1,0 +1,1 @@
+"""The chaos run: payments through workers and a store that fail. See docs/workers.md."""

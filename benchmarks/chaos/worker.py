@@ -1,0 +1,17 @@
+"""The `phasegate` command on a watched store. The environment names the folder and the release."""
+
+import os
+from pathlib import Path
+
+from phasegate.app import cli, loading
+
+from .ledger import Pen, watched
+from .payouts import payouts
+
+folder, release = Path(os.environ["CHAOS_FOLDER"]), int(os.environ["CHAOS_RELEASE"])
+workflow = payouts(folder, release)
+
+if __name__ == "__main__":
+    load_store = loading.load_store
+    loading.load_store = lambda url: watched(load_store(url), Pen(folder, release))
+    cli.main()
