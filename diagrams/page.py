@@ -44,13 +44,13 @@ def run_section(run_id: str, events: Iterable[Event], workflow: Workflow | None 
     events = list(events)
     timeline = Timeline(run_id, events)
     return (
-        f'<div class="phasegate-run"><header>{_header(timeline)}</header>'
-        f'<figure aria-label="Diagram">{_diagram(events, workflow)}</figure>'
-        f'<section aria-label="Timeline">{"".join(_rows(timeline))}</section></div>'
+        f'<div class="phasegate-run"><header>{header_html(timeline)}</header>'
+        f'<figure aria-label="Diagram">{diagram_html(events, workflow)}</figure>'
+        f'<section aria-label="Timeline">{"".join(rows_html(timeline))}</section></div>'
     )
 
 
-def _header(timeline: Timeline) -> str:
+def header_html(timeline: Timeline) -> str:
     fold, (title, facts), heaviest = timeline.fold, timeline.heading(), timeline.heaviest()
     began = datetime.fromtimestamp(fold.created, UTC)
     parts = [
@@ -62,7 +62,7 @@ def _header(timeline: Timeline) -> str:
     return "".join(parts)
 
 
-def _diagram(events: Sequence[Event], workflow: Workflow | None) -> str:
+def diagram_html(events: Sequence[Event], workflow: Workflow | None) -> str:
     drawn = run_graph(events, workflow)
     if find_spec("pygraphviz") is None:
         return f"<pre>{_text(str(render(drawn, 'text')))}</pre>"
@@ -70,7 +70,7 @@ def _diagram(events: Sequence[Event], workflow: Workflow | None) -> str:
     return svg[svg.index("<svg") :]
 
 
-def _rows(timeline: Timeline) -> Iterator[str]:
+def rows_html(timeline: Timeline) -> Iterator[str]:
     total, before = timeline.fold.usage.seconds or 1, Row("turn", "")
     rows = list(timeline.shown([*timeline.rows, *timeline.busy()]))
     anchors = {row.step: row for row in rows if row.kind == "turn"}

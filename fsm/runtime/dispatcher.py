@@ -28,6 +28,7 @@ from .folds import Folds
 from .lease import Lease
 from .live import Watchers, read_on
 from .observer import Observer
+from .scheduler import Scheduler
 
 
 @dataclass(eq=False)
@@ -51,6 +52,7 @@ class Dispatcher:
     def _begin(self) -> None:
         self.background: dict[asyncio.Task[Any], str] = {}  # With each one's run.
         self.watchers, self.folds = Watchers(self.store), Folds(self.store)
+        self.scheduler = Scheduler(self)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
         self._latest: dict[str, ev.Command | None] = {}  # For each run that `_tend` has.
@@ -130,10 +132,10 @@ class Dispatcher:
         run = to_run(fold, self.workflow)
         if command and command.id not in fold.commands.taken:  # It is still in the inbox.
             run = run.model_copy(update={"status": "running", "reason": "", "command": command.id})
-        if wait or run.status != "running" or self.wake:
+        tended = fold.id in self._latest
+        if wait or run.status != "running" or self.wake or tended:
             self.folds.keep(fold)
         if not wait and run.status == "running":
-            tended = fold.id in self._latest
             if not self.wake:
                 self._latest[fold.id] = command or self._latest.get(fold.id)
             if not tended:
@@ -146,7 +148,7 @@ class Dispatcher:
             while True:
                 command = self._latest[fold.id]
                 with suppress(CommandError):
-                    fold = await self._until_rest(fold, command)
+                    fold = await self._until_rest(fold, command, background=True)
                 if self._latest[fold.id] is command:
                     return self.folds.keep(fold)
                 fold = await self.load(fold.id)
@@ -172,12 +174,17 @@ class Dispatcher:
             message = f"phasegate could not drive run {run_id}"
             task.get_loop().call_exception_handler({"message": message, "exception": error})
 
-    async def _until_rest(self, fold: Fold, command: ev.Command | None) -> Fold:
+    async def _until_rest(
+        self, fold: Fold, command: ev.Command | None, background: bool = False
+    ) -> Fold:
         """Drive the run, or wait on whoever does, until it has taken the command and rests."""
         cancelling, closes = isinstance(command, ev.Cancelled), self._closes
+        # A cancel runs no code of the workflow's, so it need not wait for a suspect run.
+        scheduled = background and not cancelling
+        drive = self.scheduler.in_turn if scheduled else partial(self.drive, cancelling=cancelling)
         while fold.status == "running" or (command and command.id not in fold.commands.taken):
             try:
-                drove = not self._held_here(fold.id) and await self.drive(fold, cancelling)
+                drove = not self._held_here(fold.id) and await drive(fold)
             except Fenced:
                 fold, drove = await self.load(fold.id), False
             if self._draining:
@@ -197,8 +204,16 @@ class Dispatcher:
                 )
         return fold
 
+    async def take_inbox(self, fold: Fold) -> Fold:
+        """See that the commands which wait for a queue's worker are taken, here or there."""
+        with suppress(Fenced):
+            while fold.status not in FINAL and not await self.drive(fold):
+                fold = await self._catch_up(fold)
+            return fold
+        return await self.load(fold.id)
+
     def _held_here(self, run_id: str) -> asyncio.Event | None:
-        """If a driver of ours has the run, what it sets when it lets go."""
+        """The event that this process's driver sets on releasing the run, if one has it."""
         ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
         return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
 
@@ -215,7 +230,12 @@ class Dispatcher:
         """Drive the run here until it rests. False if it has ended, or another driver has it."""
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
-        binding = None if cancelling else self.bind(fold)  # Any run can be cancelled, fit or not.
+        binding = self.bind(fold)
+        try:
+            if cancelling and self.workflow:
+                migration(self.workflow, fold)
+        except CommandError:  # Any run can be cancelled, even one that the workflow refuses.
+            binding = None
         lease = Lease(self.store, fold, self.clock, observer)
         driver = Driver(lease, binding, partial(self.watchers.streamer, fold.id))
         driver.draining = self._draining

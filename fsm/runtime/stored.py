@@ -4,12 +4,12 @@ import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Self, get_args
 
 from ...phases.events import Event
-from ...store import Store, open_store
+from ...store import Listing, Store, open_store
 from .. import events as ev
 from ..errors import UnknownRun
 from ..fold import FINAL, Status
@@ -17,6 +17,7 @@ from ..journal import decode
 from ..run import Run, to_run
 from ..workflow import Workflow
 from .dispatcher import Dispatcher
+from .listing import Lister, Unreadable
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
@@ -31,6 +32,7 @@ class StoredRuns:
         self._own_store = not isinstance(store, Store)
         self.store = store if isinstance(store, Store) else open_store(store)
         self.dispatcher = Dispatcher(self.store, clock)
+        self.lister = Lister(self.store)
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,10 +63,20 @@ class StoredRuns:
         after: str | None = None,
         limit: int = 50,
     ) -> list[Run]:
-        """A page of runs, newest first. For the next, pass its last id as `after`."""
+        """A page of runs, newest first. For the next, pass its last id as `after`.
+
+        A run that cannot be read is logged once and left out, and the next takes its place.
+        """
         if status not in (None, *get_args(Status)):
             raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
-        page = await self.store.listings(
+
+        async def show(listing: Listing) -> Run:
+            fold = await self.lister.read(listing.id, partial(self.dispatcher.load, listing.id))
+            self.dispatcher.folds.keep(fold)
+            return to_run(fold, self.workflow)
+
+        return await self.lister.page(
+            show,
             workflow=workflow or (self.workflow.name if self.workflow else None),
             status=status,
             owner=owner,
@@ -73,11 +85,6 @@ class StoredRuns:
             after=after,
             limit=limit,
         )
-        runs = []
-        for listing in page:
-            with suppress(UnknownRun):  # Deleted meanwhile.
-                runs.append(await self.get(listing.id))
-        return runs
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
@@ -119,7 +126,11 @@ class StoredRuns:
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
         """Remove every trace of a run."""
         if owner is not None:
-            await self.dispatcher.load(run_id, owner)
+            try:
+                await self.lister.read(run_id, partial(self.dispatcher.load, run_id, owner))
+            except (Unreadable, UnknownRun):  # Its listing still says whose it is.
+                if not await self.lister.has(run_id, owner=owner):
+                    raise UnknownRun(f"There is no run {run_id!r}.") from None
         self.dispatcher.folds.forget(run_id)
         if not await self.store.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")
