@@ -17,7 +17,6 @@ class Callers:
     def __init__(self, desks, ledger):
         self.desks, self.ledger = desks, ledger
         self.room = asyncio.Semaphore(UNDER_WAY)
-        self.orders = {}  # Those submitted so far, by name.
         self.settled = set()  # Orders that have ended, or whose unknown outcome was resolved.
         self.held = 0
         self.rolled_back = asyncio.Event()
@@ -34,7 +33,6 @@ class Callers:
     async def submit(self, orders, group):
         for order in orders:
             await self.room.acquire()
-            self.orders[order.name] = order
             group.create_task(self._see_through(order))
 
     async def _see_through(self, order):

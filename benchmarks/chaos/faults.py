@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from .waiting import PATIENCE, until
 
+LINE_UP = 8  # Races that wait for each outage.
+
 
 @dataclass
 class Outage:
@@ -28,17 +30,15 @@ class Faults:
         return self.ledger.paying(worker.pid)
 
     def lingering(self, worker):
-        """The stages of its payments that nobody will cancel."""
-        paying = self.paying(worker)
-        return {paying[name] for name in paying if not self.callers.orders[name].is_raced}
+        return self.ledger.lingering(worker.pid)
 
     async def in_full_swing(self):
         self.linger.touch()
-        await until(lambda: any(map(self.lingering, self.fleet.working)))
         await asyncio.sleep(random.uniform(0.3, 1))
+        await until(lambda: any(map(self.lingering, self.fleet.working)))
 
     async def freeze(self, among, stages):
-        """Stop one of these workers while it has payments at this many different stages."""
+        """Stop one of these workers while it has payments that linger at this many different stages."""
         async with asyncio.timeout(PATIENCE):
             while True:
                 await asyncio.sleep(0.02)
@@ -59,18 +59,18 @@ class Faults:
         self.killed |= dict.fromkeys(self.paying(victim), time.time())
         self.frozen.append(self.paying(frozen))
         self.linger.unlink()
-        struck = {*self.paying(frozen), *self.paying(victim)}
+        struck = self.paying(frozen) | self.paying(victim)
         await self.fleet.hire(victim.release)
         await until(lambda: struck <= self.callers.settled)
         frozen.thaw()
-        await until(lambda: not struck & {*self.paying(frozen)})  # Before any can linger again.
+        await until(lambda: not struck & self.paying(frozen))  # Before any can linger again.
 
     async def outage(self, seconds):
         """Take the store away. Some races start just before it goes, and some just after."""
         before, after = self.callers.signals = asyncio.Event(), asyncio.Event()
         self.callers.lined_up = 0
         await self.in_full_swing()
-        await until(lambda: self.callers.lined_up >= 2)
+        await until(lambda: self.callers.lined_up >= LINE_UP)
         self.callers.signals = None
         self.outages.append(outage := Outage())
 
@@ -85,7 +85,7 @@ class Faults:
 
         loop = asyncio.get_running_loop()
         before.set()
-        await asyncio.sleep(random.uniform(0, 0.1))
+        await asyncio.sleep(random.uniform(0.05, 0.3))
         await asyncio.to_thread(self.server.fail, seconds, tell)
         outage.ended = time.time()
 

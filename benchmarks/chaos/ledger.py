@@ -36,7 +36,7 @@ class Ledger:
         self.path.touch()
         self._offset = 0
         self._entries = defaultdict(dict)  # By kind, and then by order or run id.
-        self._paying = defaultdict(dict)  # By pid, and then by order.
+        self._paying = defaultdict(dict)  # By pid, and then by order: where it lingers.
 
     def __getitem__(self, kind):
         """The entries of this kind, in a list for each order or run id."""
@@ -47,9 +47,14 @@ class Ledger:
         return sum(map(len, self[kind].values()))
 
     def paying(self, pid):
-        """How far each of this process's unfinished payments has come: "began" or "paid"."""
+        """The orders whose payments this process has begun and not finished."""
         self._read_on()
-        return dict(self._paying[pid])
+        return set(self._paying[pid])
+
+    def lingering(self, pid):
+        """The stages at which its payments linger: "began", "paid", both or neither."""
+        self._read_on()
+        return set(self._paying[pid].values()) - {None}
 
     def _read_on(self):
         with self.path.open("rb") as file:
@@ -60,8 +65,8 @@ class Ledger:
             kind, subject, value, release, pid, at = line.decode().split()
             entry = Entry(value, int(release), int(pid), float(at))
             self._entries[kind].setdefault(subject, []).append(entry)
-            if kind in ("began", "paid"):
-                self._paying[entry.pid][subject] = kind
+            if kind in ("began", "lingers"):
+                self._paying[entry.pid][subject] = value if kind == "lingers" else None
             elif kind == "over":
                 self._paying[entry.pid].pop(subject, None)
 

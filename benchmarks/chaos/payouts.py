@@ -48,6 +48,8 @@ class Bank:
         try:
             for stage in ("began", "paid"):
                 self.pen.note(stage, order, key)
+                if stage == stop:
+                    self.pen.note("lingers", order, stage)
                 await asyncio.sleep(random.uniform(0.02, 0.2))
                 while stage == stop and self.sign.exists():
                     await asyncio.sleep(0.1)
