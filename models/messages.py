@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from hashlib import sha256
+from typing import Annotated, Any, Literal
 
+from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 
@@ -38,6 +40,39 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class File:
+    """An image or a document: `File(data, "image/png", "photo.png")`.
+
+    Attributes:
+        data: Its bytes. Tools and models get them; in events and in a `Run` this is empty.
+        media_type: Such as "image/jpeg" or "application/pdf".
+        name: What the user called it. It is their text, so never use it as a path.
+        size: In bytes.
+        digest: The SHA-256 of its bytes, under which they are stored.
+    """
+
+    data: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False, compare=False)
+    media_type: str = ""
+    name: str = ""
+    size: int = field(default=0, kw_only=True)
+    digest: str = field(default="", kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.data, bytes) and (self.data or self.digest)):
+            raise ValueError(f"The file {self.name!r} is empty, or its data is not bytes.")
+        kind = str(self.media_type).partition(";")[0].strip().lower()
+        if not re.fullmatch(r"[\w.+-]{1,100}/[\w.+-]{1,100}", kind, re.ASCII):
+            raise ValueError(f"A file needs a media type such as 'image/png', not {kind[:80]!r}.")
+        object.__setattr__(self, "media_type", kind)
+        if self.data:
+            object.__setattr__(self, "size", len(self.data))
+            object.__setattr__(self, "digest", sha256(self.data).hexdigest())
+
+    def __str__(self) -> str:
+        return f"[{self.name or 'file'}: {self.media_type}, {self.size:,} bytes]"
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One message of the conversation that is sent to a model.
 
@@ -47,6 +82,7 @@ class Message:
         calls: In an assistant message, the calls that the model made.
         call_id: In a tool's result, the id of the call.
         echo: In an assistant message, the `Reply.echo` that came with it.
+        files: The images and documents of a user's message or a tool's result.
     """
 
     role: Literal["system", "user", "assistant", "tool"]
@@ -54,6 +90,7 @@ class Message:
     calls: tuple[Call, ...] = ()
     call_id: str = ""
     echo: dict[str, Any] | None = None
+    files: tuple[File, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +186,7 @@ class Reply:
         usage: The tokens spent, or None if the server reported none.
         echo: JSON that the server wants back in later requests, such as the model's reasoning. It
             is stored, and returns as `Message.echo`.
+        model: The name of the model that answered, if it is not the one that was asked.
     """
 
     text: str = ""
@@ -156,3 +194,4 @@ class Reply:
     cut_off: bool = False
     usage: Usage | None = None
     echo: dict[str, Any] | None = None
+    model: str = ""

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from ..models import Call, Message, ToolSpec, Usage
+from ..models import Call, File, Message, ToolSpec, Usage
 from ..tools.outcome import Kind
 from ..tools.state.patch import Patch
 
@@ -92,6 +92,7 @@ class Result(Event):
     key: str
     usage: Usage = FREE
     retries: tuple[str, ...] = ()  # The errors of the tries before.
+    model: str = ""  # The one that answered, if not the intent's.
 
 
 class Asked(Intent):
@@ -147,6 +148,7 @@ class Unanswered(Result):
     type: Literal["unanswered"] = "unanswered"
     error: str
     overflow: bool = False
+    traceback: str | None = None  # Of a hook that raised.
 
 
 class Called(Intent):
@@ -169,6 +171,7 @@ class Returned(Result):
     long: bool = False  # The model sees a summary or a cut, and may read on.
     patch: Patch = field(default_factory=list)  # Takes effect when it is `Merged`.
     traceback: str | None = None
+    files: tuple[File, ...] = ()
 
 
 class Merged(Event):

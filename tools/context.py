@@ -6,17 +6,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from types import UnionType
-from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Generic, Union, cast, get_args, get_origin
 
+from typing_extensions import TypeVar
+
+from ..models import File
 from .callables import namespace, open_parameters
 from .errors import WorkflowError
 
 State = TypeVar("State")
+Deps = TypeVar("Deps", default=Any)
 
 
 @dataclass(slots=True)
-class Context(Generic[State]):
+class Context(Generic[State, Deps]):
     """What a tool is given besides its arguments. The model never sees it.
+
+    Annotate it as `Context[State]` or, to have the deps checked too, `Context[State, Deps]`.
 
     Attributes:
         state: A private copy of the run's state. Changes are kept only if the tool returns.
@@ -26,15 +32,20 @@ class Context(Generic[State]):
         idempotency_key: Identifies the call. It is the same on every attempt.
         user_messages: What the user has written so far, oldest first.
         now: When the call started, by the controller's clock.
+        files: The images and documents that the user has sent so far, oldest first.
+        progress: Call it with a few words, such as "3 of 8 pages read", for those who watch the
+            run. They are not stored, and the model does not see them.
     """
 
     state: State
-    deps: Any = None
+    deps: Deps = cast(Any, None)  # noqa: RUF009
     run_id: str = ""
     owner: str | None = None
     idempotency_key: str = ""
     user_messages: tuple[str, ...] = ()
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    files: tuple[File, ...] = ()
+    progress: Callable[[str], object] = field(default=str, repr=False, compare=False)
 
 
 def context_parameter(fn: Callable[..., Any]) -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..models import File
 from .definition import Tool
 from .errors import ArgumentError, BusinessError, FatalError, NotSentError, TransientError
 from .state.patch import Patch
@@ -21,6 +22,7 @@ class Outcome:
     short: str | None = None  # The tool's own summary of `text`.
     patch: Patch = field(default_factory=list)
     traceback: str | None = None
+    files: tuple[File, ...] = ()  # Those that the tool returned.
 
 
 def failure(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outcome:
