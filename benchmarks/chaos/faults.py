@@ -38,7 +38,7 @@ class Faults:
         await until(lambda: any(map(self.lingering, self.fleet.working)))
 
     async def freeze(self, among, stages):
-        """Stop one of these workers while it has payments that linger at this many different stages."""
+        """Stop one of these workers while its payments linger at this many different stages."""
         async with asyncio.timeout(PATIENCE):
             while True:
                 await asyncio.sleep(0.02)

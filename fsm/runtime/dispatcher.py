@@ -123,19 +123,16 @@ class Dispatcher:
             return await self.carry_on(fold, wait)
         cancel, line = isinstance(command, ev.Cancelled), encode(command)
         with may_be_stored(f"The command to run {fold.id}"):
-            store = self.store
-            if await (
-                store.post(fold.id, line) if cancel else store.offer(fold.id, line, MOST_UNREAD)
-            ):
+            offer = self.store.post if cancel else partial(self.store.offer, limit=MOST_UNREAD)
+            if await offer(fold.id, line):
                 for driver in self._drivers:
                     if driver.fold.id == fold.id:
                         driver.alert.set()
                 # Workers pass over a run that the workflow refuses, so it is cancelled here.
                 return await self.carry_on(fold, wait or (cancel and not self._fits(fold)), command)
             fold = await self.load(fold.id)
-        return await self.post(
-            fold, command, wait
-        )  # It has just ended: this raises, or is a repeat.
+        # The run has just ended, so this raises or finds a repeat.
+        return await self.post(fold, command, wait)
 
     def _fits(self, fold: Fold) -> bool:
         with suppress(Misfit):
