@@ -13,6 +13,7 @@ lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	$(BIN)/pytest -q -m optin tests/fsm/test_types.py
 
 .PHONY: reference
 reference: .venv/dev

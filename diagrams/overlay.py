@@ -39,7 +39,7 @@ class Overlay:
     def of(cls, events: Iterable[Event]) -> "Overlay":
         """Make the overlay of one run, from the events that `Controller.events` gives."""
         fold, exits, usages = Fold.of(""), Counter[str](), defaultdict[str, Usage](Usage)
-        for event in (event for event in events if not isinstance(event, ev.Text)):
+        for event in (event for event in events if not isinstance(event, ev.Live)):
             visit = fold.visit
             fold.apply(event)
             if isinstance(event, ev.Moved):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..fsm import events as ev
 from ..fsm.fold import Fold
-from ..models import Message, ToolSpec, Usage
+from ..models import File, Message, ToolSpec, Usage
 from ..phases import events as pe
 from ..phases import long_results
 from ..phases.decide.verify import VERDICT
@@ -60,7 +60,7 @@ class Timeline:
             self.add(event)
 
     def add(self, event: pe.Event) -> None:
-        if isinstance(event, ev.Text):
+        if isinstance(event, ev.Live):
             return
         fold = self.fold
         visit, waits, since = fold.visit, [*fold.awaited, *fold.pending], fold.updated
@@ -145,6 +145,7 @@ class Timeline:
         intent, row = self._began.pop(result.key)
         seconds = max(result.at - intent.at, 0)
         figures = [duration(seconds), _tokens(result.usage)]
+        figures += [f"answered by {result.model}"] * bool(result.model)
         word, tone, details = _outcome(result)
         if isinstance(result, pe.Replied):
             self._turns[row.step] = self.fold.visit.transcript.entries[
@@ -180,7 +181,7 @@ class Timeline:
         match event:
             case ev.Started():
                 yield Row("phase", event.phase)
-                yield Row("person", "user", details=[("says", event.message)])
+                yield Row("person", "user", details=[("says", event.message), _files(event.files)])
             case pe.Refused() | pe.Chose() | pe.Read() | pe.ReadState():
                 yield self._at_the_gate(event)
             case pe.Questioned():
@@ -204,6 +205,9 @@ class Timeline:
             case ev.Heard():
                 details = [_changes("sets", event.patch), ("refused", event.refused)]
                 yield Row("check", f"takes up signal {event.name}", details=details)
+            case ev.Notified() if event.error:
+                details = [("why", event.error), ("traceback", event.traceback or "")]
+                yield Row("rest", "on_rest failed, and will be called again", "", details, "bad")
             case ev.Migrated():
                 yield Row("phase", event.phase, f"migrated to version {event.version}")
             case ev.Forked():
@@ -252,7 +256,11 @@ def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
         case pe.Verified():
             return "passed", "good", []
         case pe.Unanswered():
-            return "no answer", "bad", [("why", result.error)]
+            return (
+                "no answer",
+                "bad",
+                [("why", result.error), ("traceback", result.traceback or "")],
+            )
         case pe.Faulted():
             return "raised", "bad", [("why", result.error), ("traceback", result.traceback)]
     return "", "plain", [("result", getattr(result, "text", ""))]
@@ -262,7 +270,7 @@ def _command(command: ev.Command, waits: Sequence[pe.Pending], waited: str) -> R
     by = f" by {command.by}" if command.by else ""
     match command:
         case ev.Said():
-            return Row("person", "user", waited, [("says", command.text)])
+            return Row("person", "user", waited, [("says", command.text), _files(command.files)])
         case ev.Signalled():
             data = "" if command.data is None else as_text(command.data)
             return Row("person", f"signal {command.name}{by}", waited, [("data", data)])
@@ -271,10 +279,18 @@ def _command(command: ev.Command, waits: Sequence[pe.Pending], waited: str) -> R
             details = [("what", what), ("says", command.text), _changes("sets", command.patch)]
             tone: Tone = "warn" if command.verdict == "reject" else "good"
             return Row("person", _PAST[command.verdict] + by, waited, details, tone)
+        case ev.Corrected():
+            values = "\n".join(map(_value, command.patch))
+            details = [("why", command.reason), _changes("sets", command.patch), (VALUES, values)]
+            return Row("person", f"corrected{by}", waited, details, "warn")
         case ev.Resumed(budget=budget) if budget:
             limits = ", ".join(f"{k} {v:g}" for k, v in vars(budget).items() if v is not None)
             return Row("person", f"resumed{by}", waited, [("limits", limits)])
     return Row("person", command.type + by, waited)
+
+
+def _files(files: Sequence[File]) -> Detail:
+    return "files", " ".join(map(str, files))
 
 
 def _input(arguments: str) -> Detail:

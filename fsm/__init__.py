@@ -27,10 +27,12 @@ Read in this order:
 """
 
 from ..phases.events import Event
+from ..phases.hooks import Proceed, Send
 from ..tools import WorkflowError
 from .audit.replay import assert_replays
 from .controller import Controller
 from .errors import CommandError, UnknownRun
+from .hooks import Hooks, MessageRefused
 from .run import Run
 from .sync import SyncController
 from .workflow import Workflow
@@ -39,7 +41,11 @@ __all__ = [
     "CommandError",
     "Controller",
     "Event",
+    "Hooks",
+    "MessageRefused",
+    "Proceed",
     "Run",
+    "Send",
     "SyncController",
     "UnknownRun",
     "Workflow",

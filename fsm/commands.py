@@ -1,14 +1,13 @@
 """Whether a command applies. The caller asks before posting it, and the driver asks again."""
 
-from ..models.base import without_keys
 from ..phases.events import Event
+from ..phases.files import why_no_room
 from ..tools.state.codec import Codec
 from ..tools.state.patch import apply
 from ..tools.text import explain
 from . import events as ev
 from .fold import FINAL, Fold
 
-LONGEST_MESSAGE = 100_000  # Characters.
 MOST_UNREAD = 100  # Commands in a run's inbox, above which only a cancel is taken.
 _SETTLES = {
     "approve": ("approval", "review"),
@@ -16,18 +15,6 @@ _SETTLES = {
     "happened": ("outcome",),
     "retry": ("outcome",),
 }
-
-
-def check_message(message: str) -> str:
-    if not isinstance(message, str) or not message.strip():
-        raise ValueError("The message is empty.")
-    if len(message) > LONGEST_MESSAGE:
-        raise ValueError(f"The message is longer than {LONGEST_MESSAGE:,} characters.")
-    try:
-        message.encode()
-    except UnicodeError:
-        raise ValueError("The message is not valid Unicode text.") from None
-    return without_keys(message)
 
 
 def admit(
@@ -41,9 +28,9 @@ def admit(
 
 
 def _misfit(fold: Fold, command: ev.Command, codec: Codec | None) -> str | None:
-    """The state may have changed since `resolve` checked the fields that it was given."""
+    """The state may have changed since the command's fields were checked against it."""
     try:
-        if isinstance(command, ev.Decided) and command.patch:
+        if isinstance(command, ev.Decided | ev.Corrected) and command.patch:
             state = apply(fold.state, command.patch)
             if codec:
                 codec.check(state)
@@ -52,11 +39,19 @@ def _misfit(fold: Fold, command: ev.Command, codec: Codec | None) -> str | None:
     return None
 
 
+def has_ended(fold: Fold) -> str:
+    return f"Run {fold.id} has ended ({fold.status}), and takes no more commands."
+
+
 def _objection(fold: Fold, command: ev.Command) -> str | None:
     if fold.status in FINAL:
-        return f"Run {fold.id} has ended ({fold.status}), and takes no more commands."
+        return has_ended(fold)
     if fold.commands.cancel:
         return f"Run {fold.id} has been cancelled, and takes no more commands."
+    if isinstance(command, ev.Said):
+        return why_no_room(command.files, fold.progress.files)
+    if isinstance(command, ev.Corrected) and command.seen != fold.strides:
+        return f"Run {fold.id} went on before it could be corrected. Look at it again."
     if not isinstance(command, ev.Decided):
         return None
     open_ = {p.id: p for p in (*fold.awaited, *fold.progress.ledger.unknown.values())}

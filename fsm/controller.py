@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -11,23 +11,28 @@ from pydantic_core import to_jsonable_python
 
 from ..models import Model
 from ..phases import Budget
+from ..phases.events import Event
+from ..phases.files import references, why_no_room
 from ..store import Fenced
 from ..tools.state.codec import Codec, faithful, storable
-from ..tools.state.patch import portable
+from ..tools.state.patch import Patch, portable
 from . import events as ev
-from .commands import check_message
 from .errors import CommandError
+from .fold import Fold
 from .journal import decode
 from .migrate import current_state
 from .run import Run, to_run
 from .runtime.dispatcher import Dispatcher, may_be_stored
+from .runtime.files import contents
+from .runtime.inputs import History, Source, check_id, read_history
+from .runtime.intake import incoming, screened
 from .runtime.new_run import fork_point, new_id, started
 from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
-from .workflow import Workflow
+from .workflow import Output, State, Workflow
 
 
-class Controller(StoredRuns):
+class Controller(StoredRuns[State, Output]):
     """Starts the runs of one workflow, drives them, and passes people's commands to them.
 
     A command returns the `Run` once it rests or, with `wait=False`, at once. Wherever `owner` is
@@ -43,11 +48,11 @@ class Controller(StoredRuns):
         clock: The Unix time, for tests.
     """
 
-    workflow: Workflow
+    workflow: Workflow[State, Output]
 
     def __init__(
         self,
-        workflow: Workflow,
+        workflow: Workflow[State, Output],
         *,
         model: Model | None = None,
         store: StoreSource = None,
@@ -78,17 +83,37 @@ class Controller(StoredRuns):
         state: BaseModel | Mapping[str, Any] | None = None,
         after: str | None = None,
         budget: Budget | None = None,
+        files: Sequence[Source] | None = None,
+        history: History | None = None,
+        labels: Mapping[str, str] | None = None,
         wait: bool = True,
-    ) -> Run:
-        """Begin a run. The same `key` gives the same run; `after` makes it a follow-up."""
+    ) -> Run[State, Output]:
+        """Begin a run. The same `key` gives the same run; `after` makes it a follow-up.
+
+        Args:
+            files: Images and documents: paths, `(data, media_type)` pairs or `File`s.
+            history: Earlier talk, as `{"role": "user" or "assistant", "content": text}`.
+            labels: A few names with values, by which `runs` can find it.
+        """
+        if history and after:
+            raise ValueError("Pass history= or after=, not both: a follow-up has its own history.")
         before = await self.dispatcher.load(after, owner) if after else None
         self.dispatcher.check_prices(budget)
-        first = started(self.workflow, message, state, owner, options or {}, before)
+        owner, workflow = before.owner if before else owner, self.workflow
+        run_id = new_id(workflow.name, owner, key)
+        talk = [*read_history(history or ()), await incoming(message, files)]
+        talk = [await screened(workflow, each, run_id, owner) for each in talk]
+        first = started(workflow, talk, state, owner, options or {}, labels or {}, before)
         first.at, first.budget = round(self.dispatcher.clock(), 3), budget
-        run_id = new_id(self.workflow.name, first.owner, key)
+        inherited = {f.digest: f.size for each in first.conversation for f in each.files}
+        if reason := why_no_room(first.files, inherited):
+            raise ValueError(reason)
+        data = await contents(self.store, after, inherited) if after else {}
+        data |= {file.digest: file.data for file in talk[-1].files}
         with may_be_stored(f"Run {run_id}"):
-            fold = await self.dispatcher.create(run_id, [first])
-            if (fold.request, fold.after) != (first.message, first.after):
+            fold = await self.dispatcher.create(run_id, [first], data)
+            same = (fold.request, fold.after) == (first.message, first.after)
+            if not (same and data.keys() <= fold.progress.files.keys()):
                 raise CommandError(
                     f"The key {key!r} was used for another message, in run {run_id}."
                 )
@@ -101,11 +126,15 @@ class Controller(StoredRuns):
         *,
         key: str | None = None,
         owner: str | None = None,
+        files: Sequence[Source] | None = None,
         wait: bool = True,
-    ) -> Run:
-        """Pass on the user's words. A second message with the same `key` is dropped."""
-        said = ev.Said(text=check_message(message), key=key, **self._header(None, owner))
-        return await self._post(run_id, owner, said, wait)
+    ) -> Run[State, Output]:
+        """Pass on the user's words and files. A second message with the same `key` is dropped."""
+        header, new = self._header(None, owner), await incoming(message, files)
+        fold = await self.dispatcher.open(run_id, owner)
+        text = (await screened(self.workflow, new, run_id, fold.owner)).content
+        said = ev.Said(text=text, files=references(new.files), key=key, **header)
+        return await self.dispatcher.post(fold, said, wait, new.files)
 
     async def signal(
         self,
@@ -117,7 +146,7 @@ class Controller(StoredRuns):
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """Pass on news from outside. It is kept until a phase has an exit for it."""
         fold, plan = await self.dispatcher.open(run_id, owner), self.workflow.plan
         if name not in plan.signals:
@@ -139,8 +168,9 @@ class Controller(StoredRuns):
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """Let a call run, or accept work that its verifier rejected."""
+        check_id(pending_id, "pending")
         decided = ev.Decided(pending=pending_id, verdict="approve", **self._header(by, owner))
         return await self._post(run_id, owner, decided, wait)
 
@@ -153,8 +183,9 @@ class Controller(StoredRuns):
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """Refuse a call, or send work back. The model is told the reason."""
+        check_id(pending_id, "pending")
         header = self._header(by, owner)
         decided = ev.Decided(pending=pending_id, verdict="reject", text=reason, **header)
         return await self._post(run_id, owner, decided, wait)
@@ -170,19 +201,41 @@ class Controller(StoredRuns):
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """Settle an unknown outcome. `state` has the fields that the call would have set."""
         if outcome not in ("happened", "retry") or (outcome == "retry" and (state or result)):
             raise ValueError("The outcome is 'happened', with a result and a state, or 'retry'.")
+        check_id(pending_id, "pending")
         fold = await self.dispatcher.open(run_id, owner)
-        data = current_state(self.workflow, fold)
-        codec = self.workflow.plan.codec
-        patch = portable(data, codec.diff(data, codec.assign(data, state))) if state else []
+        patch = self._patch(fold, state)
         header = self._header(by, owner)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
         )
         return await self.dispatcher.post(fold, decided, wait)
+
+    async def correct(
+        self,
+        run_id: str,
+        state: Mapping[str, Any],
+        reason: str = "",
+        *,
+        by: str | None = None,
+        owner: str | None = None,
+        wait: bool = True,
+    ) -> Run[State, Output]:
+        """Set fields of a waiting or paused run's state. They are validated, and go on record.
+
+        An approval that was pending is asked for anew, and an exit whose guard now holds fires.
+        """
+        if not (state and isinstance(state, Mapping)):
+            raise ValueError('Name the fields to correct, as in {"city": "Lyon"}.')
+        fold = await self.dispatcher.open(run_id, owner)
+        if fold.status == "running":
+            raise CommandError(f"Run {run_id} is working. Correct it once it waits or is paused.")
+        patch, header = self._patch(fold, state), self._header(by, owner)
+        corrected = ev.Corrected(patch=patch, reason=reason, seen=fold.strides, **header)
+        return await self.dispatcher.post(fold, corrected, wait)
 
     async def resume(
         self,
@@ -192,7 +245,7 @@ class Controller(StoredRuns):
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """Go on after a pause or a crash. `budget` sets new totals for whatever ran out."""
         self.dispatcher.check_prices(budget)
         resumed = ev.Resumed(budget=budget, **self._header(by, owner))
@@ -207,22 +260,23 @@ class Controller(StoredRuns):
         options: Mapping[str, Any] | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """A new run that shares the first `at` steps. Its at-most-once tools need approval."""
         source, now = await self.dispatcher.open(run_id, owner), round(self.dispatcher.clock(), 3)
-        events = [*map(decode, await self.store.read(run_id))]
+        events: list[Event] = [*map(decode, await self.store.read(run_id))]
         events = fork_point(run_id, events, at, before_wait=bool(message))
         options = to_jsonable_python({**source.options, **(options or {})})
-        hidden = tuple(source.secrets.values)
+        hidden, fork_id = tuple(source.secrets.values), new_id("")
         events.append(ev.Forked(at=now, source=run_id, options=options, hidden=hidden))
         if message is not None:
-            events.append(ev.Said(at=now, text=check_message(message), **self._header(None, owner)))
-        with may_be_stored(f"Run {(fork_id := new_id(''))}"):
-            return await self.dispatcher.carry_on(
-                await self.dispatcher.create(fork_id, events), wait
-            )
+            new = await screened(self.workflow, await incoming(message, ()), fork_id, source.owner)
+            events.append(ev.Said(at=now, text=new.content, **self._header(None, owner)))
+        data = await contents(self.store, run_id, Fold.of(fork_id, events).progress.files)
+        with may_be_stored(f"Run {fork_id}"):
+            fold = await self.dispatcher.create(fork_id, events, data)
+            return await self.dispatcher.carry_on(fold, wait)
 
-    async def wait(self, run_id: str, *, owner: str | None = None) -> Run:
+    async def wait(self, run_id: str, *, owner: str | None = None) -> Run[State, Output]:
         """The run once it rests, as after `wait=False`. If its driver has died, this takes over."""
         ours = [task for task, which in self.dispatcher.background.items() if which == run_id]
         fold = await self.dispatcher.open(run_id, owner)
@@ -233,7 +287,7 @@ class Controller(StoredRuns):
             fold = await self.dispatcher.take_inbox(fold)
         return await self.dispatcher.carry_on(fold, wait=True)
 
-    async def drive(self, run_id: str) -> Run:
+    async def drive(self, run_id: str) -> Run[State, Output]:
         """Do whatever a run is due for, unless another driver has it."""
         fold = await self.dispatcher.open(run_id)
         try:
@@ -255,5 +309,12 @@ class Controller(StoredRuns):
             await self.dispatcher.hand_off(fold.id, partial(scheduler.take_up, fold))
         return [fold.id for fold in due]
 
-    async def _post(self, run_id: str, owner: str | None, command: ev.Command, wait: bool) -> Run:
+    def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
+        """The validated change that sets these fields."""
+        data, codec = current_state(self.workflow, fold), self.workflow.plan.codec
+        return portable(data, codec.diff(data, codec.assign(data, fields))) if fields else []
+
+    async def _post(
+        self, run_id: str, owner: str | None, command: ev.Command, wait: bool
+    ) -> Run[State, Output]:
         return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), command, wait)

@@ -102,8 +102,9 @@ class Decision:
         if turn and turn.closing and turn.chosen:  # It overrides the exit that was about to fire.
             return route.trigger in turn.chosen
         match route.exit.cause:
-            case "turn":  # A tool must have succeeded or, if it has a guard, an exit been chosen.
-                return visit.succeeded or idle or bool(visit.chosen and route.exit.when)
+            case "turn":  # A tool must have succeeded. With a guard, a choice or a correction does.
+                prompted = visit.chosen or visit.corrected
+                return visit.succeeded or idle or bool(prompted and route.exit.when)
             case "offer":
                 return route.trigger in visit.chosen
             case "reply":

@@ -3,9 +3,9 @@
 from dataclasses import field
 from typing import Any, Literal
 
-from ..models import Message
+from ..models import File, Message
 from ..phases import Budget
-from ..phases.events import Event, Pending
+from ..phases.events import Event, Pending, PhaseEvent
 from ..phases.exit import Cause
 from ..tools.state.codec import Json
 from ..tools.state.patch import Patch
@@ -25,7 +25,10 @@ class Started(Event):
     options: Json = field(default_factory=dict)
     budget: Budget | None = None
     after: str | None = None
-    conversation: tuple[Message, ...] = ()  # Of the run that it follows.
+    conversation: tuple[Message, ...] = ()  # The caller's history, or the run's that it follows.
+    files: tuple[File, ...] = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    notifies: bool = False  # Its workflow has an `on_rest` hook, which a cancel must not skip.
     secrets: tuple[str, ...] = ()  # Names of the fields and arguments that exports mask.
     hidden: tuple[str, ...] = ()  # Secret values that it inherits from the run that it follows.
     trace: str = ""  # The W3C context of the run's span.
@@ -68,6 +71,15 @@ class Rested(Event):
     exit: str = ""  # The trigger of an exit that awaits a review.
 
 
+class Notified(Event):
+    """The `on_rest` hook was called with this key. If it failed, it will be called again."""
+
+    type: Literal["notified"] = "notified"
+    key: str
+    error: str = ""
+    traceback: str | None = None
+
+
 class Migrated(Event):
     """The run was brought to a newer version of its workflow."""
 
@@ -101,6 +113,7 @@ class Said(Command):
 
     type: Literal["said"] = "said"
     text: str
+    files: tuple[File, ...] = ()
 
 
 class Signalled(Command):
@@ -119,6 +132,15 @@ class Decided(Command):
     verdict: Literal["approve", "reject", "happened", "retry"]
     text: str = ""  # The reason for a rejection, or the result of what happened.
     patch: Patch = field(default_factory=list)
+
+
+class Corrected(Command):
+    """A person changed the state of a run that waited or was paused."""
+
+    type: Literal["corrected"] = "corrected"
+    patch: Patch = field(default_factory=list)
+    reason: str = ""
+    seen: int  # `Fold.strides` when it was sent.
 
 
 class Resumed(Command):
@@ -143,9 +165,27 @@ class Dropped(Event):
     reason: str = ""
 
 
-class Text(Event):
-    """A piece of a reply as it streams. Watchers get it; the journal does not."""
+class Live(Event):
+    """News of work under way. Watchers get it; the journal does not."""
+
+    text: str
+
+
+class Text(Live):
+    """A piece of a reply as it streams."""
 
     type: Literal["text"] = "text"
-    text: str
     restart: bool = False  # The request is being retried: forget the pieces before this one.
+
+
+class Reported(Live):
+    """What a tool has passed to `ctx.progress`."""
+
+    type: Literal["progress"] = "progress"
+    key: str  # Of the call.
+    tool: str
+
+
+_Step = Started | Moved | Heard | Rested | Notified | Migrated | Forked | Dropped
+_Command = Said | Signalled | Decided | Corrected | Resumed | Cancelled
+AnyEvent = PhaseEvent | _Step | _Command | Text | Reported  # A test of `type` narrows it.

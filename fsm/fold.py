@@ -55,6 +55,15 @@ class Commands:
         return command.id in self.taken or _repeat_key(command) in self.keys
 
 
+@dataclass(slots=True)
+class Notices:
+    """What the workflow's `on_rest` hook has been told."""
+
+    wanted: bool = False  # The workflow had the hook when the run began.
+    last: str = ""  # The key of the last call that succeeded.
+    failures: int = 0  # Calls that have failed since.
+
+
 def _repeat_key(command: ev.Command) -> tuple[str, str]:
     kind = f"signal {command.name}" if isinstance(command, ev.Signalled) else command.type
     return kind, command.key or ""
@@ -62,11 +71,12 @@ def _repeat_key(command: ev.Command) -> tuple[str, str]:
 
 @dataclass(eq=False)
 class Fold:
-    """Where a run stands, as plain data: its status and four parts.
+    """Where a run stands, as plain data: its status and five parts.
 
     `progress` is what has happened inside phases, `wait` what the run rests for, `commands` what
-    people have sent, and `secrets` what must be masked. An `on_<type>` method folds the event of
-    that type from `events.py`. No object is in two places, so `journal.save` can write it as JSON.
+    people have sent, `secrets` what must be masked, and `notices` what the app has been told. An
+    `on_<type>` method folds the event of that type from `events.py`. No mutable object is in two
+    places, so `journal.save` can write it as JSON.
     """
 
     progress: Progress
@@ -78,6 +88,7 @@ class Fold:
     workflow: str = ""
     version: int = 1
     options: Json = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
     request: str = ""  # The first message.
     after: str | None = None  # The run that it follows.
     trace: str = ""
@@ -88,6 +99,7 @@ class Fold:
     path: list[str] = field(default_factory=list)
     output: Any = None
     crashes: int = 0  # Since any work last finished.
+    notices: Notices = field(default_factory=Notices)
 
     @classmethod
     def of(cls, run_id: str, events: Iterable[Event] = ()) -> "Fold":
@@ -129,6 +141,11 @@ class Fold:
         awaited = self.awaited if self.status == "waiting" else ()
         return [*awaited, *self.progress.ledger.unknown.values()]
 
+    @property
+    def strides(self) -> int:
+        """A count that rises whenever the run moves or starts a call."""
+        return len(self.path) + len(self.progress.ledger.started)
+
     def extend(self, events: Iterable[Event]) -> list[Event]:
         for event in (events := list(events)):
             self.apply(event)
@@ -138,7 +155,9 @@ class Fold:
         before = self.progress.state
         event.position, self.updated = self.position, event.at
         self.position += 1
-        self.status, self.reason = "running", ""
+        late = self.status in FINAL and isinstance(event, ev.Dropped)
+        if not (late or isinstance(event, ev.Notified)):  # Those two leave a run at rest.
+            self.status, self.reason = "running", ""
         if isinstance(event, ev.Command):
             self.commands.take(event)
         elif self.crashes and isinstance(event, Result | ev.Rested):
@@ -151,7 +170,9 @@ class Fold:
         self.workflow, self.version, self.options = event.workflow, event.version, event.options
         self.request, self.after = event.message, event.after
         self.created, self.trace = event.at, event.trace
-        talk = Conversation([*event.conversation, Message("user", event.message)])
+        self.labels, self.notices.wanted = event.labels, event.notifies
+        first = Message("user", event.message, files=event.files)
+        talk = Conversation([*event.conversation, first])
         budgets, names = {WHOLE_RUN: event.budget} if event.budget else {}, {*event.secrets}
         self.progress = Progress(
             self.id,
@@ -161,6 +182,7 @@ class Fold:
             budgets=budgets,
             secret_names=names,
         )
+        self.progress.keep(talk.files)
         self.progress.enter(event.phase)
         self.path = [event.phase]
 
@@ -188,6 +210,12 @@ class Fold:
             event.pending, revision, event.exit, event.cause, since, event.wake_at, expired
         )
 
+    def on_notified(self, event: ev.Notified) -> None:
+        if event.error:
+            self.notices.failures += 1
+        else:
+            self.notices.last, self.notices.failures = event.key, 0
+
     def on_heard(self, event: ev.Heard) -> None:
         signals = self.commands.signals
         signals.remove(next(signal for signal in signals if signal.name == event.name))
@@ -208,7 +236,7 @@ class Fold:
 
     def on_said(self, event: ev.Said) -> None:
         kinds = {pending.kind for pending in self.awaited}
-        self.progress.hear_message(event.text)
+        self.progress.hear_message(event.text, event.files)
         if self.wait.is_late(event):
             self.wait = replace(self.wait, expired=True)
         elif kinds and "signal" not in kinds:  # Chatting does not put off a signal's deadline.
@@ -233,6 +261,9 @@ class Fold:
         else:
             progress.reject(_call_key(event.pending), why)
         self.wait = Wait()
+
+    def on_corrected(self, event: ev.Corrected) -> None:
+        self.progress.correct(event.patch)
 
     def on_resumed(self, event: ev.Resumed) -> None:
         self.progress.resume(self.wait.cause, event.budget)

@@ -1,26 +1,32 @@
 """The stored forms: an event as one line of JSON, and a whole fold as one."""
 
+import re
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Union, cast
+from typing import Annotated, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ..phases.events import Event, adapter
 from ..store import StoreError
 from ..store.move import SEAL
-from .events import Started
+from .events import AnyEvent, Started
 from .fold import Fold
 
-FORMAT = 2  # The newest that can be read. A run is written in the oldest that suits its workflow.
+FORMAT = 3  # The newest that can be read. A run is written in the oldest that suits it.
+# An older release would overlook an event's files. With this after its type, it refuses the event.
+WITH_FILES = "+files"
 
 
 def encode(event: Event) -> str:
     fields = adapter(type(event)).serializer.to_json(event, exclude_defaults=True).decode()[1:]
-    return f'{{"type":"{event.type}"{"" if fields == "}" else ","}{fields}'
+    kind = event.type + WITH_FILES if vars(event).get("files") else event.type
+    return f'{{"type":"{kind}"{"" if fields == "}" else ","}{fields}'
 
 
-def decode(line: str) -> Event:
+def decode(line: str) -> AnyEvent:
+    if WITH_FILES in line[:32]:
+        line = re.sub(r'^(\{"type": ?"\w+)\+files"', r'\1"', line)
     try:
         event = _reader()(line)
     except ValidationError as error:
@@ -36,12 +42,8 @@ def decode(line: str) -> Event:
 
 
 @cache
-def _reader() -> Callable[[str], Event]:
-    kinds = [Event]
-    for kind in kinds:
-        kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("phasegate.")]
-    union: Any = Union[*(k for k in kinds if hasattr(k, "type"))]
-    return TypeAdapter(Annotated[union, Field(discriminator="type")]).validator.validate_json
+def _reader() -> Callable[[str], AnyEvent]:
+    return TypeAdapter(Annotated[AnyEvent, Field(discriminator="type")]).validator.validate_json
 
 
 def save(fold: Fold) -> bytes:

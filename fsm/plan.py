@@ -16,6 +16,7 @@ from ..phases.exit import ENDS, ModelSource, Route
 from ..phases.form import form
 from ..tools import Tool
 from ..tools.state.codec import Codec
+from .hooks import overridden
 
 if TYPE_CHECKING:
     from .workflow import Workflow
@@ -36,6 +37,7 @@ class Plan:
         self.signals = sorted({route.exit.signal for route in self.all_routes if route.exit.signal})
         self.codec = Codec(workflow.state, workflow.invariants)
         self.budget = DEFAULT_BUDGET | workflow.budget
+        self.hooks = overridden(workflow.hooks)
 
     @cached_property
     def machine(self) -> Machine:

@@ -4,19 +4,19 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from pydantic_core import to_jsonable_python
 
-from ..models import Usage
+from ..models import File, Message, Usage
 from ..phases import Pending
 from .errors import CommandError
 from .fold import Fold, Status
 from .masking import Mask
 from .migrate import fit
 from .secrets import Secrets
-from .workflow import Workflow
+from .workflow import Output, State, Workflow
 
 # What the user is told of a rest. The cause can quote an error or a call, so it goes to `reason`.
 NOTICES = {
@@ -42,7 +42,7 @@ class CallRecord:
     outcome: str  # "ok", "empty", a kind of failure, "unknown", or "" while it runs.
 
 
-class Run(BaseModel):
+class Run(BaseModel, Generic[State, Output]):
     """One run of a workflow, as it stood when a controller returned it.
 
     Attributes:
@@ -57,6 +57,7 @@ class Run(BaseModel):
         calls: The calls whose tools were started, each with its `name`, `arguments` and `outcome`.
         command: The id of the command that was just sent, if the run has yet to take it. The
             event with this `id` will say whether it applied or was `dropped`.
+        labels: Those that it was started with.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -68,8 +69,12 @@ class Run(BaseModel):
     phase: str
     path: list[str]
     message: str
-    state: Any
-    output: Any
+    if TYPE_CHECKING:
+        state: State
+        output: Output | Any  # With Any, not None, so that a completed run needs no assertion.
+    else:  # Neither is validated, since an old run's may no longer fit its type.
+        state: Any
+        output: Any
     pending: list[Pending]
     usage: Usage
     owner: str | None
@@ -78,17 +83,33 @@ class Run(BaseModel):
     options: dict[str, Any] = Field(default={}, exclude=True, repr=False)
     calls: list[CallRecord] = Field(default=[], exclude=True, repr=False)
     command: str | None = Field(default=None, exclude=True, repr=False)
+    labels: dict[str, str] = Field(default={}, exclude=True, repr=False)
+    _messages: tuple[Message, ...] = ()
+
+    @property
+    def conversation(self) -> list[dict[str, str]]:
+        """All that the user and the run have said, in the shape that `history=` takes."""
+        return [{"role": message.role, "content": _words(message)} for message in self._messages]
+
+    @property
+    def files(self) -> list[File]:
+        """The files that the user has sent, less their bytes, which `Controller.file` gives."""
+        return [file for message in self._messages for file in message.files]
 
     @field_serializer("usage")
     def _with_tokens(self, usage: Usage) -> dict[str, Any]:
         return {**asdict(usage), "tokens": usage.tokens}
 
 
+def _words(message: Message) -> str:
+    return message.content if message.content.strip() else " ".join(map(str, message.files))
+
+
 def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
     """A fold as callers see it. With no workflow it is for an onlooker, so all is masked."""
     state, output = _typed(fold, workflow)
     mask = Mask(Secrets()) if workflow else fold.mask
-    return Run(
+    run: Run = Run(
         id=fold.id,
         workflow=fold.workflow,
         status=fold.status,
@@ -108,7 +129,11 @@ def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
             CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome)
             for s in fold.progress.ledger.history()
         ],
+        labels=fold.labels,
     )
+    messages = fold.progress.conversation.messages
+    run._messages = tuple(map(mask.message, messages) if mask.values else messages)  # noqa: SLF001
+    return run
 
 
 def _masked(pending: Pending, mask: Mask) -> Pending:

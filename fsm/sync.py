@@ -3,21 +3,24 @@
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from ..phases.events import Event
+from ..models import Model
 from .controller import Controller
-from .workflow import Workflow
+from .events import AnyEvent
+from .run import Run
+from .runtime.stored import StoreSource
+from .workflow import Output, State, Workflow
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Method = Callable[Concatenate[Controller, P], Coroutine[Any, Any, T]]
 
 
-def _blocking(
-    method: Callable[Concatenate[Controller, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["SyncController", P], T]:
+def _blocking(method: Method[P, T]) -> Callable[Concatenate["SyncController", P], T]:
     @wraps(method)
     def call(self: "SyncController", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._run(lambda controller: method(controller, *args, **kwargs))
@@ -25,38 +28,64 @@ def _blocking(
     return call
 
 
-class SyncController:
+# These two only tell type checkers that a `Run` has the types of the controller's workflow.
+def _one(
+    method: Method[P, Run],
+) -> Callable[Concatenate["SyncController[State, Output]", P], Run[State, Output]]:
+    return _blocking(method)
+
+
+def _many(
+    method: Method[P, list[Run]],
+) -> Callable[Concatenate["SyncController[State, Output]", P], list[Run[State, Output]]]:
+    return _blocking(method)
+
+
+class SyncController(Generic[State, Output]):
     """A `Controller` whose methods block, for code that does not await. Threads may share it.
 
     It takes the same arguments, and runs the controller on a thread of its own.
     """
 
-    def __init__(self, workflow: Workflow, **options: Any) -> None:
-        self._make = partial(Controller, workflow, **options)
+    def __init__(
+        self,
+        workflow: Workflow[State, Output],
+        *,
+        model: Model | None = None,
+        store: StoreSource = None,
+        deps: Any = None,
+        wake: Callable[[str], Awaitable[object]] | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._make = partial(
+            Controller, workflow, model=model, store=store, deps=deps, wake=wake, clock=clock
+        )
         self._controller, self._pid = self._make(), os.getpid()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    start = _blocking(Controller.start)
-    send = _blocking(Controller.send)
-    signal = _blocking(Controller.signal)
-    approve = _blocking(Controller.approve)
-    reject = _blocking(Controller.reject)
-    resolve = _blocking(Controller.resolve)
-    resume = _blocking(Controller.resume)
-    cancel = _blocking(Controller.cancel)
-    fork = _blocking(Controller.fork)
-    get = _blocking(Controller.get)
-    runs = _blocking(Controller.runs)
-    wait = _blocking(Controller.wait)
-    drive = _blocking(Controller.drive)
+    start = _one(Controller.start)
+    send = _one(Controller.send)
+    signal = _one(Controller.signal)
+    approve = _one(Controller.approve)
+    reject = _one(Controller.reject)
+    resolve = _one(Controller.resolve)
+    correct = _one(Controller.correct)
+    resume = _one(Controller.resume)
+    cancel = _one(Controller.cancel)
+    fork = _one(Controller.fork)
+    get = _one(Controller.get)
+    wait = _one(Controller.wait)
+    drive = _one(Controller.drive)
+    runs = _many(Controller.runs)
+    file = _blocking(Controller.file)
     sweep = _blocking(Controller.sweep)
     delete = _blocking(Controller.delete)
     purge = _blocking(Controller.purge)
 
     def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
-    ) -> Iterator[Event]:
+    ) -> Iterator[AnyEvent]:
         """The events from position `start`, then live until it rests or, with `follow`, ends."""
         self._running_loop()
         stream = self._controller.events(run_id, start=start, follow=follow, owner=owner)

@@ -12,6 +12,7 @@ from ..phases import Budget, Exit, Phase
 from ..phases.exit import ENDS
 from ..tools import WorkflowError
 from ..tools.rules import misfit
+from . import hooks
 
 if TYPE_CHECKING:
     from .workflow import Workflow
@@ -41,6 +42,7 @@ def _shape(workflow: "Workflow") -> Iterator[str]:
         yield "give each budget as Budget(steps=...)."
     if any(not 1 <= old < workflow.version for old in workflow.migrations):
         yield f"a migration's key is the version that it starts from, below {workflow.version}."
+    yield from hooks.faults(workflow.hooks) if workflow.hooks is not None else ()
     try:
         _ = workflow.plan
     except PydanticUserError as error:

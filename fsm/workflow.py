@@ -3,16 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, cast
 
 from pydantic import BaseModel
 from transitions import Machine
+from typing_extensions import TypeVar
 
 from ..models import Model
 from ..phases import Budget, Exit, Phase
 from ..tools.state.codec import Json
+from .hooks import Hooks
 from .plan import Plan
 from .validate import validate
+
+State = TypeVar("State", bound=BaseModel, default=Any, covariant=True)
+Output = TypeVar("Output", default=Any, covariant=True)
 
 
 class NoState(BaseModel, defer_build=True):
@@ -20,7 +25,7 @@ class NoState(BaseModel, defer_build=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Workflow:
+class Workflow(Generic[State, Output]):
     """The definition of an agent: its phases, its state and its limits.
 
     A mistake in it raises `WorkflowError` at once.
@@ -34,27 +39,29 @@ class Workflow:
         invariants: Functions of the state that must hold after every change.
         output: From the final state to `Run.output`.
         keeps: Fields that a follow-up run inherits.
-        deps: What tools get as `ctx.deps`, or a function `(options, owner)` that returns an
-            async context manager for it, which is opened each time that a run is driven.
+        deps: What tools get as `ctx.deps`, or a function `(options, owner)` that returns a
+            context manager for it, async or not, which is opened each time that a run is driven.
         model: The model to use if the controller is given none.
         version: Raise it when stored runs no longer fit, and add a migration.
         migrations: For each old version, a function `(state, phase) -> (state, phase)` that
             brings a stored run, its state a plain dict, to the next.
+        hooks: The app's own code around messages, requests, calls and rests.
     """
 
     name: str
-    state: type[BaseModel] = NoState
+    state: type[State] = cast(Any, NoState)  # noqa: RUF009
     phases: Sequence[Phase] = ()
     _: KW_ONLY
     budget: Budget | None = None
     exits: Sequence[Exit] = ()
     invariants: Sequence[Callable[[Any], object]] = ()
-    output: Callable[[Any], object] | None = None
+    output: Callable[[State], Output] | None = None
     keeps: Sequence[str] = ()
     deps: Any = None
     model: Model | None = None
     version: int = 1
     migrations: Mapping[int, Callable[[Json, str], tuple[Json, str]]] = field(default_factory=dict)
+    hooks: Hooks | None = None
 
     def __post_init__(self) -> None:
         validate(self)

@@ -266,3 +266,6 @@ class Interrupted(Event):
 
 
 AnyIntent = Asked | Called | Summarising | Verifying
+_Results = Replied | Unanswered | Returned | Summarised | Verified | Faulted
+_AtTheGate = Merged | Refused | Chose | Read | ReadState
+PhaseEvent = AnyIntent | _Results | _AtTheGate | Questioned | Recalled | Withdrawn | Interrupted

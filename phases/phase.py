@@ -7,7 +7,8 @@ from typing import Any
 
 from ..models import Call
 from ..tools import Tool, WorkflowError, tool
-from ..tools.rules import misfit
+from ..tools.callables import is_async
+from ..tools.rules import misfit, takes
 from .budget import Budget
 from .exit import Exit, ModelSource
 from .long_results import READ_RESULT
@@ -22,7 +23,8 @@ class Phase:
 
     Args:
         name: What exits call it.
-        prompt: A text or a function of the state. With none, `calls` and the exits act alone.
+        prompt: A text, or a function of the state or of `(state, deps)`. With none, `calls` and
+            the exits act alone.
         tools: A list, or a function from the deps to a list.
         exits: The ways out, which are tried in order.
         asks_user: A reply with no call is a question, and the run waits for the answer.
@@ -45,7 +47,7 @@ class Phase:
     """
 
     name: str
-    prompt: str | Callable[[Any], str] = ""
+    prompt: str | Callable[[Any], str] | Callable[[Any, Any], str] = ""
     _: KW_ONLY
     tools: Tools | Callable[[Any], Tools] = ()
     exits: Sequence[Exit] = ()
@@ -66,7 +68,8 @@ class Phase:
 
     def __post_init__(self) -> None:
         exits = isinstance(self.exits, Sequence) and all(isinstance(e, Exit) for e in self.exits)
-        rules = ["prompt", "tools", "view", "calls", "question", "model", "summariser", "label"]
+        rules = ["tools", "view", "calls", "question", "model", "summariser", "label"]
+        rules += [] if self.prompt_reads_deps else ["prompt"]
         for wrong, mend in [
             (not isinstance(self.name, str) or not self.name.strip(), "give it a name"),
             (not (isinstance(self.prompt, str) or callable(self.prompt)), "make its prompt text"),
@@ -86,6 +89,17 @@ class Phase:
                 raise WorkflowError(f"Phase {self.name!r} cannot work: {mend}.")
         if not callable(self.tools):
             self.toolbox(None)
+
+    @cached_property
+    def prompt_reads_deps(self) -> bool:
+        prompt = self.prompt
+        return callable(prompt) and not (takes(prompt, 1) or is_async(prompt)) and takes(prompt, 2)
+
+    def prompt_for(self, state: Any, deps: Any) -> object:
+        prompt: Any = self.prompt
+        if self.prompt_reads_deps:
+            return prompt(state, deps)
+        return prompt(state) if callable(prompt) else prompt
 
     def toolbox(self, deps: Any) -> dict[str, Tool]:
         """The phase's tools by name, apart from `fill_in`, which the workflow makes."""

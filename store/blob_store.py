@@ -7,7 +7,8 @@ that an interrupted deletion can be repeated.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
@@ -47,6 +48,21 @@ class Backend(Store):
         if created:
             self.poller.tell(listing.id, len(events))
         return created
+
+    async def create_with(
+        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
+    ) -> bool:
+        packed = await self._pack(listing.id, events)
+        packed.blobs |= {f"file-{name}": b64encode(data).decode() for name, data in files.items()}
+        return await self._create(listing, packed)
+
+    async def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        for digest, data in files.items():
+            await self._put_blob(run_id, f"file-{digest}", b64encode(data).decode())
+
+    async def file(self, run_id: str, digest: str) -> bytes | None:
+        text = await self._blob(run_id, f"file-{digest}")
+        return None if text is None else b64decode(text)
 
     async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
         if not await self._read(listing.id, 0):  # Or blobs would be uploaded for another's run.

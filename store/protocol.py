@@ -12,7 +12,7 @@ The protocol:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Literal
@@ -232,6 +232,23 @@ class Store(ABC):
 
     async def save_snapshot(self, run_id: str, text: str) -> None:  # noqa: B027
         """Replace the run's snapshot, which is deleted with it. An unknown run gets none."""
+
+    async def create_with(
+        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
+    ) -> bool:
+        """As `create`, with files as in `attach`. The run must never exist without them."""
+        raise StoreError(f"{type(self).__name__} keeps no files.")
+
+    async def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        """Add files to a run, each under its digest. They are deleted with it.
+
+        An unknown run gets none. A store that does not override this refuses all files.
+        """
+        raise StoreError(f"{type(self).__name__} keeps no files.")
+
+    async def file(self, run_id: str, digest: str) -> bytes | None:
+        """Return one of a run's files, or None if it has no such file."""
+        return None
 
     async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
         """Create a run that comes from another store. A run that has its id already is kept.

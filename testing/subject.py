@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
-from ..fsm.runtime.binding import source_of
+from ..fsm.runtime.deps import opener, source_of
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain
@@ -94,7 +94,8 @@ class Subject:
         source, opens = source_of(self.workflow, self.deps)
 
         async def listed() -> list[Phase]:
-            async with source(self.options or {}, None) if opens else nullcontext(source) as deps:
+            options = dict(self.options or {})
+            async with opener(source, options, None) if opens else nullcontext(source) as deps:
                 return [replace(p, tools=[*p.toolbox(deps).values()]) for p in self.workflow.phases]
 
         with ThreadPoolExecutor(1) as beside:  # The caller may be in an event loop.

@@ -83,7 +83,7 @@ def begin(
     after: str | None,
     **given: Any,
 ) -> None:
-    from ...fsm.commands import check_message
+    from ...fsm.runtime.inputs import check_message
     from ..loading import load_run, load_workflow, recall, remember
     from ..shops import preload
     from ..terminal.session import Session

@@ -47,7 +47,7 @@ async def _follow(live: Live, controller: Controller, run_id: str, deps: Any) ->
 def _news(event: pe.Event) -> str:
     """The status line for an event. It never quotes text that a repair removed; `show` does."""
     match event:
-        case pe.Questioned():
+        case pe.Questioned() | ev.Reported():
             return event.text
         case pe.Recalled():
             return "Recalling earlier results…"

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from ...fsm import Event, UnknownRun
-from ...fsm.events import Text
+from ...fsm.events import Live, Text
 from ...fsm.fold import FINAL, Fold
 from ...phases.fold.progress import Progress
 from .reading import Reader
@@ -118,7 +118,7 @@ class _Feed:
                 for event in batch:
                     if isinstance(event, Text):
                         self._stream(fold, Text(text=event.text, restart=event.restart or fresh))
-                    else:
+                    elif not isinstance(event, Live):
                         before, self._frames = looks(fold), {}
                         fold.apply(event)
                         self.show(self.listeners, looks(fold) != before)

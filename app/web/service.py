@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from ...fsm import CommandError, Controller, UnknownRun
-from ...fsm.commands import LONGEST_MESSAGE
 from ...fsm.errors import Misfit
 from ...fsm.fold import Fold
+from ...fsm.runtime.inputs import LONGEST_MESSAGE
 from ...fsm.runtime.listing import Unreadable
 from ...fsm.runtime.new_run import new_id
 from ...phases import Budget

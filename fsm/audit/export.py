@@ -19,7 +19,8 @@ from ..secrets import Secrets
 
 # Fields that are never masked: ids and kinds, and names from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
-    model workflow phase to exit source after secrets trace parameters""".split()  # noqa: SIM905
+    model workflow phase to exit source after secrets trace parameters digest
+    media_type""".split()  # noqa: SIM905
 _DATA = ("state", "options", "output", "echo")
 
 
@@ -36,7 +37,7 @@ def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
     content = Path(path).read_bytes()
     try:
         document = json.loads(content)
-        events = [decode(json.dumps(event)) for event in document["events"]]
+        events: list[Event] = [decode(json.dumps(event)) for event in document["events"]]
         if not to_run(Fold.of(document["id"], events)).workflow:
             raise ValueError("no start")
     except StoreError as error:

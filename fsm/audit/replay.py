@@ -65,7 +65,7 @@ def assert_replays(
 
     Args:
         export: A file from `phasegate show RUN --json`.
-        deps: In place of the workflow's. They are opened only if tools or models come from them.
+        deps: In place of the workflow's. They are opened only for tools, models or prompts.
         strict: Also fail if a prompt, a tool's schema, a view or a message has changed.
     """
     __tracebackhide__ = True
@@ -113,6 +113,8 @@ def _needs_deps(workflow: Workflow) -> bool:
     sources = [
         each for p in workflow.phases for each in (p.tools, *workflow.plan.model_sources(p, None))
     ]
+    if any(phase.prompt_reads_deps for phase in workflow.phases):
+        return True
     return any(callable(source) and not isinstance(source, Model) for source in sources)
 
 

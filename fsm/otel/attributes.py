@@ -97,6 +97,8 @@ def _model(scope: Scope, intent: pe.Intent) -> tuple[str, Model]:
 
 def outcome(result: pe.Result) -> Attributes:
     attributes = _usage(result.usage) if result.usage.tokens else {}
+    if result.model:
+        attributes["gen_ai.response.model"] = result.model
     if result.retries:
         attributes["phasegate.retries"] = len(result.retries)
     if isinstance(result, pe.Replied):

@@ -50,6 +50,7 @@ class Counters(Observer):
     def _spent(self, result: Result, labels: dict[str, str]) -> None:
         usage = result.usage
         labels = labels | {"gen_ai.request.model": self._models.pop(result.key, "")}
+        labels |= {"gen_ai.response.model": result.model} if result.model else {}
         for kind, tokens in ("input", usage.input_tokens), ("output", usage.output_tokens):
             if tokens > 0:
                 self._counters.tokens.add(tokens, labels | {"gen_ai.token.type": kind})

@@ -1,9 +1,7 @@
 """`Binding`: a workflow with the deps and the model for one drive of one run."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from copy import deepcopy
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -16,6 +14,7 @@ from ..decide import Decision, on_error
 from ..events import Moved, Rested
 from ..fold import Fold
 from ..workflow import Workflow
+from .deps import opener, source_of
 
 
 class Binding:
@@ -25,6 +24,7 @@ class Binding:
         self.workflow, self.plan, self.fold = workflow, workflow.plan, fold
         self.deps, self.must_open = source_of(workflow, deps)
         self.model = model or workflow.model
+        self.files: dict[str, bytes] = {}  # By digest. The driver reads them in.
         self._scopes: dict[str, Scope] = {}
         self.arrive: Callable[[], object] = lambda: None  # Triggers the move to an end.
 
@@ -33,10 +33,8 @@ class Binding:
         if not self.must_open:
             return None
         try:
-            opener = self.deps(deepcopy(self.fold.options), self.fold.owner)
-            if not isinstance(opener, AbstractAsyncContextManager):
-                raise TypeError("make deps= an @asynccontextmanager function of (options, owner)")
-            self.deps = await stack.enter_async_context(opener)
+            manager = opener(self.deps, self.fold.options, self.fold.owner)
+            self.deps = await stack.enter_async_context(manager)
         except Exception as error:
             reason = f"The workflow's deps could not be opened: {explain(error)}"
             return Rested(status="paused", cause="setup", reason=reason, traceback=trace(error))
@@ -58,6 +56,8 @@ class Binding:
                     model=self.model,
                     deps=self.deps,
                     form=plan.forms.get(name),
+                    hooks=plan.hooks,
+                    files=self.files,
                 )
             except Exception as error:
                 raise SetupError(f"The deps gave no tools for {name}: {explain(error)}") from error
@@ -85,11 +85,3 @@ class Binding:
             to = self.plan.move(source, event.exit, state)
         event.to = to or event.to
         return bool(to)
-
-
-def source_of(workflow: Workflow, given: Any) -> tuple[Any, bool]:
-    """The deps, and whether they are a function that opens them."""
-    if given is None:
-        return workflow.deps, callable(workflow.deps)
-    # What a controller is given may itself be a function that its tools call.
-    return given, inspect.isfunction(given) and inspect.isasyncgenfunction(inspect.unwrap(given))

@@ -1,20 +1,20 @@
 """`Dispatcher`: gets runs driven, by this process or by whichever has their lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...models import Model
+from ...models import File, Model
 from ...phases import Budget
 from ...phases.decide.scope import require_price
 from ...phases.events import Event, checked
 from ...store import Fenced, InboxFull, Listing, Store, StoreError
 from ...store.forks import reset_after_fork
 from .. import events as ev
-from ..commands import MOST_UNREAD, admit
+from ..commands import MOST_UNREAD, admit, has_ended
 from ..errors import CommandError, Misfit, UnknownRun
 from ..fold import FINAL, Fold
 from ..journal import encode
@@ -25,8 +25,10 @@ from ..workflow import Workflow
 from .binding import Binding
 from .driver import Driver
 from .folds import Folds
+from .inputs import check_id
 from .lease import Lease
 from .live import Watchers, read_on
+from .notifier import notify
 from .observer import Observer
 from .scheduler import Scheduler
 
@@ -77,6 +79,7 @@ class Dispatcher:
 
     async def load(self, run_id: str, owner: str | None = None) -> Fold:
         """The run's fold, for the caller alone. `folds.keep` it after use, to speed up the next."""
+        check_id(run_id)
         fold = await self.folds.take(run_id)
         check_access(fold, owner)
         return fold
@@ -88,16 +91,18 @@ class Dispatcher:
             migration(self.workflow, fold)
         return fold
 
-    async def create(self, run_id: str, events: list[Event]) -> Fold:
-        """Store a new run. If its id is taken, give that run instead."""
+    async def create(self, run_id: str, events: list[Event], files: Mapping[str, bytes]) -> Fold:
+        """Store a new run, with its files by digest. If its id is taken, give that run instead."""
         events = [checked(event) for event in events]
         fold = Fold.of(run_id, events)
         if self.workflow and fold.progress.forked:
             migration(self.workflow, fold)
         observer = observer_for(fold, new=events)
         listing = Listing(run_id, fold.workflow, fold.owner, "running", fold.created, fold.created)
-        if not await self.store.create(listing, [encode(event) for event in events]):
+        create = partial(self.store.create_with, files=files) if files else self.store.create
+        if not await create(listing, [encode(event) for event in events]):
             return await self.open(run_id)
+        observer.created()
         self._observers[run_id] = observer
         return fold
 
@@ -113,7 +118,9 @@ class Dispatcher:
         for model in plan.models(self.model or self.workflow.model, capped):
             require_price(model)
 
-    async def post(self, fold: Fold, command: ev.Command, wait: bool) -> Run:
+    async def post(
+        self, fold: Fold, command: ev.Command, wait: bool, files: Sequence[File] = ()
+    ) -> Run:
         """Put a command into the run's inbox, and see that a driver takes it."""
         command = checked(command)
         verdict = admit(fold, command)
@@ -121,6 +128,8 @@ class Dispatcher:
             if verdict.reason:
                 raise CommandError(verdict.reason)
             return await self.carry_on(fold, wait)
+        if new := {f.digest: f.data for f in files if f.digest not in fold.progress.files}:
+            await self.store.attach(fold.id, new)
         cancel, line = isinstance(command, ev.Cancelled), encode(command)
         with may_be_stored(f"The command to run {fold.id}"):
             offer = self.store.post if cancel else partial(self.store.offer, limit=MOST_UNREAD)
@@ -214,12 +223,12 @@ class Dispatcher:
                 fold = await self._catch_up(fold)
             if self._closes != closes:
                 return fold
+            if not command or command.id in fold.commands.taken:
+                continue
+            if fold.status in FINAL and self._notifies(fold):  # It is open while its hook runs.
+                raise CommandError(has_ended(fold))
             # A run cannot rest or end while its inbox has a command, so the store has lost it.
-            if (
-                (drove or fold.status in FINAL)
-                and command
-                and command.id not in fold.commands.taken
-            ):
+            if drove or fold.status in FINAL:
                 raise CommandLost(
                     f"The store lost a command to run {fold.id}, as in a failover. Send it again."
                 )
@@ -253,17 +262,25 @@ class Dispatcher:
         observer.fold = fold
         binding = None if cancelling and not self._fits(fold) else self.bind(fold)
         lease = Lease(self.store, fold, self.clock, observer)
-        driver = Driver(lease, binding, partial(self.watchers.streamer, fold.id))
+        driver = Driver(lease, binding, self.watchers.streamer)
+        lease.owes_notice = self._notifies(fold)
         driver.draining = self._draining
         self._drivers.add(driver)
         try:
             if (drove := await driver.drive()) and fold.status != "running":
                 await self.folds.save_if_due(fold)
+            at_rest = fold.status != "running" and lease.owes_notice
+            # An ended run may be open for a hook that the workflow no longer has.
+            if self.workflow and (at_rest if drove else fold.status in FINAL):
+                await notify(Lease(self.store, fold, self.clock, observer), self.workflow)
             return drove
         finally:
             self._drivers.remove(driver)
             driver.finished.set_result(None)
             observer.close()
+
+    def _notifies(self, fold: Fold) -> bool:
+        return "on_rest" in self.workflow.plan.hooks if self.workflow else fold.notices.wanted
 
     def let_go(self, folds: Collection[Fold]) -> None:
         """Have these runs released once their work under way is journaled."""

@@ -7,16 +7,17 @@ from contextlib import AsyncExitStack
 from typing import Literal
 
 from ...phases.decide.merge import early_merge
-from ...phases.events import Asked, Event, Intent, Interrupted, Result, Withdrawn
+from ...phases.events import Event, Intent, Interrupted, Result, Withdrawn
 from ...phases.exit import ENDS
-from ...store import Fenced
+from ...store import Fenced, StoreError
 from ...tools.state.codec import Codec, Json
 from .. import events as ev
 from ..decide import forced_end
 from ..errors import CommandError
-from ..fold import FINAL
+from ..fold import FINAL, Fold
 from ..migrate import migration
 from .binding import Binding
+from .files import contents
 from .lease import Lease
 
 OPEN_SECONDS = 600
@@ -31,9 +32,9 @@ class Driver:
         self,
         lease: Lease,
         binding: Binding | None,
-        streamer: Callable[[int], Callable[[str], None] | None],
+        streamer: Callable[[Fold, Intent], Callable[[str], None] | None],
     ) -> None:
-        """With no binding it can only cancel. `streamer` gives where a reply's text should go."""
+        """With no binding it can only cancel. `streamer` gives where live news should go."""
         self.lease, self.fold, self.binding = lease, lease.fold, binding
         self.streamer = streamer
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
@@ -51,6 +52,9 @@ class Driver:
             await self.lease.release()
             raise
         if claim is None:
+            return False
+        if self.fold.status in FINAL:  # It is open only because its `on_rest` hook is due.
+            await self.lease.release()
             return False
         self.let_go = asyncio.Event()
         heart = asyncio.create_task(self.lease.keep_alive(self.alert))
@@ -96,7 +100,7 @@ class Driver:
                 self._stop("cancel")
             if self.lease.inbox and not self.fold.progress.busy:
                 if any(vars(command).get("patch") for command in self.lease.inbox):
-                    self._merge_early(codec)  # So that no call overwrites `resolve(state=)`.
+                    self._merge_early(codec)  # So that no call overwrites a person's change.
                 self.lease.take_commands(codec)
             event: Event | None = forced_end(self.fold)
             if not (event or self.binding):  # The store has lost the cancel.
@@ -164,6 +168,8 @@ class Driver:
         """Store the intents, start their work, and wait for something to happen."""
         self.alert.clear()
         await self.lease.flush()
+        if len(self._binding.files) < len(self.fold.progress.files):
+            await self._read_files()
         if self._cancelled or (self.lease.inbox and not self._tasks):
             self._withdraw()
             return
@@ -172,7 +178,7 @@ class Driver:
             self._stop("deadline")
             return
         for intent, state in self._queued:
-            on_text = self.streamer(self.fold.position) if isinstance(intent, Asked) else None
+            on_text = self.streamer(self.fold, intent)
             work = self.lease.observer.perform(self._binding.scope, intent, state, on_text)
             self._tasks.append(asyncio.create_task(work))
             self._tasks[-1].add_done_callback(lambda _: self.alert.set())
@@ -183,6 +189,15 @@ class Driver:
         except TimeoutError:
             self._stop("deadline")
         self._collect()
+
+    async def _read_files(self) -> None:
+        have, wanted = self._binding.files, self.fold.progress.files.keys()
+        try:
+            have |= await contents(self.lease.store, self.fold.id, wanted - have.keys())
+        except StoreError:
+            self._stop("stop")  # The queued work never started, so its outcome is not unknown.
+            await self.lease.abandon()
+            raise
 
     def _collect(self) -> None:
         for task in [task for task in self._tasks if task.done()]:

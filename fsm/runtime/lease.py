@@ -4,10 +4,13 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
+from ...models import File
 from ...models.base import without_keys
-from ...phases.events import Event
+from ...phases.events import Event, Returned
 from ...phases.exit import ENDS
+from ...phases.files import references
 from ...store import Claim, Fenced, Store, StoreError, Write
 from ...tools.state.codec import Codec
 from .. import events as ev
@@ -17,6 +20,8 @@ from ..journal import decode, encode
 from .observer import Observer
 
 RENEW_SECONDS = 1.0  # Also how soon a cancel from another process is seen.
+
+Then = Literal["hold", "release", "end"]
 
 
 class Lease:
@@ -30,6 +35,8 @@ class Lease:
         self.inbox: list[ev.Command] = []
         self._unwritten: list[tuple[Event, str]] = []  # Each with its stored form.
         self._consumed = 0
+        self._files: list[File] = []  # Returned by tools, and not yet stored.
+        self.owes_notice = False  # A rest then leaves the run due: see `notifier.py`.
         self._time = asyncio.get_running_loop().time
         self._marked = self._renewed = self._time()
 
@@ -62,6 +69,9 @@ class Lease:
 
     def record(self, event: Event, now: float | None = None) -> Event:
         """Fold an event, and give it back as it will be stored."""
+        if isinstance(event, Returned) and event.files:
+            self._files += event.files
+            event.files = references(event.files)
         event, line = self._stamp(event, now)
         self.fold.apply(event)
         self._unwritten.append((event, line))
@@ -89,7 +99,9 @@ class Lease:
         news = not (resting and (status, event.reason) == (self.fold.status, self.fold.reason))
         last = self._stamp(event, now)
         events = [*self._unwritten, last] if news else []
-        self._receive(await self._append(events, status, vars(event).get("wake_at")))
+        then: Then = "end" if status in FINAL and not self.owes_notice else "release"
+        wake_at = now if self.owes_notice else vars(event).get("wake_at")
+        self._receive(await self._append(events, status, then, wake_at))
         if self.inbox:
             self._marked -= event.worked
             return False
@@ -99,9 +111,30 @@ class Lease:
         self._written()
         return True
 
+    async def settle(self, retry_at: float | None) -> None:
+        """Let go of a run that was already at rest. With `retry_at`, it is due again by then."""
+        fold, ended = self.fold, self.fold.status in FINAL
+        wake_at = min(filter(None, [retry_at, None if ended else fold.wait.wake_at]), default=None)
+        then: Then = "end" if ended and not retry_at else "release"
+        while True:
+            if ended:
+                self.take_commands(None)  # They came too late, so each is dropped.
+            self._receive(await self._append(self._unwritten, fold.status, then, wake_at))
+            if not self.inbox:
+                return self._written()
+            if not ended:
+                return await self.abandon()
+
     async def _append(
-        self, events: list[tuple[Event, str]], status: str, wake_at: float | None = None
+        self,
+        events: list[tuple[Event, str]],
+        status: str,
+        then: Then = "hold",
+        wake_at: float | None = None,
     ) -> list[str]:
+        if self._files:
+            await self.store.attach(self.fold.id, {f.digest: f.data for f in self._files})
+            self._files = []
         position = self.fold.position - len(self._unwritten)
         write = Write(
             id=f"{self.token}:{position}:{len(events)}",
@@ -110,7 +143,7 @@ class Lease:
             events=[line for _, line in events],
             status=status,
             consume=self._consumed,
-            then="end" if status in FINAL else "hold" if status == "running" else "release",
+            then=then,
             wake_at=wake_at,
         )
         return await self.store.append(self.fold.id, write)

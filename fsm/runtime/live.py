@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ...phases.events import Event
+from ...phases.events import Asked, Called, Event, Intent
 from ...store import Store
+from ...tools.text import cut
 from ..errors import UnknownRun
-from ..events import Text
+from ..events import Live, Reported, Text
 from ..fold import Fold
 from ..journal import decode
+
+LONGEST_PROGRESS = 500  # Characters.
 
 
 async def read_on(store: Store, run_id: str, position: int, wait: float) -> list[Event]:
@@ -26,7 +29,7 @@ class Watcher:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.texts: deque[Text] = deque()
+        self.texts: deque[Live] = deque()
         self.alert = asyncio.Event()
         self.reading: asyncio.Task[list[Event]] | None = None
 
@@ -83,12 +86,20 @@ class Watchers:
         for watcher in self.by_run.get(run_id, ()):
             watcher.alert.set()
 
-    def streamer(self, run_id: str, position: int) -> Callable[[str], None] | None:
-        """Where to send a reply's pieces; "" restarts it. None if nobody watches, to save work."""
+    def streamer(self, fold: Fold, intent: Intent) -> Callable[[str], None] | None:
+        """Where to send a reply's pieces ("" restarts it) or a tool's progress.
 
-        def send(piece: str) -> None:
-            for watcher in self.by_run.get(run_id, ()):
-                watcher.texts.append(Text(text=piece, restart=not piece, position=position))
+        None if nobody watches, to save work.
+        """
+        position = fold.position
+
+        def send(text: str) -> None:
+            news: Live = Text(text=text, restart=not text, position=position)
+            if isinstance(intent, Called):
+                text = cut(fold.mask.text(text), LONGEST_PROGRESS)
+                news = Reported(text=text, key=intent.key, tool=intent.tool, position=fold.position)
+            for watcher in self.by_run.get(fold.id, ()):
+                watcher.texts.append(news)
                 watcher.alert.set()
 
-        return send if run_id in self.by_run else None
+        return send if isinstance(intent, Asked | Called) and fold.id in self.by_run else None

@@ -8,14 +8,16 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
+from ...models import Message
 from ...phases.events import Asked, Event, Replied
+from ...phases.files import references
 from ...tools.state.codec import Json, storable
 from .. import events as ev
-from ..commands import check_message
 from ..errors import CommandError
 from ..fold import Fold
 from ..migrate import current_state
 from ..workflow import Workflow
+from .inputs import check_labels
 
 
 def new_id(workflow: str, owner: str | None = None, key: str | None = None) -> str:
@@ -26,26 +28,36 @@ def new_id(workflow: str, owner: str | None = None, key: str | None = None) -> s
 
 def started(
     workflow: Workflow,
-    message: str,
+    talk: list[Message],
     state: BaseModel | Mapping[str, Any] | None,
     owner: str | None,
     options: Mapping[str, Any],
+    labels: Mapping[str, str],
     before: Fold | None,
 ) -> ev.Started:
-    """A run's first event. `before` is the run that it follows, and inherits from."""
+    """A run's first event. `before` is the run that it follows, and inherits from.
+
+    `talk` is the caller's history, and then the first message.
+    """
     plan, options = workflow.plan, {**(before.options if before else {}), **options}
     tools = [tool for phase in workflow.phases for tool in phase.static_tools.values()]
+    *earlier, first = [*(before.progress.conversation.messages if before else []), *talk]
+    notifies = "on_rest" in plan.hooks
+    has_files = first.files or any(message.files for message in earlier)
     return ev.Started(
-        format=_format(workflow),
+        format=3 if has_files or notifies else _format(workflow),
         workflow=workflow.name,
         version=workflow.version,
         phase=workflow.phases[0].name,
-        message=check_message(message),
+        message=first.content,
+        files=references(first.files),
         state=_first_state(workflow, state, before),
-        owner=before.owner if before else owner,
+        owner=owner,
         options=storable(to_jsonable_python(options), "The options"),
+        labels=check_labels({**(before.labels if before else {}), **check_labels(labels)}),
         after=before.id if before else None,
-        conversation=tuple(before.progress.conversation.messages) if before else (),
+        conversation=tuple(earlier),
+        notifies=notifies,
         secrets=tuple(sorted({*plan.codec.secrets}.union(*(t.secret_names for t in tools)))),
         hidden=tuple(before.secrets.values) if before else (),
     )

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 
 from ...phases.decide.scope import Scope
-from ...phases.events import Event, Intent, Result
+from ...phases.events import Called, Event, Intent, Interrupted, Refused, Replied, Result, Returned
+from ...phases.exit import ENDS
 from ...phases.perform.performers import perform
 from ...tools.state.codec import Json
-from ..events import Rested
+from ..events import Command, Decided, Moved, Notified, Rested
 from ..fold import Fold
 
 log = logging.getLogger("phasegate.runs")
@@ -15,7 +16,7 @@ log.addHandler(logging.NullHandler())  # The `Run` says as much, so print nothin
 
 
 class Observer:
-    """Sees each piece of work and each write of one drive. This one logs why things went wrong."""
+    """Sees each piece of work and each write of one drive. This one logs them."""
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
@@ -25,15 +26,72 @@ class Observer:
     ) -> Result:
         return await perform(scope, intent, state, on_text)
 
+    def created(self) -> None:
+        """The run has just been stored."""
+        self._log(logging.INFO, f"of {self.fold.workflow} has started.", "started")
+
     def written(self, events: Sequence[Event]) -> None:
         """These events are now durable. The fold has passed them all."""
-        fold = self.fold
+        chatty = log.isEnabledFor(logging.INFO)
         for event in events:
             if traceback := vars(event).get("traceback"):
-                log.error("Run %s met an error.\n%s", fold.id, fold.mask.text(traceback))
-            stopped = isinstance(event, Rested) and event.status in ("paused", "failed")
-            if stopped or (isinstance(event, Rested) and fold.progress.ledger.unknown):
-                log.warning("Run %s is %s: %s", fold.id, fold.status, fold.mask.text(fold.reason))
+                self._log(logging.ERROR, f"met an error.\n{traceback}", event.type)
+            if trouble := self._trouble(event):
+                self._log(logging.WARNING, trouble, event.type)
+            elif chatty and (news := _news(event)):
+                self._log(
+                    logging.DEBUG if isinstance(event, Intent | Result) else logging.INFO,
+                    news,
+                    event.type,
+                )
+
+    def _trouble(self, event: Event) -> str:
+        match event:
+            case Rested() if (
+                event.status in ("paused", "failed") or self.fold.progress.ledger.unknown
+            ):
+                return f"is {event.status}: {event.reason}"
+            case Result() if event.retries:
+                return f"tried {event.key} again after: {'; '.join(event.retries)}"
+            case Returned(kind="transient"):
+                return f"could not make call {event.key}: {event.text}"
+            case Interrupted(cause="crash"):
+                return "was taken over after a crash."
+            case Notified() if event.error:
+                return f"will call on_rest again, after {event.error}"
+        return ""
+
+    def _log(self, level: int, text: str, kind: str) -> None:
+        fold = self.fold
+        extra = {"run_id": fold.id, "workflow": fold.workflow, "event": kind}
+        # Text from a model or a user must not pass for a line of the log.
+        text = fold.mask.text(text).replace("\r", " ").replace("\n", "\n  ")
+        log.log(level, "Run %s %s", fold.id, text, extra=extra)
 
     def close(self) -> None:
         """The drive is over, or never began here."""
+
+
+def _news(event: Event) -> str:
+    """An ordinary event in words. They hold no message, argument or result."""
+    match event:
+        case Moved():
+            return f"is {ENDS[event.to]}." if event.to in ENDS else f"moved to {event.to}."
+        case Rested():
+            awaited = ", ".join(pending.id for pending in event.pending)
+            return f"is {event.status}{f' for {awaited}' * bool(awaited)}."
+        case Decided():
+            return f"took the verdict {event.verdict} on {event.pending}, by {event.by!r}."
+        case Command():
+            return f"took a command: {event.type}."
+        case Refused():
+            return f"refused call {event.key} ({event.why})."
+        case Called():
+            return f"calls {event.tool} as {event.key}."
+        case Returned():
+            return f"has the outcome of {event.key}: {event.kind}."
+        case Intent() if event.model:
+            return f"asks {event.model}."
+        case Replied():
+            return f"has a reply with {len(event.calls)} calls, for {event.usage.tokens} tokens."
+    return ""

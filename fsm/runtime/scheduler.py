@@ -124,7 +124,8 @@ class Scheduler:
             if listed or not isinstance(error, UnknownRun):
                 self._back_off(run_id, error)
             return None
-        return None if fold.status in FINAL else fold
+        # An ended run is listed as due only if its `on_rest` hook is.
+        return None if fold.status in FINAL and not listed else fold
 
     async def _run(self, fold: Fold, work: Work) -> bool:
         async with self._admission:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, Self, get_args
+from typing import Any, Generic, Self, cast, get_args
 
 from ...phases.events import Event
 from ...store import Listing, Store, open_store
@@ -15,18 +15,20 @@ from ..errors import UnknownRun
 from ..fold import FINAL, Status
 from ..journal import decode
 from ..run import Run, to_run
-from ..workflow import Workflow
+from ..workflow import Output, State, Workflow
 from .dispatcher import Dispatcher
+from .files import contents
+from .inputs import check_id
 from .listing import Lister, Unreadable
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
 
 
-class StoredRuns:
+class StoredRuns(Generic[State, Output]):
     """The base of `Controller`. Wherever `owner` is given, the runs of other owners are unknown."""
 
-    workflow: Workflow | None = None
+    workflow: Workflow[State, Output] | None = None
 
     def __init__(self, store: StoreSource = None, *, clock: Callable[[], float] = time.time):
         self._own_store = not isinstance(store, Store)
@@ -46,11 +48,18 @@ class StoredRuns:
         if self._own_store:
             await self.store.aclose()
 
-    async def get(self, run_id: str, *, owner: str | None = None) -> Run:
+    async def get(self, run_id: str, *, owner: str | None = None) -> Run[State, Output]:
         """The run as it stands now."""
         fold = await self.dispatcher.load(run_id, owner)
         self.dispatcher.folds.keep(fold)
         return to_run(fold, self.workflow)
+
+    async def file(self, run_id: str, digest: str, *, owner: str | None = None) -> bytes:
+        """The bytes of the run's file that has this `File.digest`."""
+        fold = await self.dispatcher.load(run_id, owner)
+        if digest not in fold.progress.files:
+            raise ValueError(f"Run {run_id} has no file with the digest {str(digest)[:80]!r}.")
+        return (await contents(self.store, run_id, [digest]))[digest]
 
     async def runs(
         self,
@@ -62,7 +71,7 @@ class StoredRuns:
         until: datetime | None = None,
         after: str | None = None,
         limit: int = 50,
-    ) -> list[Run]:
+    ) -> list[Run[State, Output]]:
         """A page of runs, newest first. For the next, pass its last id as `after`.
 
         A run that cannot be read is logged once and left out, and the next takes its place.
@@ -70,7 +79,7 @@ class StoredRuns:
         if status not in (None, *get_args(Status)):
             raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
 
-        async def show(listing: Listing) -> Run:
+        async def show(listing: Listing) -> Run[State, Output]:
             fold = await self.lister.read(listing.id, partial(self.dispatcher.load, listing.id))
             self.dispatcher.folds.keep(fold)
             return to_run(fold, self.workflow)
@@ -88,21 +97,22 @@ class StoredRuns:
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None
-    ) -> AsyncIterator[Event]:
+    ) -> AsyncIterator[ev.AnyEvent]:
         """The events from position `start`, then live until it rests or, with `follow`, ends."""
+        check_id(run_id)
         # A command sent from here with wait=False may not be in the journal yet.
         background = self.dispatcher.background.values()
         busy = run_id in background
         with self.dispatcher.watchers.watch(run_id) as watcher:
             fold = await self.dispatcher.load(run_id, owner)
             past = await self.store.read(run_id, start) if start < fold.position else []
-            batch = [decode(line) for line in past[: fold.position - max(start, 0)]]
+            batch: list[Event] = [decode(line) for line in past[: fold.position - max(start, 0)]]
             for position, event in enumerate(batch, max(start, 0)):
                 event.position = position
             while True:
                 for event in batch:
                     if event.position >= start:
-                        yield event
+                        yield cast(ev.AnyEvent, event)
                 if fold.status in FINAL or not (follow or busy or fold.status == "running"):
                     return
                 busy = run_id in background
@@ -116,7 +126,7 @@ class StoredRuns:
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
-    ) -> Run:
+    ) -> Run[State, Output]:
         """End a run now, interrupting its work."""
         cancelled = ev.Cancelled(reason=reason, **self._header(by, owner))
         return await self.dispatcher.post(
@@ -125,6 +135,7 @@ class StoredRuns:
 
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
         """Remove every trace of a run."""
+        check_id(run_id)
         if owner is not None:
             try:
                 await self.lister.read(run_id, partial(self.dispatcher.load, run_id, owner))

@@ -11,6 +11,11 @@ from .prompt import next_request, recall
 from .scope import Scope
 from .speech import question
 
+TALKING = (
+    "The model kept replying in text, in a loop, but phase {!r} does not wait for the user. If "
+    "the text is a question, set asks_user=True. If it is the answer, give an exit replied=True."
+)
+
 
 def next_turn(scope: Scope, calls: tuple[Call, ...]) -> Next:
     """`calls` are the `calls_due`, which come before anything else."""
@@ -37,6 +42,9 @@ def looping(scope: Scope) -> Halt | None:
     progress = scope.progress
     if not (diagnosis := progress.loops.diagnosis(STOP)):
         return None
+    turn, phase = progress.visit.turn, scope.phase
+    if turn and turn.spoke and not (phase.asks_user or phase.question):
+        return Halt("loop", TALKING.format(phase.name))
     tries = [
         c.call.name
         for c in progress.ledger.history()[-1:]

@@ -66,8 +66,7 @@ def next_request(scope: Scope, *, closing: bool = False) -> Asked:
 
 
 def _prompt(scope: Scope) -> str:
-    prompt = scope.phase.prompt
-    text = as_text(prompt(scope.state) if callable(prompt) else prompt)
+    text = as_text(scope.phase.prompt_for(scope.state, scope.deps))
     if count := len(scope.phase.examples):
         text += f"\n\nThe first {count} exchanges below are examples, not this user's words."
     return text

@@ -1,6 +1,6 @@
 """A phase bound to one drive of one run: its tools, its models and its limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from ...tools import Context, Tool, WorkflowError
 from ...tools.state.codec import Codec, Json
 from ..budget import Budget, Halt
 from ..exit import ModelSource, Route
+from ..files import loaded
 from ..fold.progress import WHOLE_RUN, Progress
 from ..phase import Phase
 
@@ -32,11 +33,14 @@ class Scope:
         budget: Budget,
         model: Model | None,
         deps: Any,
-        form: Tool | None = None,
+        form: Tool | None,
+        hooks: Mapping[str, Callable[..., Any]],
+        files: Mapping[str, bytes],
     ) -> None:
+        """`files` has the bytes of the run's files by digest, by the time that work starts."""
         self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
         self.deps, self._allows, self._budget, self._model = deps, allows, budget, model
-        self.form = form
+        self.form, self.hooks, self.files = form, hooks, files
         self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
         self._secrets = set(codec.secrets).union(
@@ -55,10 +59,14 @@ class Scope:
         """Whether the exit's guard holds. Asking moves nothing."""
         return self._allows(route, self.state)
 
-    def context(self, state: Json, key: str, now: float) -> Context[Any]:
+    def context(
+        self, state: Json, key: str, now: float, report: Callable[[str], object] = str
+    ) -> Context[Any]:
         run_id, owner, said = self.progress.id, self.progress.owner, self.progress.conversation.said
         typed, when = self.codec.load(state), datetime.fromtimestamp(now, UTC)
-        return Context(typed, self.deps, run_id, owner, f"{run_id}-{key}", said, when)
+        files = loaded(self.progress.conversation.files, self.files) if self.files else ()
+        key = f"{run_id}-{key}"
+        return Context(typed, self.deps, run_id, owner, key, said, when, files, report)
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:

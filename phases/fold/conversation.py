@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...models import Message
+from ...models import File, Message
 
 
 @dataclass(slots=True)
@@ -18,11 +18,15 @@ class Conversation:
         """The user's own messages."""
         return tuple(message.content for message in self.messages if message.role == "user")
 
+    @property
+    def files(self) -> list[File]:
+        return [file for message in self.messages for file in message.files]
+
     def tell(self, text: str) -> None:
         if text:
             self.told.append(text)
             self.messages.append(Message("assistant", text))
 
-    def hear(self, text: str) -> None:
+    def hear(self, text: str, files: tuple[File, ...] = ()) -> None:
         self.told, self.unread = [], self.unread + 1
-        self.messages.append(Message("user", text))
+        self.messages.append(Message("user", text, files=files))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...models import Call, Message
+from ...models import Call, File, Message
 from ...tools.outcome import SUCCESS
 from ..events import Called, Pending, Returned
 from .transcript import well_formed
@@ -32,13 +32,15 @@ class CallState:
     outcome: str = ""  # A tool's kind of outcome, or "refused", "rejected", "chosen" or "read".
     text: str = ""  # The result, as the model sees it.
     whole: str = ""  # The result, if the model sees only a part.
+    files: tuple[File, ...] = ()  # Those that it returned.
     place: int = 0  # How many messages of the conversation came before it.
 
     def exchange(self) -> tuple[Message, Message]:
         """The call and its result, for a later visit. Its id is new, as visits may share ids."""
         turn, position = map(int, self.key.split("."))
         call = well_formed(Call(self.call.name, self.call.arguments, f"e{turn:04}p{position:03}"))
-        return Message("assistant", calls=(call,)), Message("tool", self.text, call_id=call.id)
+        result = Message("tool", self.text, call_id=call.id, files=self.files)
+        return Message("assistant", calls=(call,)), result
 
 
 @dataclass(slots=True)

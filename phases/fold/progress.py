@@ -1,8 +1,9 @@
 """`Progress`: the fold of what happens inside a run's phases."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ...models import Usage
+from ...models import File, Usage
 from ...tools.state.codec import Json
 from ...tools.state.patch import Patch, apply
 from .. import events as ev
@@ -40,6 +41,7 @@ class Progress:
     visits: dict[str, int] = field(default_factory=dict)  # How many, by phase.
     rejections: dict[str, int] = field(default_factory=dict)  # In a row, by the exit's trigger.
     secret_names: set[str] = field(default_factory=set)  # Those that the journal has named.
+    files: dict[str, int] = field(default_factory=dict)  # Sizes of those stored, by digest.
     halt: Halt | None = None  # A model did not answer.
     fatal: str | None = None  # Why the run must fail, once the work under way is in.
     forked: bool = False
@@ -71,6 +73,9 @@ class Progress:
         if usage is not ev.FREE:
             self.usage += usage
             self.visit.usage += usage
+
+    def keep(self, files: Iterable[File]) -> None:
+        self.files.update((file.digest, file.size) for file in files)
 
     # Requests to models.
 
@@ -128,6 +133,7 @@ class Progress:
 
     def on_returned(self, event: ev.Returned) -> None:
         call = self.calls[event.key]
+        self.keep(event.files)
         if event.kind == "unknown":
             self.ledger.lose(call, event.text)
         elif event.kind == "fatal":
@@ -145,11 +151,13 @@ class Progress:
         self._accept(call, call.returned)
 
     def _accept(self, call: CallState, returned: ev.Returned) -> None:
+        call.files = returned.files
         if returned.long:
             self.visit.long[call.key] = call.whole = returned.text
         if returned.kind == "ok":
             # A repeated payment gets a new receipt number, which must not count as progress.
-            news = returned.text if call.idempotent else ""
+            digests = "".join(file.digest for file in returned.files)
+            news = returned.text + digests if call.idempotent else ""
             self.turn.made_progress |= self.loops.returned(call.fingerprint, news, returned.patch)
         self._settle(call, returned.kind, shown(returned, call.summary))
 
@@ -242,12 +250,13 @@ class Progress:
             turn.told, self.visit.unsaid = True, []
             self.conversation.tell(turn.reply.text)
 
-    def hear_message(self, text: str) -> None:
+    def hear_message(self, text: str, files: tuple[File, ...]) -> None:
         self.share_reply()
         visit, turn = self.visit, self.visit.turn
         if turn and turn.private and not turn.keys:  # The user never saw that reply.
             visit.transcript.take_back(turn.entry)
-        self.conversation.hear(text)
+        self.conversation.hear(text, files)
+        self.keep(files)
         visit.transcript.add("conversation", self.conversation.messages[-1])
         visit.question, visit.unsaid, self.halt, self.loops = "", [], None, LoopDetector()
         self.revision += 1
@@ -255,6 +264,12 @@ class Progress:
     def hear_signal(self, name: str, patch: Patch) -> None:
         self.change(patch)
         self.visit.heard.add(name)
+
+    def correct(self, patch: Patch) -> None:
+        """A person has changed the state, so the guards and code's question are asked again."""
+        self.change(patch)
+        if patch:
+            self.visit.corrected, self.visit.question, self.loops = True, "", LoopDetector()
 
     def ask_approval(self, key: str, arguments: str) -> None:
         """Pin the arguments that a person is shown. If they have changed, so has the revision."""

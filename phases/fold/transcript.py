@@ -16,6 +16,7 @@ from ...tools.text import as_json, as_text, cut
 from ..events import Asked
 
 NOTE = "[controller]"
+FILE_SIZE = 4000  # The characters that a file counts as. An image is about 1,000 tokens.
 
 
 @dataclass(slots=True)
@@ -139,7 +140,7 @@ class Transcript:
 
 
 def size(message: Message) -> int:
-    total = 20 + len(message.content)
+    total = 20 + len(message.content) + FILE_SIZE * len(message.files)
     for call in message.calls:
         total += 40 + len(call.arguments)
     return total

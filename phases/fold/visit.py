@@ -57,6 +57,7 @@ class Visit:
     unsaid: list[str] = field(default_factory=list)  # Text replies since the last tool ran.
     # What makes an exit due, or holds it back:
     succeeded: bool = False  # A tool did, in the last turn.
+    corrected: bool = False  # A person has changed the state since the last turn.
     chosen: set[str] = field(default_factory=set)
     heard: set[str] = field(default_factory=set)  # The names of signals.
     verdicts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Objections, by trigger.
@@ -67,6 +68,7 @@ class Visit:
         closing, private = bool(asked and asked.closing), bool(asked and asked.private)
         if not closing:
             self.succeeded, self.chosen, self.verdicts, self.reviewed = False, set(), {}, False
+            self.corrected = False
         calls, ids = [], self.transcript.ids
         for position, call in enumerate(reply.calls):
             if not call.id or call.id in ids:  # Servers refuse an empty or repeated id.
@@ -86,7 +88,7 @@ class Visit:
 
     def close_turn(self, turn: Turn, calls: list[CallState]) -> None:
         for each in calls:
-            result = Message("tool", each.text, call_id=each.call.id)
+            result = Message("tool", each.text, call_id=each.call.id, files=each.files)
             self.transcript.entries[turn.entry].add(result)
             self.succeeded |= each.outcome in SUCCESS
         # After calls by code, the model is sent the whole state rather than its changes.

@@ -1,11 +1,13 @@
 """The performers: each does the work that an intent announced, and returns its result."""
 
+import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...models import Reply, Request
+from ...models import Call, Model, Reply, Request, Usage
 from ...models.base import without_keys
 from ...tools import TransientError
 from ...tools.context import context_parameter
@@ -13,26 +15,31 @@ from ...tools.execute import execute, invoke
 from ...tools.state.codec import Json
 from ...tools.text import as_text, cut, explain, trace
 from .. import events as ev
-from ..arguments import keywords
+from ..arguments import dump, keywords
 from ..decide.scope import Scope
 from ..decide.summarise import summary_request
 from ..decide.verify import VERDICT, read_verdict
 from ..exit import Reviewer
+from ..files import why_no_room, with_files
 from ..long_results import PAGE, PREVIEW
 from ..repair import Hushed, mend, without_reasoning
+from .hooked import HookedModel, hooked_call
 from .retry import ask
 
 
 async def perform(
     scope: Scope, intent: ev.Intent, state: Json, on_text: Callable[[str], None] | None
 ) -> ev.Result:
-    """`state` is the run's as it was when the intent was recorded."""
+    """`state` is the run's as it was when the intent was recorded.
+
+    `on_text` takes what watchers should see meanwhile: a reply's pieces, or a tool's progress.
+    """
     try:
         match intent:
             case ev.Asked():
                 return await _turn(scope, intent, on_text)
             case ev.Called():
-                return await _call(scope, intent, state)
+                return await _call(scope, intent, state, on_text)
             case ev.Verifying():
                 return await _verify(scope, intent)
         return await _summarise(scope, intent)
@@ -48,12 +55,27 @@ async def perform(
         return ev.Faulted(key=intent.key, usage=lost, error=fault, traceback=trace(error))
 
 
+async def _ask(
+    scope: Scope, model: Model, request: Request, intent: ev.Intent, retries: list[str]
+) -> tuple[Reply, Usage] | ev.Unanswered:
+    """`ask`, through the app's hook if it has one. `Reply.model` is kept only if it is news."""
+    if hook := scope.hooks.get("around_request"):
+        key = f"{scope.progress.usage.steps}.{request.purpose}"
+        context = partial(scope.context, scope.progress.state, key, intent.at)
+        model = HookedModel(model, hook, context, intent.estimate)
+    answer = await ask(model, request, intent, scope.seconds_left(), retries)
+    if isinstance(answer, ev.Unanswered):
+        return replace(answer, usage=model.spent) if isinstance(model, HookedModel) else answer
+    reply, usage = answer
+    return replace(reply, model="") if reply.model == intent.model else reply, usage
+
+
 async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | None) -> ev.Result:
     transcript, retries = scope.progress.visit.transcript, list[str]()
     shown = Hushed(on_text, transcript.tools) if on_text and not asked.private else None
-    messages, phase = transcript.messages(), scope.phase.name
+    messages, phase = with_files(transcript.messages(), scope.files), scope.phase.name
     request = Request(messages, transcript.tools, phase, "turn", shown, asked.must_call)
-    answer = await ask(scope.model(), request, asked, scope.seconds_left(), retries)
+    answer = await _ask(scope, scope.model(), request, asked, retries)
     if isinstance(answer, ev.Unanswered):
         return answer
     reply, usage = answer
@@ -67,22 +89,45 @@ async def _turn(scope: Scope, asked: ev.Asked, on_text: Callable[[str], None] | 
         secrets=scope.new_secrets,
         usage=replace(usage, steps=1, seconds=0.0),
         retries=tuple(retries),
+        model=reply.model,
     )
     return replied if reply.echo is None else ev.checked(replied)
 
 
-async def _call(scope: Scope, called: ev.Called, state: Json) -> ev.Result:
+async def _call(
+    scope: Scope, called: ev.Called, state: Json, on_text: Callable[[str], None] | None
+) -> ev.Result:
     tool, retries = scope.tools[called.tool], list[str]()
     call = scope.progress.calls[called.key]
     arguments = keywords(tool, call.call.arguments, call.pinned)
-    context = partial(scope.context, state, called.key, called.at)
-    outcome = await execute(tool, arguments, context, scope.codec, state, retries)
+    context = partial(scope.context, state, called.key, called.at, _reporter(on_text))
+    work = partial(execute, tool, arguments, context, scope.codec, state, retries)
+    if hook := scope.hooks.get("around_call"):
+        shown = Call(tool.name, dump(arguments), call.call.id)
+        work = partial(hooked_call, hook, context(), tool, shown, work)
+    outcome = await work()
+    if reason := why_no_room(outcome.files, scope.progress.files):
+        outcome.files, outcome.text = (), f"{outcome.text}\nIts files were left out. {reason}"
     outcome.text = without_keys(outcome.text)  # Before a cut could leave a part of one.
     limit = PAGE if callable(tool.shorten) else tool.shorten
     long = outcome.short is not None or len(outcome.text) > limit
     if long and limit < PREVIEW and not scope.phase.summariser:
         outcome = replace(outcome, short=cut(outcome.text, limit))
     return ev.Returned(key=called.key, long=long, retries=tuple(retries), **vars(outcome))
+
+
+def _reporter(send: Callable[[str], None] | None) -> Callable[[str], object]:
+    """`ctx.progress`, which a tool may call on any thread, and after the run has moved on."""
+    if send is None:
+        return str
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+    def report(text: str) -> None:
+        if task and not task.done():
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(send, without_keys(as_text(text)))
+
+    return report
 
 
 async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
@@ -94,13 +139,16 @@ async def _verify(scope: Scope, intent: ev.Verifying) -> ev.Result:
         )
     request = Request(intent.messages, [VERDICT], scope.phase.name, "verify", must_call=True)
     retries = list[str]()
-    answer = await ask(scope.model(verifier.model), request, intent, scope.seconds_left(), retries)
+    answer = await _ask(scope, scope.model(verifier.model), request, intent, retries)
     if isinstance(answer, ev.Unanswered):
         return answer
+    reply, usage = answer
     # A verdict may be bare JSON, which a turn's repair would send back.
-    text = without_reasoning(as_text(answer[0].text))
-    reasons = read_verdict(Reply(text, mend(answer[0], request).calls))
-    return ev.Verified(key=intent.key, reasons=reasons, usage=answer[1], retries=tuple(retries))
+    text = without_reasoning(as_text(reply.text))
+    reasons = read_verdict(Reply(text, mend(reply, request).calls))
+    return ev.Verified(
+        key=intent.key, reasons=reasons, usage=usage, retries=tuple(retries), model=reply.model
+    )
 
 
 async def _objections(scope: Scope, verifier: Any, key: str, now: float) -> tuple[str, ...]:
@@ -120,8 +168,11 @@ async def _summarise(scope: Scope, intent: ev.Intent) -> ev.Result:
     messages = summary_request(scope, scope.progress.calls[intent.key])
     request, retries = Request(messages, (), scope.phase.name, "summarise"), list[str]()
     model = scope.model(scope.phase.summariser)
-    answer = await ask(model, request, intent, scope.seconds_left(), retries)
+    answer = await _ask(scope, model, request, intent, retries)
     if isinstance(answer, ev.Unanswered):
-        return ev.Summarised(key=intent.key, retries=(*retries, answer.error))
-    text = cut(without_reasoning(as_text(answer[0].text)).strip(), PAGE)
-    return ev.Summarised(key=intent.key, text=text, usage=answer[1], retries=tuple(retries))
+        return ev.Summarised(key=intent.key, usage=answer.usage, retries=(*retries, answer.error))
+    reply, usage = answer
+    text = cut(without_reasoning(as_text(reply.text)).strip(), PAGE)
+    return ev.Summarised(
+        key=intent.key, text=text, usage=usage, retries=tuple(retries), model=reply.model
+    )

@@ -4,12 +4,16 @@ import asyncio
 
 from ...models import ContextOverflow, Model, ModelError, ModelUnavailable, Reply, Request, Usage
 from ...tools.execute import backoff
-from ...tools.text import as_text
+from ...tools.text import as_text, trace
 from ..budget import priced
 from ..events import Intent, Unanswered
 
 TRIES = 5  # With no time limit. With one, it tries for as long as that allows.
 LONGEST = 60.0  # Seconds of retrying, after which a run is better paused than held.
+
+
+class HookFault(ModelError):
+    """The app's hook around a request raised. The run pauses, as for a model that is down."""
 
 
 async def ask(
@@ -30,7 +34,14 @@ async def ask(
                 request.on_text("")
             await asyncio.sleep(wait)
         else:
-            return reply, priced(model, reply.usage or _guess(reply, intent.estimate))
+            return reply, usage_of(model, reply, intent.estimate)
+
+
+def usage_of(model: Model, reply: Reply, estimate: Usage) -> Usage:
+    """What a reply cost. One that names its model has been priced by that model."""
+    if reply.model and reply.usage:
+        return reply.usage
+    return priced(model, reply.usage or _guess(reply, estimate))
 
 
 def _wait(error: ModelError, tries: int) -> float | None:
@@ -42,9 +53,11 @@ def _wait(error: ModelError, tries: int) -> float | None:
 
 
 def _unanswered(model: Model, intent: Intent, error: ModelError, retries: list[str]) -> Unanswered:
+    hook = isinstance(error, HookFault)
     return Unanswered(
         key=intent.key,
-        error=as_text(f"The model {model.name} did not answer: {error}"),
+        error=as_text(str(error) if hook else f"The model {model.name} did not answer: {error}"),
+        traceback=trace(error.__cause__ or error) if hook else None,
         overflow=isinstance(error, ContextOverflow),
         retries=tuple(retries),
     )

@@ -10,8 +10,8 @@ from typing import Any, get_args
 from pydantic_core import to_jsonable_python
 
 from ...fsm import Workflow
-from ...fsm.commands import check_message
 from ...fsm.fold import Status
+from ...fsm.runtime.inputs import check_message
 from ...tools.state.codec import Json, storable
 
 CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]

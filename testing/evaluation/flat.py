@@ -59,10 +59,10 @@ def _attempt(source: Any, state: Any) -> Any:
         return None
 
 
-def _prompt(phases: Sequence[Phase], state: Any) -> str:
+def _prompt(phases: Sequence[Phase], state: Any, deps: Any) -> str:
     parts = [INTRODUCTION]
     for phase in phases:
-        lines = [_attempt(phase.prompt, state)]
+        lines = [_attempt(partial(phase.prompt_for, deps=deps), state)]
         if phase.fills:
             lines.append(f"Set these with fill_in: {', '.join(phase.fills)}.")
         if phase.question:

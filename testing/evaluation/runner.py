@@ -111,7 +111,8 @@ class Evaluator:
         if self.repeats < 1 or self.concurrency < 1:
             raise ValueError("repeats and concurrency must be at least 1.")
         self._checks = name_checks(self.checks)
-        self._played = flatten(self.workflow) if self.flat else self.workflow
+        self._played = flatten(self.workflow) if self.flat else replace(self.workflow)
+        self._played.plan.hooks.pop("on_rest", None)  # A trial must not mail an approver.
         self._model = self.model or self.workflow.model
         for phase in self._played.phases:
             if phase.uses_model and not (phase.model or self._model):

@@ -5,12 +5,12 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any, Literal, cast
 
 from ...fsm import Workflow
+from ...fsm.runtime.deps import opener
 from ...models import Model, Reply, Request, Usage
 from ...phases import Exit, Phase, Reviewer
 from ...tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
@@ -106,6 +106,7 @@ def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
     phases = [
         replace(
             phase,
+            prompt="Do the work." if stand_ins and phase.prompt_reads_deps else phase.prompt,
             tools=_tools(phase, stand_ins),
             exits=[exit(each) for each in phase.exits],
             model=None,
@@ -114,7 +115,10 @@ def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
         for phase in workflow.phases
     ]
     exits = [exit(each) for each in workflow.exits]
-    instrumented = replace(workflow, phases=phases, exits=exits, model=SIMULATED_MODEL, deps=None)
+    # Hooks reach the outside world, as by mail, and none of them can open the gate.
+    instrumented = replace(
+        workflow, phases=phases, exits=exits, model=SIMULATED_MODEL, deps=None, hooks=None
+    )
     for name, form in workflow.plan.forms.items():  # It needs no deps, and so no stand-in.
         instrumented.plan.forms[name] = _watched(form, name, stand_in=False)
     return instrumented
@@ -217,11 +221,11 @@ def watched_factory(factory: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a deps factory so that it opens and closes in real time, as it may do I/O."""
 
     @asynccontextmanager
-    async def opened(*arguments: Any) -> AsyncIterator[Any]:
+    async def opened(options: dict[str, Any], owner: str | None) -> AsyncIterator[Any]:
         stack = AsyncExitStack()
         try:
             with _loop().user_code():
-                deps = await stack.enter_async_context(factory(*deepcopy(arguments)))
+                deps = await stack.enter_async_context(opener(factory, options, owner))
             yield deps
         finally:
             with _loop().user_code():
