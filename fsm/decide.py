@@ -156,8 +156,9 @@ class Decision:
         elif route.exit.offer and not text:  # Models often answer first, and leave a turn later.
             parts = [*self.visit.unsaid, turn.speech]
         else:
-            # A timer or a halt may end a turn whose words were rejected, or are not yet true.
-            own = route.exit.cause in ("turn", "offer") or (route.exit.signal and turn.spoke)
+            # Words beside a call that never ran are not true, and those before a halt were ignored.
+            waited = route.exit.cause in ("signal", "expiry") and turn.spoke
+            own = waited or route.exit.cause in ("turn", "offer")
             parts = [text or (turn.speech if own and route.exit.to in ENDS else "")]
         return "\n\n".join(dict.fromkeys(filter(None, parts)))
 

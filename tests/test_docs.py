@@ -28,7 +28,10 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
+# The tutorial has a test of its own, which also checks what it prints.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p.stem != "tutorial"], ids=name
+)
 def test_the_examples_run(page, tmp_path):
     files = [tmp_path / f"example{n}.py" for n in range(len(examples(page)))]
     for file, code in zip(files, examples(page), strict=True):

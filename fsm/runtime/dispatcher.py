@@ -123,8 +123,11 @@ class Dispatcher:
             return await self.carry_on(fold, wait)
         cancel, line = isinstance(command, ev.Cancelled), encode(command)
         with may_be_stored(f"The command to run {fold.id}"):
-            offer = self.store.post if cancel else partial(self.store.offer, limit=MOST_UNREAD)
-            if await offer(fold.id, line):
+            if cancel:
+                stored = await self.store.post(fold.id, line)
+            else:
+                stored = await self.store.offer(fold.id, line, MOST_UNREAD)
+            if stored:
                 for driver in self._drivers:
                     if driver.fold.id == fold.id:
                         driver.alert.set()

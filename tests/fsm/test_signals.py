@@ -3,7 +3,7 @@
 from datetime import datetime
 
 import pytest
-from flows import DONE, FINISH, flow, journal, noting, phase, playing, single
+from flows import DONE, FINISH, flow, journal, noting, phase, play, playing, single
 from pydantic import BaseModel
 
 from phasegate.fsm import CommandError, Workflow
@@ -116,3 +116,8 @@ async def test_data_that_is_accepted_is_not_refused_later_by_a_strict_state(data
         with pytest.raises(ValueError, match=r"state\.paid"):
             await c.signal(run.id, "paid", "soon")
         assert (await c.signal(run.id, "paid", data)).state.paid == datetime(2026, 1, 1)
+
+
+async def test_a_reply_is_told_even_if_its_wait_expires_at_once():
+    run, _ = await play(single(asks_user=True, exits=[Exit("done", after=0)]), "Here it is.")
+    assert (run.status, run.message) == ("completed", "Here it is.")

@@ -174,6 +174,7 @@ async def test_weak_settings_and_a_newer_layout(place):
     for attempt in store.post("a", "c"), place.open().read("a"):
         with pytest.raises(StoreError, match="newer phasegate"):
             await attempt
+    await store._link.call("DEL", "phasegate:{index}:layout")  # Other tests share the cluster.
 
 
 async def test_a_reply_that_comes_too_late_is_not_taken_for_the_next(redis_url):
