@@ -54,6 +54,7 @@ def check(
             through the workflow, and then tries variations.
         state: The first state, as for `Controller.start`.
         options: The run's options, as for `Controller.start`.
+        files: Images and documents that come with each run's first message.
         reset: Called before each run, to clear fakes that are outside the deps.
         stand_ins: Run no tool's body; write arbitrary valid states instead.
 

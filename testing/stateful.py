@@ -120,7 +120,7 @@ def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[Workfl
     Args:
         workflow: The workflow to test.
         **options: As for `check`: `deps`, `examples`, `invariants`, `messages`, `guide`, `state`,
-            `options`, `reset` and `stand_ins`.
+            `options`, `files`, `reset` and `stand_ins`.
     """
     scout = Scout(Seeds(Subject(workflow, **options)))
     scout.follow_guides()

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
 from ..fsm.runtime.deps import opener, source_of
+from ..fsm.runtime.inputs import Source, read_files
 from ..models import Model, OpenAIModel
 from ..phases import Phase
 from ..tools.text import explain
@@ -34,6 +35,7 @@ class Setting(TypedDict, total=False):
     invariants: Sequence[Invariant]
     state: BaseModel | Mapping[str, Any]
     options: Mapping[str, Any]
+    files: Sequence[Source]
     reset: Callable[[], object]
     stand_ins: bool
 
@@ -56,6 +58,7 @@ class Subject:
     invariants: Sequence[Invariant] = ()
     state: BaseModel | Mapping[str, Any] | None = None
     options: Mapping[str, Any] | None = None
+    files: Sequence[Source] = ()
     reset: Callable[[], object] | None = None
     stand_ins: bool = False
     examples: Examples = field(default_factory=dict)
@@ -65,6 +68,7 @@ class Subject:
     def __post_init__(self) -> None:
         self.invariants, self.examples = self.invariants or (), self.examples or {}
         self._validate()
+        self.files = read_files(self.files)
         if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
             self.workflow = self._with_tools_listed()
         self.coverage, self.ids = Coverage(), Ids()

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from pydantic import BaseModel
+
 from ...fsm import events as ev
 from ...models import Call, Reply, Request
 from ...phases import events as turn
@@ -133,7 +135,8 @@ class Moves:
 
     def _release(self, tool: Tool, dice: Dice) -> list[Step]:
         """Let a held call return. A stand-in writes all of its tool's fields, or none."""
-        state, schemas = self.subject.workflow.state, self.seeds.state_schema.get("properties", {})
+        state: type[BaseModel] = self.subject.workflow.state
+        schemas = self.seeds.state_schema.get("properties", {})
         if not (self.subject.stand_ins and tool.context) or dice.one_in(8):
             return [Step("release")]
         guards = [route.exit.when for route in self.routes if route.exit.when]

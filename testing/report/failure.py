@@ -19,7 +19,7 @@ from .story import tell
 if TYPE_CHECKING:
     from ..subject import Subject
 
-_SETTING = ("deps", "invariants", "state", "options", "reset", "stand_ins")
+_SETTING = ("deps", "invariants", "state", "options", "files", "reset", "stand_ins")
 _OURS = tuple(
     str(Path(__file__).parents[2] / name) for name in ("fsm", "phases", "tools", "testing")
 )

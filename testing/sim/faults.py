@@ -1,7 +1,7 @@
 """Simulated processes, and an in-memory store that can crash or freeze them at a write."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,6 +55,13 @@ class FaultyStore(MemoryStore):
 
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
         created = await super().create(listing, events)
+        self.oracle.created(listing.id, events)
+        return created
+
+    async def create_with(
+        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
+    ) -> bool:
+        created = await super().create_with(listing, events, files)
         self.oracle.created(listing.id, events)
         return created
 

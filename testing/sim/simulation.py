@@ -52,7 +52,8 @@ class Simulation(Cluster):
 
     Args:
         workflow: The workflow to run.
-        **setting: As for `check`: `deps`, `invariants`, `state`, `options`, `reset`, `stand_ins`.
+        **setting: As for `check`: `deps`, `invariants`, `state`, `options`, `files`, `reset`
+            and `stand_ins`.
 
     Attributes:
         steps: The steps that have applied so far.
@@ -173,6 +174,7 @@ class Simulation(Cluster):
             "key": secrets.token_hex(8),
             "state": subject.state,
             "options": subject.options,
+            "files": subject.files,
         }
         return not self.fold.position and self._do(lambda c: c.start(message, **given))
 

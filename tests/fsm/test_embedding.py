@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 from flows import DONE, FINISH, Job, finish, flow, journal, play, playing, single
+from hypothesis import settings
 from pydantic import SecretStr
 
 from phasegate.models import Call
@@ -39,7 +40,9 @@ async def test_deps_come_from_a_plain_context_manager_and_a_prompt_reads_them(by
 
 @pytest.mark.parametrize("stand_ins", [False, True])
 def test_such_a_workflow_can_be_checked(stand_ins):
-    check(greeter(closed := []), max_examples=5, stand_ins=stand_ins)
+    check(
+        greeter(closed := []), settings=settings(max_examples=3, database=None), stand_ins=stand_ins
+    )
     assert bool(closed) != stand_ins
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 from flows import FINISH, Job, everything, flow, journal, noting, phase, play, playing, results
+from hypothesis import settings
 from pydantic import SecretStr
 
 from phasegate.fsm import CommandError, Hooks, MessageRefused, WorkflowError
@@ -296,7 +297,8 @@ async def test_a_rest_hook_can_send_a_command_and_keeps_the_timer():
 
 def test_a_check_runs_no_hook():
     told = []
-    check(flow(hooks=hooks(on_rest=lambda run, key: told.append(key))), max_examples=5)
+    workflow = flow(hooks=hooks(on_rest=lambda run, key: told.append(key)))
+    check(workflow, settings=settings(max_examples=3, database=None))
     assert told == []
 
 

@@ -1,5 +1,6 @@
 """The project's own property suite: every bundled workflow, through every exit."""
 
+import claims
 import mail_to_task
 import publishing
 import pytest
@@ -61,6 +62,17 @@ def test_refunds(effort):
         **effort,
     )
     assert all(report.exits.values())
+
+
+def test_claims(effort):
+    check(
+        claims.workflow,
+        deps=claims.Insurer(),
+        files=[(b"a photo", "image/png")],
+        examples={"find_policy": [{"number": "P-100"}]},
+        invariants=[at_most_once("pay"), never_before("pay", "record_damage")],
+        **effort,
+    )
 
 
 def test_support_desk(effort):
