@@ -13,7 +13,9 @@ from urllib.parse import urlsplit
 
 from ..fsm import Run, Workflow, WorkflowError
 from ..fsm.runtime.stored import StoredRuns
-from ..models import Model, OpenAIModel
+from ..models import Model, OpenAIModel, ProviderModel
+from ..models.advice import split_prefix
+from ..models.provider.catalog import PROVIDERS
 from ..phases import Budget
 from ..store import Store, open_store
 from ..tools.text import explain
@@ -55,14 +57,48 @@ def import_user_module(where: str) -> object:
 
 
 def load_model(
-    name: str | None, base_url: str | None = None, api: str | None = None, constrain: str = "auto"
+    name: str | None,
+    base_url: str | None = None,
+    api: str | None = None,
+    provider: str | None = None,
 ) -> Model | None:
     """The model named here or in PHASEGATE_MODEL. None means the workflow's own."""
     name = name or os.environ.get("PHASEGATE_MODEL")
+    if provider and not name:
+        raise ValueError(f"--provider {provider} needs a model. Name one with --model NAME.")
+    return _model(name, base_url, api, provider or os.environ.get("PHASEGATE_PROVIDER"), {})
+
+
+def _model(
+    name: str | None,
+    base_url: str | None,
+    api: str | None,
+    provider: str | None,
+    kept: Mapping[str, Any],
+) -> Model | None:
+    """`kept` is what `remember` stored with the run."""
     if not name or name == OFFLINE:
         return None
-    constrain = os.environ.get("PHASEGATE_CONSTRAIN") or constrain
-    return OpenAIModel(name, base_url, api=cast(Any, api), constrain=cast(Any, constrain))
+    flag = os.environ.get("PHASEGATE_TEXT_ONLY", "").lower()
+    text_only = flag not in ("0", "false", "no") if flag else bool(kept.get("text_only"))
+    if provider:
+        if api:
+            raise ValueError("--api chooses between OpenAI's APIs. Leave it out with --provider.")
+        return ProviderModel(provider, name, base_url=base_url, text_only=text_only)
+    if not (base_url or os.environ.get("OPENAI_BASE_URL")):  # A gateway may use such names.
+        _refuse_prefix(name)
+    constrain = os.environ.get("PHASEGATE_CONSTRAIN") or kept.get("constrain", "auto")
+    return OpenAIModel(
+        name, base_url, api=cast(Any, api), constrain=cast(Any, constrain), text_only=text_only
+    )
+
+
+def _refuse_prefix(name: str) -> None:
+    provider, rest = split_prefix(name)
+    if provider:
+        others = {"openai": "", "ollama": " --base-url http://localhost:11434/v1"}
+        flags = f"--model {rest}{others.get(provider, f' --provider {provider}')}"
+        raise ValueError(f"--model takes the model's name alone. Write {flags}")
 
 
 def require_models(workflow: Workflow, model: Model | None) -> None:
@@ -76,30 +112,44 @@ def require_models(workflow: Workflow, model: Model | None) -> None:
 
 def remember(model: Model | None) -> dict[str, Any]:
     """The model's settings, to store in a run's options. Nothing that may hold a key is kept."""
-    if not isinstance(model, OpenAIModel):
+    if not isinstance(model, OpenAIModel | ProviderModel):
         return {"name": OFFLINE}
     url = urlsplit(model.base_url)
     place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-    elsewhere = {} if model.provider == "openai" else {"base_url": place}
-    chosen = {} if model.constrain == "auto" else {"constrain": model.constrain}
-    return {"name": model.name, "api": model.api, **elsewhere, **chosen}
+    kept: dict[str, Any] = {"name": model.name}
+    if isinstance(model, ProviderModel):
+        # A version without providers refuses this `api`, and so cannot send the run to OpenAI.
+        kept |= {"provider": model.provider, "api": model.provider}
+    else:
+        kept["api"] = model.api
+        if model.constrain != "auto":
+            kept["constrain"] = model.constrain
+    if model.base_url and model.provider != "openai":
+        kept["base_url"] = place
+    return kept | ({"text_only": True} if model.text_only else {})
 
 
 def recall(
-    options: Mapping[str, Any], name: str | None, base_url: str | None, api: str | None
+    options: Mapping[str, Any],
+    name: str | None,
+    base_url: str | None,
+    api: str | None,
+    provider: str | None = None,
 ) -> Model | None:
     """The model that is named or, failing that, the one that the run began with."""
     kept = options.get("model")
-    if name or not isinstance(kept, dict):
-        return load_model(name, base_url, api)
-    place = base_url or kept.get("base_url")
+    if name or not isinstance(kept, dict) or provider not in (None, kept.get("provider")):
+        return load_model(name, base_url, api, provider)
+    provider = kept.get("provider")
+    variable = PROVIDERS[provider].url_variable if provider in PROVIDERS else "OPENAI_BASE_URL"
+    chosen = base_url or os.environ.get(variable)
+    place = chosen or kept.get("base_url")
     remote = place and urlsplit(place).hostname not in ("127.0.0.1", "localhost", "::1")
-    if remote and not base_url and os.environ.get("OPENAI_API_KEY"):
+    if remote and not chosen and (provider or os.environ.get("OPENAI_API_KEY")):
         # Whoever can write to the store must not get to choose where the API key is sent.
         raise ValueError(f"The run's model is at {place}. Confirm that with --base-url.")
-    return load_model(
-        kept.get("name"), place, api or kept.get("api"), kept.get("constrain", "auto")
-    )
+    api = api or (None if provider else kept.get("api"))
+    return _model(kept.get("name"), place, api, provider, kept)
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """The interface to a model, and the ways in which a request can fail."""
 
 from abc import ABC, abstractmethod
+from math import inf
 
 from .messages import Reply, Request, Usage
 
@@ -9,9 +10,14 @@ KEYS: list[str] = []  # The API keys that this process holds. They must never re
 
 def without_keys(text: str) -> str:
     """Remove API keys from text. An error may quote one, as in a failed request's headers."""
-    for key in KEYS:
+    for key in tuple(KEYS):  # A copy, since another thread may drop an old token.
         text = text.replace(key, "[API key]")
     return text
+
+
+def check_timeout(timeout: float) -> None:
+    if not (isinstance(timeout, int | float) and 0 < timeout < inf):
+        raise ValueError(f"timeout must be a number of seconds above zero, not {timeout!r}")
 
 
 class ModelError(Exception):

@@ -47,14 +47,15 @@ class JsonTurn:
         messages, names = list[Message](), dict[str, str]()
         for message in self._request.messages:
             names |= {call.id: call.name for call in message.calls}
-            role, text = message.role, message.content
+            role, text, files = message.role, message.content, message.files
             if role == "tool":
                 role, text = "user", f"Result of {names.get(message.call_id, 'the call')}: {text}"
             elif role == "assistant":
                 text = "\n".join(map(self._written, message.calls)) or self._spoken(text)
             if messages and messages[-1].role == role:  # Many templates want roles to alternate.
-                text = f"{messages.pop().content}\n\n{text}"
-            messages.append(Message(role, text))
+                last = messages.pop()
+                text, files = f"{last.content}\n\n{text}", last.files + files
+            messages.append(Message(role, text, files=files))
         system = [messages.pop(0).content] if messages and messages[0].role == "system" else []
         # A list of tools is long and never changes, so it goes first, where a server caches it.
         system.insert(len(system) if self._only else 0, self._instructions())

@@ -186,7 +186,8 @@ class Reply:
         usage: The tokens spent, or None if the server reported none.
         echo: JSON that the server wants back in later requests, such as the model's reasoning. It
             is stored, and returns as `Message.echo`.
-        model: The name of the model that answered, if it is not the one that was asked.
+        model: The name of the model that answered, where several could have. If it is set,
+            `usage.cost` is final, even when it is 0.
     """
 
     text: str = ""

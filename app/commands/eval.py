@@ -54,9 +54,10 @@ def eval(
     ] = None,
     base_url: Annotated[
         list[str] | None,
-        Option(envvar="OPENAI_BASE_URL", help="One server for all models, or one for each."),
+        Option(help="One server for all models, or one for each. Also OPENAI_BASE_URL."),
     ] = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     option: opt.RunOptions = None,
     catalog: opt.CatalogOption = None,
     shop_url: opt.ShopUrlOption = None,
@@ -98,7 +99,7 @@ def eval(
                 concurrency=concurrency,
                 store=store,
             )
-            for each in _load_models(model or [], base_url or [], api)
+            for each in _load_models(model or [], base_url or [], api, provider)
         ]
         again = "run the same command again" + ("" if key else f" with --key {shlex.quote(name)}")
         reports = _run(evaluators, read, again)
@@ -130,14 +131,16 @@ def _load_check(name: str) -> Any:
     return found
 
 
-def _load_models(names: list[str], urls: list[str], api: str | None) -> "list[Model | None]":
+def _load_models(
+    names: list[str], urls: list[str], api: str | None, provider: str | None
+) -> "list[Model | None]":
     from ..loading import load_model
 
     every: list[str | None] = [*names] or [None]
     if len(urls) not in (0, 1, len(every)):
         raise ValueError("Give --base-url once, or once for each --model.")
     places = urls if len(urls) > 1 else [urls[0] if urls else None] * len(every)
-    return [load_model(name, url, api) for name, url in zip(every, places, strict=True)]
+    return [load_model(name, url, api, provider) for name, url in zip(every, places, strict=True)]
 
 
 def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "list[Case]":

@@ -13,6 +13,7 @@ def mcp(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     store: opt.StoreOption = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
@@ -29,7 +30,7 @@ def mcp(
     from ..web.service import Service
 
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
-    launch = prepare(workflow, (model, base_url, api), options)
+    launch = prepare(workflow, (model, base_url, api, provider), options)
     budget = load_budget(steps, tokens, cost, seconds)
 
     async def main() -> None:

@@ -26,9 +26,18 @@ JsonOption = Annotated[bool, Option("--json", help="Print JSON, alone on standar
 ModelOption = Annotated[
     str | None, Option("--model", help="A model's name, or 'offline'. Also PHASEGATE_MODEL.")
 ]
+ProviderOption = Annotated[
+    str | None,
+    Option(
+        "--provider",
+        help="'anthropic', 'google', 'bedrock' or 'azure', for the provider's own API. "
+        "Also PHASEGATE_PROVIDER.",
+    ),
+]
+# Typer does not read the variable, since it must have no effect with --provider.
 BaseUrlOption = Annotated[
     str | None,
-    Option("--base-url", envvar="OPENAI_BASE_URL", help="An OpenAI-compatible server."),
+    Option("--base-url", help="The model's server. Without --provider, also OPENAI_BASE_URL."),
 ]
 ApiOption = Annotated[
     str | None, Option("--api", help="'responses' (default for OpenAI itself) or 'chat'.")

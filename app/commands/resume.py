@@ -39,6 +39,7 @@ def resume(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     store: opt.StoreOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
@@ -74,8 +75,10 @@ def resume(
     stored = load_run(run_id, store)
     flow = _workflow_of(stored, workflow)
     if message and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
-        begin(workflow, message, (model, base_url, api), store, as_json, {}, run_id, key=key)
-    the_model = recall(stored.options, model, base_url, api)
+        begin(
+            workflow, message, (model, base_url, api, provider), store, as_json, {}, run_id, key=key
+        )
+    the_model = recall(stored.options, model, base_url, api, provider)
     session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
     session.command(run_id, chosen[0] if chosen else lambda c: c.resume(run_id, by=who), as_json)
 
@@ -88,6 +91,7 @@ def fork(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     store: opt.StoreOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
@@ -97,7 +101,10 @@ def fork(
     from ..terminal.session import Session
 
     stored = load_run(run_id, store)
-    flow, the_model = _workflow_of(stored, workflow), recall(stored.options, model, base_url, api)
+    flow, the_model = (
+        _workflow_of(stored, workflow),
+        recall(stored.options, model, base_url, api, provider),
+    )
     options = {"model": remember(the_model)}
     session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
     session.begin(

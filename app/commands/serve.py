@@ -38,6 +38,7 @@ def serve(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     store: opt.StoreOption = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
@@ -51,7 +52,7 @@ def serve(
 
     access = admission(host, token or [], operator_token or [], allow_host or [])
     options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
-    launch = prepare(workflow, (model, base_url, api), options)
+    launch = prepare(workflow, (model, base_url, api, provider), options)
     limits = {"origins": allow_origin or (), "max_message": max_message, "max_queue": max_queue}
     budget = load_budget(steps, tokens, cost, seconds)
     run_server(launch, host, port, store, worker, access | limits | {"budget": budget})

@@ -22,6 +22,7 @@ def gifts(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
     cost: opt.CostOption = None,
@@ -37,7 +38,7 @@ def gifts(
     begin(
         None,
         message,
-        (model, base_url, api),
+        (model, base_url, api, provider),
         store,
         as_json,
         options,
@@ -57,6 +58,7 @@ def run(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
     cost: opt.CostOption = None,
@@ -70,13 +72,15 @@ def run(
     budget = load_budget(steps, tokens, cost, seconds)
     given = {"key": key, "state": load_fields(state), "budget": budget}
     options = pairs(option, "--option")
-    begin(workflow, message, (model, base_url, api), store, as_json, options, after, **given)
+    begin(
+        workflow, message, (model, base_url, api, provider), store, as_json, options, after, **given
+    )
 
 
 def begin(
     name: str | None,
     message: str,
-    model_flags: tuple[str | None, str | None, str | None],
+    model_flags: tuple[str | None, str | None, str | None, str | None],
     store: str | None,
     as_json: bool,
     options: dict[str, Any],

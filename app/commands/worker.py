@@ -24,6 +24,7 @@ def worker(
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
     api: opt.ApiOption = None,
+    provider: opt.ProviderOption = None,
     concurrency: Annotated[int, Option(min=1, help="The most runs driven at once.")] = 50,
     retain: Annotated[
         float | None,
@@ -40,7 +41,7 @@ def worker(
 
     if store and store.endswith(":memory:"):
         raise ValueError("No other process can reach :memory:. Name a server or a SQLite file.")
-    flow, chosen = load_workflow(workflow), load_model(model, base_url, api)
+    flow, chosen = load_workflow(workflow), load_model(model, base_url, api, provider)
     require_models(flow, chosen)
     log_to_terminal()
     kept = None if retain is None else timedelta(days=retain)

@@ -22,7 +22,7 @@ class Launch:
 
 def prepare(
     name: str | None,
-    model_flags: tuple[str | None, str | None, str | None],
+    model_flags: tuple[str | None, str | None, str | None, str | None],
     options: dict[str, Any],
 ) -> Launch:
     """Load everything now, so that a bad workflow, model or catalog fails at start-up."""

@@ -3,7 +3,8 @@
 from itertools import pairwise, zip_longest
 from typing import Any
 
-from ..messages import Call, Message, Reply, Request, ToolSpec
+from .. import files
+from ..messages import Call, File, Message, Reply, Request, ToolSpec
 from ..schemas import portable
 from . import wire
 from .wire import Dialect, Failure, Json
@@ -42,10 +43,20 @@ def _tool(tool: ToolSpec) -> Json:
 def _message(message: Message, dialect: Dialect) -> Json:
     if message.role == "assistant":
         return _assistant(message, dialect)
-    written = {"role": message.role, "content": message.content}
+    content = [*map(_part, files.parts(message))] if message.files else message.content
+    written = {"role": message.role, "content": content}
     if message.role == "tool":
         written["tool_call_id"] = dialect.call_id(message.call_id)
     return written
+
+
+def _part(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    url = wire.data_url(part)
+    if part.media_type == files.PDF:
+        return {"type": "file", "file": {"filename": wire.pdf_name(part), "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _assistant(message: Message, dialect: Dialect) -> Json:

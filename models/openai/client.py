@@ -5,23 +5,27 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
-from math import inf
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlencode
 
-from ..base import KEYS, Model, ModelUnavailable
+from .. import files
+from ..base import Model, ModelUnavailable, check_timeout
 from ..constraint import LOCAL, Constraint, Way
+from ..keys import read_key
 from ..messages import Reply, Request, Usage
 from ..prices import Price, listed
-from . import chat, failures, quirks, responses, wire
+from . import arguments, chat, failures, quirks, responses, wire
 
 if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
     from .connection import Connection
 
 OPENAI = "https://api.openai.com/v1"
 FORMATS = {"chat": chat, "responses": responses}
-RESERVED = {"model", "messages", "input", "tools", "stream"}
+TIMEOUT = 300
 
 
 class OpenAIModel(Model):
@@ -34,43 +38,65 @@ class OpenAIModel(Model):
         name: The name that the server knows the model by.
         base_url: The server's address, which usually ends in `/v1`. By default `OPENAI_BASE_URL`,
             or else OpenAI's.
-        api_key: By default `OPENAI_API_KEY`. Pass "" to send none.
+        api_key: By default `OPENAI_API_KEY`. Pass "" to send none. For tokens that expire, pass a
+            function, async or not, that returns one. It is called for each request.
         api: "responses" or "chat" (Chat Completions). By default "responses" for OpenAI itself and
             "chat" elsewhere.
         price: `(input, output)` in US dollars for a million tokens. A third and a fourth number
             price cached input and cache writes. By default it is looked up, if the `prices` extra
             is installed.
         timeout: The longest silence from the server, in seconds.
-        settings: More fields for each request, such as `{"temperature": 0}`.
+        settings: More fields for each request, such as `{"temperature": 0}`. As in the `openai`
+            package, `extra_headers`, `extra_query` and `extra_body` go where their names say.
         constrain: How the server is made to produce only replies that the phase allows:
             "tool_choice" (its own tool calling), "schema" (a JSON schema for the whole reply),
             "none", or "auto" to find out what works.
+        headers: More HTTP headers for each request.
+        client: A ready `AsyncOpenAI` or `AsyncAzureOpenAI`, in place of `base_url` and `api_key`.
+            It is never closed here, and its own retries are not used.
+        text_only: True if the model cannot see. Images and PDFs are then only named to it.
     """
 
     def __init__(
         self,
         name: str,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | arguments.TokenFunction | None = None,
         api: Literal["chat", "responses"] | None = None,
         *,
         price: Sequence[float] | None = None,
-        timeout: float = 300,
+        timeout: float = TIMEOUT,
         settings: Mapping[str, Any] | None = None,
         constrain: Way = "auto",
+        headers: Mapping[str, str] | None = None,
+        client: "AsyncOpenAI | None" = None,
+        text_only: bool = False,
     ) -> None:
-        self.name = name
+        if client is not None:
+            arguments.check_client(client, base_url, api_key)
+            base_url, api_key = str(client.base_url), client.api_key or ""
+        self.name, self.text_only, self._client = name, text_only, client
         self.base_url = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI).strip()
-        url = _split(self.base_url)
+        url = arguments.split_url(self.base_url)
         hosted = f".{url.hostname}".endswith(".api.openai.com")
         self.provider = "openai" if hosted else "openai_compatible"
         self.api = api or ("responses" if hosted else "chat")
-        _check(name, self.api, timeout)
-        self._key = _key(api_key, required=hosted)
+        _check(name, self.api)
+        check_timeout(timeout)
         self._timeout = timeout
-        self._settings = _settings(settings or {})
+        self._extras = arguments.extras(settings or {}, headers)
+        self._key = api_key if callable(api_key) else read_key(api_key, "OPENAI_API_KEY")
+        authorised = "authorization" in map(str.lower, self._extras.headers)
+        if hosted and not (self._key or client or authorised):
+            raise ValueError(
+                "No API key: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server"
+            )
         path = url.path.rstrip("/")
-        self._urls = {a: url._replace(path=path + f.PATH).geturl() for a, f in FORMATS.items()}
+        query = "&".join(filter(None, [url.query, urlencode(self._extras.query, doseq=True)]))
+        self._urls = {
+            api: f.PATH if client else url._replace(path=path + f.PATH, query=query).geturl()
+            for api, f in FORMATS.items()
+        }
         self._place = f"{url.scheme}://{url.netloc}{path}"  # Without the query: it may be secret.
         self._price = listed(name, self._place) if price is None else Price.given(price)
         self._dialect = wire.Dialect(self.api, f"{url.hostname} {name}")
@@ -88,26 +114,33 @@ class OpenAIModel(Model):
             await connection.close()
 
     async def complete(self, request: Request) -> Reply:
-        who = f"The server at {self._place}"
+        who, key = f"The server at {self._place}", self._key
+        if callable(key):
+            key = await arguments.fetch_token(key, self._timeout)
+        request = replace(request, messages=files.written_out(request.messages, self.text_only))
         try:
-            return await self._constraint.complete(request, self._negotiate)
+            return await self._constraint.complete(request, partial(self._negotiate, key))
         except wire.Failure as failure:
-            error = failures.explain(failure, who, self._key)
+            error = failures.explain(failure, who, key)
+        except _Blind as blind:
+            error = failures.explain_blind(blind.args[0], who, key)
         except _Unreadable as fault:
-            text = failures.one_line(str(fault), self._key)
+            text = failures.one_line(str(fault), key)
             error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")
         except ConnectionError as fault:
-            text = failures.one_line(str(fault), self._key)
+            text = failures.one_line(str(fault), key)
             error = ModelUnavailable(f"{who} is unreachable or broke off: {text}")
         raise error  # Outside `except`, so no chained exception can expose the API key.
 
-    async def _negotiate(self, request: Request, fields: wire.Json) -> Reply:
+    async def _negotiate(self, key: str, request: Request, fields: wire.Json) -> Reply:
         """Send the request. If the error names a known quirk, adapt, resend and remember it."""
         dialect, refusal = self._dialect, None
         while True:
             try:
-                reply = await self._ask(request, dialect, fields)
+                reply = await self._ask(key, request, dialect, fields)
             except wire.Failure as failure:
+                if failures.is_blind(failure, request):
+                    raise _Blind(failure) from None
                 if refusal and failure.status == 404 and dialect.api != self._dialect.api:
                     raise refusal from None  # The server suggested an API that it lacks.
                 mended = replace(dialect, quirks=dialect.quirks | failures.quirks_in(failure))
@@ -122,7 +155,9 @@ class OpenAIModel(Model):
                     self._dialect = replace(dialect, quirks=learnt)
                 return quirks.marked(reply, dialect)
 
-    async def _ask(self, request: Request, dialect: wire.Dialect, fields: wire.Json) -> Reply:
+    async def _ask(
+        self, key: str, request: Request, dialect: wire.Dialect, fields: wire.Json
+    ) -> Reply:
         api = FORMATS[dialect.api]
         stream, done = api.Stream(), False
 
@@ -138,7 +173,9 @@ class OpenAIModel(Model):
 
         sent, connection = self._body(request, dialect, fields), await self._connection()
         url = self._urls[dialect.api]
-        text = await connection.post(url, wire.encode(sent), dialect.streams(request), on_event)
+        text = await connection.post(
+            url, wire.encode(sent), key, dialect.streams(request), on_event
+        )
         self._constraint.local |= bool(text and LOCAL.search(text))
         with _reading("a malformed stream" if text is None else text):
             body = stream.body(done) if text is None else wire.parse(text)
@@ -152,8 +189,8 @@ class OpenAIModel(Model):
         return replace(reply, cut_off=True) if spent else reply
 
     def _body(self, request: Request, dialect: wire.Dialect, fields: wire.Json) -> wire.Json:
-        request = replace(request, messages=quirks.history(request.messages, dialect))
-        settings = self._settings
+        messages = quirks.history(files.out_of_results(request.messages), dialect)
+        request, settings = replace(request, messages=messages), self._extras.body
         if dialect.api != dialect.first_api:
             settings = responses.settings_from_chat(settings)
         if dialect.api == "responses":
@@ -177,8 +214,13 @@ class OpenAIModel(Model):
             for other in list(self._connections):
                 if other.is_closed():
                     self._connections.pop(other, None)
-            self._connections[loop] = Connection(self._place, self._key, self._timeout)
+            timeout = None if self._client and self._timeout == TIMEOUT else self._timeout
+            self._connections[loop] = Connection(self._client or self._place, timeout, self._extras)
         return self._connections[loop]
+
+
+class _Blind(Exception):
+    """Holds the `Failure` of a model that cannot see, which no other form of request would mend."""
 
 
 class _Unreadable(Exception):
@@ -194,44 +236,8 @@ def _reading(text: str) -> Iterator[None]:
         raise _Unreadable(text.strip() or "an empty body") from None
 
 
-def _split(base_url: str) -> SplitResult:
-    try:
-        url = urlsplit(base_url)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not base_url.isprintable() or " " in base_url:
-        raise ValueError("base_url (or OPENAI_BASE_URL) must look like http://localhost:11434/v1")
-    if "@" in url.netloc:
-        raise ValueError("base_url must hold no user or password: pass the key as api_key")
-    return url
-
-
-def _check(name: str, api: str, timeout: float) -> None:
+def _check(name: str, api: str) -> None:
     if not isinstance(name, str) or not name.strip():
         raise ValueError("The model needs a name: the one that its server knows it by")
     if api not in ("chat", "responses"):
         raise ValueError(f'api must be "chat" or "responses", not {api!r}')
-    if not (isinstance(timeout, int | float) and 0 < timeout < inf):
-        raise ValueError(f"timeout must be a number of seconds above zero, not {timeout!r}")
-
-
-def _key(given: str | None, required: bool) -> str:
-    key = (os.environ.get("OPENAI_API_KEY", "") if given is None else given).strip()
-    if required and not key:
-        raise ValueError("No API key: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server")
-    if not (key.isascii() and key.isprintable()):
-        raise ValueError("The API key holds a line break or another stray character: copy it again")
-    if len(key) >= 16 and key not in KEYS:  # A local server's "ollama" or "EMPTY" is no secret.
-        KEYS.append(key)
-    return key
-
-
-def _settings(settings: Mapping[str, Any]) -> wire.Json:
-    if taken := sorted(RESERVED & settings.keys()):
-        raise ValueError(f"settings cannot hold {', '.join(taken)}: the controller sets that")
-    try:
-        copy: wire.Json = wire.parse(wire.encode(dict(settings)).decode())
-    except TypeError as error:
-        raise ValueError(f"settings must be JSON: {error}") from None
-    return copy

@@ -5,8 +5,7 @@ transport scans every connection on each request, which aiohttp's does not.
 """
 
 import time
-import weakref
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -17,6 +16,9 @@ import aiohttp
 import httpx2
 import openai
 
+from ..keys import hide_headers
+from ..lifetime import Lifetime
+from .arguments import Extras
 from .wire import Failure, parse
 
 # The package's headers about itself are left out: it copies each many times for every request.
@@ -26,35 +28,45 @@ _tls = cache(httpx2.create_ssl_context)
 
 
 class Connection:
-    """The sockets of one event loop to one server."""
+    """The sockets of one event loop to one server.
 
-    def __init__(self, url: str, key: str, timeout: float) -> None:
-        self._client = openai.AsyncOpenAI(
-            base_url=url,
-            api_key=key or "none",
-            max_retries=0,
-            timeout=httpx2.Timeout(timeout, connect=min(timeout, 15)),
-            http_client=openai.DefaultAioHttpClient(verify=_tls()),
-        )
-        self._headers: dict[str, str | openai.Omit] = {} if key else {"Authorization": openai.omit}
-        self._headers |= dict.fromkeys([*self._client.platform_headers(), *CHATTER], openai.omit)
-        self._users = 0
-        self._closing = False
-        self._life = _until_the_loop_ends(self._client)
-        # Must outlive this object: if both are collected together, aiohttp warns of open sockets.
-        weakref.finalize(self, id, self._life)
+    Args:
+        server: Its address, or the user's own client, which is never closed here.
+        timeout: None keeps the time-out of the user's client.
+    """
+
+    def __init__(
+        self, server: str | openai.AsyncOpenAI, timeout: float | None, extras: Extras
+    ) -> None:
+        self._options: openai.RequestOptions = {"max_retries": 0}
+        if timeout:
+            self._options["timeout"] = httpx2.Timeout(timeout, connect=min(timeout, 15))
+        self._headers: dict[str, str | openai.Omit] = {}
+        self._own = isinstance(server, str)
+        if isinstance(server, str):
+            http = openai.DefaultAioHttpClient(verify=_tls())
+            server = openai.AsyncOpenAI(base_url=server, api_key="none", http_client=http)
+            self._headers |= dict.fromkeys([*server.platform_headers(), *CHATTER], openai.omit)
+        elif extras.query:  # Our own client gets whole addresses, which hold the query.
+            self._options["params"] = extras.query
+        self._headers |= extras.headers
+        self._needs_key = self._own and "authorization" not in map(str.lower, extras.headers)
+        self._client = server
+        self._lifetime = Lifetime(server.close if self._own else _leave_open)
 
     async def post(
-        self, url: str, body: bytes, stream: bool, on_event: Callable[[str], None]
+        self, url: str, body: bytes, key: str, stream: bool, on_event: Callable[[str], None]
     ) -> str | None:
         """The reply's body, or None if it was a stream, whose events went to `on_event`."""
-        headers = self._headers
-        if stream and url.startswith("http:"):
+        headers = dict(self._headers)
+        if self._needs_key:
+            headers["Authorization"] = f"Bearer {key}" if key else openai.omit
+        if stream and self._client.base_url.scheme == "http":
             # llama.cpp hangs up after a stream without saying so, which fails the next request.
             # Without TLS, a new connection costs little.
-            headers = headers | {"Connection": "close"}
+            headers["Connection"] = "close"
         try:
-            async with self._response(url, body, {"headers": headers}) as response:
+            async with self._response(url, body, {**self._options, "headers": headers}) as response:
                 if "text/event-stream" not in response.headers.get("content-type", ""):
                     return (await response.aread()).decode("utf-8-sig", "replace")
                 async for event in httpx2.EventSource(response, max_event_size=None):
@@ -62,6 +74,7 @@ class Connection:
                 return None
         except openai.APIStatusError as error:
             refusal = error.response
+            self._hide_token(refusal)
             raise Failure(
                 _body(refusal.text), refusal.status_code, _wait(refusal.headers)
             ) from None
@@ -70,37 +83,32 @@ class Connection:
 
     async def close(self) -> None:
         """Close now, or when the requests in flight have ended."""
-        self._closing = True
-        if not self._users:
-            await self._life.aclose()
+        await self._lifetime.end()
 
     @asynccontextmanager
     async def _response(
         self, url: str, body: bytes, options: openai.RequestOptions
     ) -> AsyncIterator[httpx2.Response]:
-        self._users += 1
-        try:
-            await anext(self._life)
+        # Azure's client reads the deployment from the body, so the user's client gets no bytes.
+        sent: dict[str, Any] = {"content": body} if self._own else {"body": parse(body.decode())}
+        async with self._lifetime.in_use():
             response = await self._client.post(
-                url, cast_to=httpx2.Response, content=body, options=options, stream=True
+                url, cast_to=httpx2.Response, options=options, stream=True, **sent
             )
             try:
+                self._hide_token(response)
                 yield response
             finally:
                 await response.aclose()
-        finally:
-            self._users -= 1
-            if self._closing:
-                await self.close()
+
+    def _hide_token(self, response: httpx2.Response) -> None:
+        """The user's client may fetch tokens by itself, and only its requests show them."""
+        if not self._own:
+            hide_headers(response.request.headers, expires=True)
 
 
-async def _until_the_loop_ends(client: openai.AsyncOpenAI) -> AsyncGenerator[None, None]:
-    """Close the client when the event loop ends, as a loop then closes its open generators."""
-    try:
-        while True:
-            yield
-    finally:
-        await client.close()
+async def _leave_open() -> None:
+    """The user's client is theirs to close."""
 
 
 def _body(text: str) -> Any:

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from ..base import ContextOverflow, ModelError, ModelUnavailable
+from ..base import ContextOverflow, ModelError, ModelUnavailable, without_keys
+from ..messages import Request
 from .quirks import QUIRKS
 from .wire import Failure
 
@@ -32,6 +34,17 @@ UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3
 NO_CREDIT = r"insufficient_quota|billing_hard_limit|budget_exceeded|credit balance is too low"
 # An error inside a stream has no HTTP status, so only its words show that it is permanent.
 LASTING = r"invalid_|policy|content_filter|not_found|authentication|permission"
+# The model or its server takes no images, or no PDFs. A complaint about one bad image is not here.
+BLIND = (
+    r"\b(images?|image_url|vision|documents?|files?|pdfs?)( inputs?| content)?( modality)?\W{1,3}"
+    r"(is |are )?(not supported|not enabled|unsupported|only supported by)"
+    r"|(n't|not|found that) support (the )?(image|vision|multi.?modal|document|pdf|file)s?\b"
+    r"(?! (format|type|size|url))"
+    r"|not a multi.?modal model|missing data required for image input|only supports text"
+    r"|at most 0 image|unsupported content\[\]\.type|invalid message format"
+    r"|(unknown|unsupported|unexpected) (variant|(content )?(part )?type)"
+    r"\W{1,5}(input_)?(image|file)"
+)
 
 CAUSES = {
     401: "did not accept the API key (check api_key or OPENAI_API_KEY)",
@@ -42,7 +55,7 @@ CAUSES = {
 }
 
 
-def explain(failure: Failure, who: str, key: str) -> ModelError:
+def explain(failure: Failure, who: str, key: str, causes: Mapping[int, str] = CAUSES) -> ModelError:
     error, said = _innermost(failure.body), _everything(failure)
     code = error.get("code") if isinstance(error, dict) else None
     status = failure.status or (int(str(code)) if re.fullmatch(r"[45]\d\d", str(code)) else 0)
@@ -55,10 +68,25 @@ def explain(failure: Failure, who: str, key: str) -> ModelError:
     if status == 413 or re.search(OVERFLOW, said):
         return ContextOverflow(f"{who} found the request too long for its context: {details}")
     if _passes(status, said):
-        cause = CAUSES.get(status, "is unavailable")
+        cause = causes.get(status, "is unavailable")
         wait = _wait_in(said) if failure.retry_after is None else failure.retry_after
         return ModelUnavailable(f"{who} {cause}: {details}", wait)
-    return ModelError(f"{who} {CAUSES.get(status, 'refused the request')}: {details}")
+    return ModelError(f"{who} {causes.get(status, 'refused the request')}: {details}")
+
+
+def is_blind(failure: Failure, request: Request) -> bool:
+    """Whether the request has images or PDFs, and the error says that the model takes none."""
+    has_files = any(message.files for message in request.messages)
+    return has_files and bool(re.search(BLIND, _everything(failure)))
+
+
+def explain_blind(failure: Failure, who: str, key: str) -> ModelError:
+    """A lasting error whatever the status: llama.cpp says this with a 500."""
+    return ModelError(
+        f"{who} cannot show its model an image or a PDF of this conversation. Use a model that "
+        "can see, or pass text_only=True (for commands, set PHASEGATE_TEXT_ONLY=1) so that such "
+        f"files are only named to it. It said: {one_line(_words(_innermost(failure.body)), key)}"
+    )
 
 
 def is_about_form(failure: Failure) -> bool:
@@ -81,7 +109,7 @@ def one_line(text: str, key: str) -> str:
     """A server's error as one printable line, without the API key, which servers may quote."""
     if key:  # A dummy key such as "x" is hidden only where it is a whole word.
         text = re.sub(re.escape(key) if len(key) > 7 else rf"\b{re.escape(key)}\b", "***", text)
-    text = re.sub(r"\bsk-[\w*.-]{6,}", "***", text[:2000])
+    text = re.sub(r"\bsk-[\w*.-]{6,}", "***", without_keys(text)[:2000])
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return text if len(text) <= 400 else text[:400] + "…"
 

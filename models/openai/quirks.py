@@ -68,7 +68,8 @@ def _in_turns(messages: Sequence[Message]) -> list[Message]:
         last = turns[-1] if turns else Message("system")
         closed = last.role in ("system", "assistant") and not last.calls
         if message.role == "user" and last.role == "user":
-            message = replace(message, content=f"{turns.pop().content}\n\n{message.content}")
+            text = f"{turns.pop().content}\n\n{message.content}"
+            message = replace(message, content=text, files=last.files + message.files)
         elif message.role == "user" and not closed:
             turns.append(Message("assistant", SILENCE))
         elif message.role == "assistant" and closed:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..messages import Call, Message, Reply, Request, ToolSpec
+from .. import files
+from ..messages import Call, File, Message, Reply, Request, ToolSpec
 from ..schemas import portable
 from . import wire
 from .wire import Dialect, Failure, Json
@@ -66,7 +67,17 @@ def _items(message: Message, dialect: Dialect) -> list[Json]:
     if message.role == "tool":
         call_id = dialect.call_id(message.call_id)
         return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
-    return [{"type": "message", "role": message.role, "content": message.content}]
+    content = [*map(_part, files.parts(message))] if message.files else message.content
+    return [{"type": "message", "role": message.role, "content": content}]
+
+
+def _part(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    url = wire.data_url(part)
+    if part.media_type == files.PDF:
+        return {"type": "input_file", "filename": wire.pdf_name(part), "file_data": url}
+    return {"type": "input_image", "image_url": url, "detail": "auto"}
 
 
 def _assistant(message: Message, dialect: Dialect) -> list[Json]:

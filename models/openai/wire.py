@@ -1,5 +1,6 @@
 """What both of OpenAI's APIs share: parsing text, calls and token counts that may be malformed."""
 
+import base64
 import hashlib
 import json
 import re
@@ -10,7 +11,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from ..messages import Call, Message, Request, Usage, legal_name
+from ..messages import Call, File, Message, Request, Usage, legal_name
 
 Json = dict[str, Any]
 
@@ -139,6 +140,15 @@ def without_repeats(items: list[Json], read: Callable[[Json], Call | None]) -> l
         else:
             kept[position] = item
     return list(kept.values())
+
+
+def data_url(file: File) -> str:
+    return f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+
+
+def pdf_name(file: File) -> str:
+    """OpenAI wants a name with each PDF, and goes by its ending."""
+    return file.name if file.name.endswith(".pdf") else f"{file.name or 'file'}.pdf"
 
 
 def function_of(call: Call) -> Json:

@@ -11,7 +11,17 @@ import pytest
 from pydantic import BaseModel
 
 from phasegate.fsm import Controller, Workflow
-from phasegate.models import Call, ContextOverflow, Message, OpenAIModel, Request, ToolSpec
+from phasegate.models import (
+    Call,
+    ContextOverflow,
+    File,
+    Message,
+    ModelError,
+    OpenAIModel,
+    ProviderModel,
+    Request,
+    ToolSpec,
+)
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.tools import Context, tool
 
@@ -24,13 +34,23 @@ WEATHER = ToolSpec(
 )
 
 
+@pytest.fixture(params=["chat", "responses", "anthropic"])
+def api(request):
+    return request.param
+
+
 @pytest.fixture
 def llama(api):
     url = os.environ.get("LLAMA_URL") or pytest.skip("LLAMA_URL is not set: see llama_server.sh")
-    limit = "max_tokens" if api == "chat" else "max_output_tokens"
-    return lambda tokens=48: OpenAIModel(
-        "smol", url, api=api, settings={"temperature": 0, limit: tokens}
-    )
+    limit = "max_output_tokens" if api == "responses" else "max_tokens"
+
+    def model(tokens=48, **options):
+        options |= {"base_url": url, "settings": {"temperature": 0, limit: tokens}}
+        if api == "anthropic":
+            return ProviderModel(api, "smol", api_key="none", **options)
+        return OpenAIModel("smol", api=api, **options)
+
+    return model
 
 
 async def ask(model, messages, streamed, tools=()):
@@ -140,3 +160,13 @@ async def test_the_gate_holds_when_the_model_skips_ahead(llama):
     run, asked_for = await travel(trip(first_examples="book_hotel"), model, watched=False)
     assert asked_for[0] == "book_hotel" and run.usage.steps >= 2
     assert (run.status, run.phase, run.calls, run.state) == ("paused", "look", [], Trip())
+
+
+@pytest.mark.parametrize("kind", ["image/png", "application/pdf"])
+async def test_it_cannot_see(llama, kind):
+    messages = [Message("user", "What is this?", files=(File(b"\x89PNG", kind, "dent"),))]
+    with pytest.raises(ModelError, match="text_only=True") as caught:
+        await ask(llama(4), messages, False)
+    print(caught.value)
+    assert type(caught.value) is ModelError
+    assert (await ask(llama(4, text_only=True), messages, False)).text

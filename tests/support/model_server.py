@@ -14,6 +14,7 @@
     key        The API key to insist on.
     .url       The base URL.
     .requests  The JSON body of every request; `.headers` has their headers, in lower case.
+    .paths     The path and query of every request.
     .rejected  Why each invalid request was refused. Those use up no reply.
 
 `Raw(status, body, headers, drop=False)` is a reply sent as it is. A dict is sent as JSON, and a
@@ -22,6 +23,7 @@ hangs up without a word.
 """
 
 import asyncio
+import base64
 import json
 import re
 import threading
@@ -35,6 +37,7 @@ import jsonschema
 from phasegate.models import (
     Call,
     ContextOverflow,
+    File,
     Message,
     Model,
     ModelError,
@@ -77,6 +80,7 @@ class ModelServer:
         self.model = replies if isinstance(replies, Model) else ScriptedModel(replies)
         self.reasoning, self.key = reasoning, key
         self.requests, self.headers, self.rejected = [], [], []
+        self.paths = []
         self.connections = set()  # Those that are open.
 
     def __enter__(self):
@@ -105,7 +109,8 @@ class ModelServer:
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
                 headers = {n.lower(): v for n, _, v in (line.partition(": ") for line in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
-                raw = await self._answer(first.split()[1].partition("?")[0], headers, body)
+                self.paths.append(first.split()[1])
+                raw = await self._answer(self.paths[-1].partition("?")[0], headers, body)
                 if raw.status:
                     writer.write(raw.encode())
                     await writer.drain()
@@ -115,6 +120,7 @@ class ModelServer:
         writer.close()
 
     async def _answer(self, path, headers, content):
+        path = re.sub(r"^/openai(/v1|/deployments/[^/]+)?", "/v1", path)  # Azure's paths.
         if path not in APIS:
             return Raw(404, "404 page not found")
         read, write = APIS[path]
@@ -122,7 +128,8 @@ class ModelServer:
             body = json.loads(content)
             self.requests.append(body)
             self.headers.append(headers)
-            if self.key and (given := headers.get("authorization")) != f"Bearer {self.key}":
+            given = headers.get("api-key") or headers.get("authorization")
+            if self.key and given not in (self.key, f"Bearer {self.key}"):
                 return error(401, f"Incorrect API key provided: {given}", "invalid_api_key")
             json.dumps(body, ensure_ascii=False).encode()  # No lone surrogates.
             request = read(body, self.reasoning)
@@ -202,6 +209,39 @@ def read_tool(tool):
     return ToolSpec(tool["name"], tool.get("description", ""), tool["parameters"])
 
 
+def read_content(role, content):
+    """The text and the files of a message, whose content may be a list of parts."""
+    if isinstance(content, str):
+        return content, ()
+    texts, files = [], []
+    for part in content:
+        match part:
+            case {"type": "text" | "input_text" | "output_text", "text": text}:
+                need(text, "an empty part")
+                texts.append(text)
+            case {"type": "image_url", "image_url": {"url": url}} | {
+                "type": "input_image",
+                "image_url": str(url),
+            }:
+                files.append(read_file(url, "image/(png|jpeg|gif|webp)"))
+            case {"type": "file", "file": {"filename": name, "file_data": url}} | {
+                "type": "input_file",
+                "filename": name,
+                "file_data": url,
+            }:
+                files.append(read_file(url, "application/pdf", name))
+            case _:
+                raise ValueError(f"unknown part {part}")
+    need(role == "user" or not files, "Image URLs are only allowed for messages with role 'user'")
+    return "\n".join(texts), tuple(files)
+
+
+def read_file(url, allowed, name=""):
+    kind, data = re.fullmatch(r"data:(.+);base64,(.+)", url).groups()
+    need(re.fullmatch(allowed, kind), f"unsupported MIME type {kind}")
+    return File(base64.b64decode(data, validate=True), kind, name)
+
+
 def input_details(usage):
     return {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens}
 
@@ -242,7 +282,8 @@ def read_chat(body, reasoning):
         if calls and reasoning:
             check_thought(m, reasoning)
         content = (m.get("content") or "") if calls else m["content"]
-        messages.append(Message(m["role"], content, calls, m.get("tool_call_id", "")))
+        text, files = read_content(m["role"], content)
+        messages.append(Message(m["role"], text, calls, m.get("tool_call_id", ""), files=files))
     return Request(messages, [read_tool(tool["function"]) for tool in body.get("tools", ())])
 
 
@@ -298,13 +339,13 @@ def read_responses(body, reasoning):
                     need(call.id in thoughts, "the reasoning was not echoed")
                 messages[-1] = replace(messages[-1], calls=(*messages[-1].calls, call))
             case "function_call_output":
-                messages.append(Message("tool", item["output"], call_id=item["call_id"]))
+                text, files = read_content("user", item["output"])
+                messages.append(Message("tool", text, call_id=item["call_id"], files=files))
             case kind:
                 need(kind == "message", f"unknown item {kind}")
                 need(item.keys() <= {"type", "role", "content", "id", "status", "phase"}, "fields")
-                content = item["content"]
-                text = content if isinstance(content, str) else "".join(p["text"] for p in content)
-                messages.append(Message(item["role"], text))
+                text, files = read_content(item["role"], item["content"])
+                messages.append(Message(item["role"], text, files=files))
     return Request(messages, [read_tool(tool) for tool in body.get("tools", ())])
 
 
