@@ -4,13 +4,14 @@
 transport scans every connection on each request, which aiohttp's does not.
 """
 
+import copy
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import httpx2
@@ -74,7 +75,6 @@ class Connection:
                 return None
         except openai.APIStatusError as error:
             refusal = error.response
-            self._hide_token(refusal)
             raise Failure(
                 _body(refusal.text), refusal.status_code, _wait(refusal.headers)
             ) from None
@@ -91,20 +91,31 @@ class Connection:
     ) -> AsyncIterator[httpx2.Response]:
         # Azure's client reads the deployment from the body, so the user's client gets no bytes.
         sent: dict[str, Any] = {"content": body} if self._own else {"body": parse(body.decode())}
+        client = self._client if self._own else _hiding_tokens(self._client)
         async with self._lifetime.in_use():
-            response = await self._client.post(
+            response = await client.post(
                 url, cast_to=httpx2.Response, options=options, stream=True, **sent
             )
             try:
-                self._hide_token(response)
                 yield response
             finally:
                 await response.aclose()
 
-    def _hide_token(self, response: httpx2.Response) -> None:
-        """The user's client may fetch tokens by itself, and only its requests show them."""
-        if not self._own:
-            hide_headers(response.request.headers, expires=True)
+
+def _hiding_tokens(client: openai.AsyncOpenAI) -> openai.AsyncOpenAI:
+    """A copy of the user's client that hides the tokens which it fetches by itself.
+
+    Only the package's hook for outgoing requests shows them: its errors have no such headers.
+    """
+    watched: Any = copy.copy(client)
+    prepare = client._prepare_request  # noqa: SLF001
+
+    async def prepare_and_hide(request: httpx2.Request) -> None:
+        await prepare(request)
+        hide_headers(request.headers, expires=True)
+
+    watched._prepare_request = prepare_and_hide  # noqa: SLF001
+    return cast(openai.AsyncOpenAI, watched)
 
 
 async def _leave_open() -> None:

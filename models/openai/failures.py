@@ -36,8 +36,8 @@ NO_CREDIT = r"insufficient_quota|billing_hard_limit|budget_exceeded|credit balan
 LASTING = r"invalid_|policy|content_filter|not_found|authentication|permission"
 # The model or its server takes no images, or no PDFs. A complaint about one bad image is not here.
 BLIND = (
-    r"\b(images?|image_url|vision|documents?|files?|pdfs?)( inputs?| content)?( modality)?\W{1,3}"
-    r"(is |are )?(not supported|not enabled|unsupported|only supported by)"
+    r"\b(input_)?(images?|image_url|vision|documents?|files?|pdfs?)( inputs?| content)?"
+    r"( modality)?\W{1,3}(is |are )?(not supported|not enabled|unsupported|only supported by)"
     r"|(n't|not|found that) support (the )?(image|vision|multi.?modal|document|pdf|file)s?\b"
     r"(?! (format|type|size|url))"
     r"|not a multi.?modal model|missing data required for image input|only supports text"

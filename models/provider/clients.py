@@ -56,8 +56,8 @@ def _azure(account: Account, http: httpx2.AsyncClient) -> Model[Any]:
 
 def _bedrock(account: Account, timeout: float) -> Model[Any]:
     """The client is made here, since that is the only way to turn boto3's retries off."""
-    import boto3
-    import botocore.config
+    import boto3  # type: ignore[import-untyped]
+    import botocore.config  # type: ignore[import-untyped]
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 

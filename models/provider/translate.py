@@ -104,14 +104,9 @@ def _response(message: Message, dialect: Dialect) -> ai.ModelResponse:
         if isinstance(part, ai.ToolCallPart):
             if calls:
                 call = calls.pop(0)
-                parts.append(
-                    replace(
-                        part,
-                        tool_name=call.tool_name,
-                        args=call.args,
-                        tool_call_id=call.tool_call_id,
-                    )
-                )
+                call.id, call.provider_name = part.id, part.provider_name
+                call.provider_details = part.provider_details  # Gemini's signature is in here.
+                parts.append(call)
         elif same or not isinstance(part, ai.TextPart):
             parts.append(part)
     return replace(echoed, parts=[*parts, *new_text, *calls])

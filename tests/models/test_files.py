@@ -96,9 +96,11 @@ async def test_a_text_only_model_gets_names_and_text(api):
     ],
 )
 async def test_a_model_that_cannot_see_fails_at_once(status, words):
-    with ModelServer(lambda request: error(status, words)) as server:
-        with pytest.raises(ModelError, match="text_only=True") as caught:
-            await OpenAIModel("m", server.url).complete(Request(LOOKED, TOOLS, must_call=True))
+    with (
+        ModelServer(lambda request: error(status, words)) as server,
+        pytest.raises(ModelError, match="text_only=True") as caught,
+    ):
+        await OpenAIModel("m", server.url).complete(Request(LOOKED, TOOLS, must_call=True))
     assert (type(caught.value), len(server.requests)) == (ModelError, 1)
 
 

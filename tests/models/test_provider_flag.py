@@ -8,7 +8,7 @@ from provider_server import KEY, NAMES, ProviderServer
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from phasegate.app.cli import app
+from phasegate.app.cli import build
 from phasegate.app.loading import load_model, recall, remember
 
 REFUNDS = f"{Path(__file__).parents[2]}/examples/refunds.py:refunds"
@@ -24,7 +24,7 @@ def test_a_run_remembers_its_provider_and_ignores_openais_variables(tmp_path, mo
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
 
     def cli(*words):
-        return json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)
+        return json.loads(CliRunner().invoke(build(), [*words, "--json"]).stdout)
 
     with ProviderServer("anthropic", ["Which order?", "Which one?"]) as server:
         flags = ["--provider", "anthropic", "--model", NAMES["anthropic"]]
@@ -36,7 +36,7 @@ def test_a_run_remembers_its_provider_and_ignores_openais_variables(tmp_path, mo
 
 
 def test_every_command_with_a_model_takes_a_provider():
-    flags = [{p.name for p in command.params} for command in get_command(app).commands.values()]
+    flags = [{p.name for p in command.params} for command in get_command(build()).commands.values()]
     assert {"provider" in names for names in flags if "model" in names} == {True}
 
 

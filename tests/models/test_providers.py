@@ -242,9 +242,11 @@ async def test_a_silent_server_times_out(provider):
 
 
 async def test_a_wrong_key_is_not_shown(provider):
-    with ProviderServer(provider, [], key="another") as server:
-        with pytest.raises(ModelError, match="did not accept the API key") as caught:
-            await ask(server.client())
+    with (
+        ProviderServer(provider, [], key="another") as server,
+        pytest.raises(ModelError, match="did not accept the API key") as caught,
+    ):
+        await ask(server.client())
     assert type(caught.value) is ModelError and caught.value.__context__ is None
     assert KEY not in str(caught.value)
 
