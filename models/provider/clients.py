@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -56,13 +57,15 @@ def _azure(account: Account, http: httpx2.AsyncClient) -> Model[Any]:
 
 def _bedrock(account: Account, timeout: float) -> Model[Any]:
     """The client is made here, since that is the only way to turn boto3's retries off."""
-    import boto3  # type: ignore[import-untyped]
     import botocore.config  # type: ignore[import-untyped]
+    import botocore.session  # type: ignore[import-untyped]
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
-    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
-    if not session.region_name:
+    session = botocore.session.get_session()
+    session.register_component("data_loader", _aws_descriptions())
+    region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
+    if not region:
         raise ValueError("no AWS region: set AWS_REGION, or name one in the AWS profile")
     if not account.key and session.get_credentials() is None:
         raise ValueError("no AWS credentials: set AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK")
@@ -73,7 +76,9 @@ def _bedrock(account: Account, timeout: float) -> Model[Any]:
         max_pool_connections=40,  # As many as the threads that Pydantic AI runs boto3 on.
         signature_version=botocore.UNSIGNED if account.key else None,
     )
-    client = session.client("bedrock-runtime", endpoint_url=account.base_url or None, config=config)
+    client = session.create_client(
+        "bedrock-runtime", region, endpoint_url=account.base_url or None, config=config
+    )
 
     def add_key(request: Any, **_: object) -> None:
         request.headers["Authorization"] = f"Bearer {account.key}"
@@ -81,3 +86,11 @@ def _bedrock(account: Account, timeout: float) -> Model[Any]:
     if account.key:
         client.meta.events.register("before-send.bedrock-runtime", add_key)
     return BedrockConverseModel(account.name, provider=BedrockProvider(bedrock_client=client))
+
+
+@cache
+def _aws_descriptions() -> Any:
+    """The loader of AWS's API descriptions. All clients share it, since reading them is slow."""
+    import botocore.session
+
+    return botocore.session.get_session().get_component("data_loader")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from typing import Any, cast
 
 import httpx2
@@ -24,6 +25,8 @@ from ..openai.wire import Dialect, Json, whole
 from . import clients, errors, translate
 from .catalog import Account
 
+_tls = cache(httpx2.create_ssl_context)
+
 
 class Session:
     """A Pydantic AI model with its connections, which belong to one event loop."""
@@ -33,6 +36,7 @@ class Session:
         self._key = ""
         if isinstance(source, Account):
             self._http = httpx2.AsyncClient(
+                verify=_tls(),
                 timeout=httpx2.Timeout(timeout, connect=min(timeout, 15)),
                 limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
             )
