@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ..models import Model
+from ..models.advice import model_advice
 from ..phases import Budget
 from ..phases.events import Event
 from ..phases.files import references, why_no_room
@@ -61,7 +62,7 @@ class Controller(StoredRuns[State, Output]):
         clock: Callable[[], float] = time.time,
     ) -> None:
         if not isinstance(model, Model | None):
-            raise TypeError(f"model= takes a Model, such as OpenAIModel({model!r}).")
+            raise TypeError(f"The controller cannot work: {model_advice(model)}.")
         super().__init__(store, clock=clock)
         self.workflow = workflow
         self.dispatcher = Dispatcher(self.store, clock, workflow, model, deps, wake)

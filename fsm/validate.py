@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, PydanticUserError
 
+from ..models.advice import is_mistaken, model_advice
 from ..phases import Budget, Exit, Phase
 from ..phases.exit import ENDS
 from ..tools import WorkflowError
@@ -42,6 +43,8 @@ def _shape(workflow: "Workflow") -> Iterator[str]:
         yield "give each budget as Budget(steps=...)."
     if any(not 1 <= old < workflow.version for old in workflow.migrations):
         yield f"a migration's key is the version that it starts from, below {workflow.version}."
+    if is_mistaken(workflow.model):
+        yield f"{model_advice(workflow.model)}."
     yield from hooks.faults(workflow.hooks) if workflow.hooks is not None else ()
     try:
         _ = workflow.plan

@@ -39,6 +39,12 @@ def model_advice(given: object) -> str:
     return f"give model= a Model, such as {_instead(given)}"
 
 
+def is_mistaken(given: object) -> bool:
+    """Whether this is one of the things that people give `model=` in place of a `Model`."""
+    foreign = is_from("pydantic_ai", given) or is_from("langchain", given)
+    return isinstance(given, str | list | tuple) or (foreign and not isinstance(given, Model))
+
+
 def split_prefix(text: str) -> tuple[str, str]:
     """The provider and the name in "anthropic:claude-…". The provider is "" if none is named."""
     prefix, name = [*re.split("[:/]", text, maxsplit=1), ""][:2]

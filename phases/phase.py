@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..models import Call
+from ..models.advice import is_mistaken, model_advice
 from ..tools import Tool, WorkflowError, tool
 from ..tools.callables import is_async
 from ..tools.rules import misfit, takes
@@ -80,7 +81,7 @@ class Phase:
             (isinstance(self.fills, str), "put its field in a list: fills=[...]"),
             (not (self.question is None or callable(self.question)), "make question= a function"),
             (self.calls is not None and not callable(self.calls), "make calls= a function"),
-            (isinstance(self.model, str), "give model= a Model, such as OpenAIModel(name)"),
+            (is_mistaken(self.model), model_advice(self.model)),
             *(misfit(name, getattr(self, name)) for name in rules),
             (self.concurrency < 1, "give concurrency= at least 1"),
             (not all(map(_is_example, self.examples)), "write examples as (text, Call, result)"),

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from ..fsm import Event, Run, Workflow
 from ..fsm.runtime.deps import opener, source_of
 from ..fsm.runtime.inputs import Source, read_files
-from ..models import Model, OpenAIModel
+from ..models import FallbackModel, Model, OpenAIModel, ProviderModel
 from ..phases import Phase
 from ..tools.text import explain
 from .generate.ids import Ids
@@ -124,7 +124,7 @@ class Subject:
             raise TypeError("messages= takes a list of things that the user may say.")
         if not all(isinstance(each, list | tuple) for each in self.examples.values()):
             raise TypeError('examples= takes a list for each tool: {"tool": [{"name": value}]}.')
-        if isinstance(self.guide, OpenAIModel):
+        if _is_real(self.guide):
             raise ValueError("A check calls no real model. Record a run, and give that as guide=.")
 
     def _check_names(self) -> None:
@@ -136,3 +136,9 @@ class Subject:
         for name, examples in self.examples.items():
             if name in self.tools and not all(isinstance(each, Mapping) for each in examples):
                 raise TypeError(f"Each example for {name} is a dict of its arguments.")
+
+
+def _is_real(model: object) -> bool:
+    if isinstance(model, FallbackModel):
+        return any(map(_is_real, model.models))
+    return isinstance(model, OpenAIModel | ProviderModel)

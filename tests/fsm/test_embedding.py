@@ -5,13 +5,15 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from flows import DONE, FINISH, Job, finish, flow, journal, play, playing, single
 from hypothesis import settings
 from pydantic import SecretStr
 
-from phasegate.models import Call
+from phasegate.fsm import Controller
+from phasegate.models import Call, FallbackModel, ModelUnavailable, ScriptedModel
 from phasegate.phases import Phase
 from phasegate.testing import check
 from phasegate.tools import Context, tool
@@ -80,3 +82,19 @@ async def test_a_run_or_a_pending_in_place_of_its_id_gets_advice():
 async def test_a_forgotten_asks_user_is_named():
     run, _ = await play(flow(), *["Which order?"] * 9)
     assert run.status == "paused" and "asks_user=True" in run.reason
+
+
+@pytest.mark.parametrize("define", [partial(Controller, flow()), flow, partial(Phase, "work")])
+def test_a_models_name_in_place_of_a_model_gets_advice(define):
+    with pytest.raises((TypeError, ValueError), match=r"ProviderModel\('anthropic', 'claude-x'\)"):
+        define(model="anthropic:claude-x")
+
+
+async def test_the_journal_and_the_cost_name_the_model_that_answered():
+    dear = ScriptedModel([ModelUnavailable("down")], price=(100, 100))
+    free = ScriptedModel([FINISH], price=(0, 0))
+    free.name = "local"
+    async with Controller(flow(), model=FallbackModel(dear, free), store=":memory:") as c:
+        run = await c.start("Hello")
+        [reply] = await journal(c, run.id, "replied")
+    assert (reply.model, run.usage.cost) == ("local", 0) and run.usage.tokens
