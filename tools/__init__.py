@@ -1,7 +1,8 @@
 """Tools: plain functions that a model may call, and the ways in which they fail."""
 
 from .context import Context
-from .definition import Tool, tool
+from .decorator import tool
+from .definition import Tool
 from .errors import ArgumentError, BusinessError, FatalError, TransientError, WorkflowError
 
 __all__ = [

@@ -16,6 +16,8 @@ from .errors import WorkflowError
 
 State = TypeVar("State")
 Deps = TypeVar("Deps", default=Any)
+# The keyword under which an adapter takes the Context. No argument of a tool has this name.
+HIDDEN = "phasegate/context"
 
 
 @dataclass(slots=True)

@@ -1,18 +1,19 @@
-"""`@tool`: a function, the schema read from it, and the rules for running it."""
+"""`Tool`: a function, the schema of its arguments, and the rules for running it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
-from typing import Any, TypedDict, Unpack, overload
+from functools import cached_property
+from typing import Any, Self, TypedDict, Unpack
 
-from .callables import is_async, name_of, open_parameters, yields
-from .context import context_parameter
+from .callables import is_async, layers
 from .errors import WorkflowError
+from .json_schema import read_schema
+from .parameters import split_parameters
 from .rules import takes
-from .schema import read_signature
 from .state.secrets import secret_names
 
+Errors = type[Exception] | tuple[type[Exception], ...]
 _CALLBACKS = {"approval": ("state", "args"), "describe": ("state", "args"), "shorten": ("result",)}
 
 
@@ -43,6 +44,7 @@ class Tool:
     approval: bool | Callable[[Any, dict[str, Any]], object] = False
     describe: Callable[[Any, dict[str, Any]], str] | None = None
     shorten: int | Callable[[Any], str] = 4000
+    transient: Errors = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -52,6 +54,12 @@ class Tool:
             )
         if not self.timeout > 0 or self.retries < 0:
             raise WorkflowError(f"Tool {self.name!r} needs timeout > 0 and retries >= 0.")
+        kinds = self.transient if isinstance(self.transient, tuple) else (self.transient,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+            raise WorkflowError(
+                f"Tool {self.name!r}: make transient= an exception class or a tuple of them, "
+                "as in (ConnectionError, TimeoutError)."
+            )
         for option, given in _CALLBACKS.items():
             fn = getattr(self, option)
             called = callable(fn) or (fn and option == "describe")
@@ -61,65 +69,65 @@ class Tool:
                     "that is not async."
                 )
 
+    @classmethod
+    def from_schema(
+        cls,
+        fn: Callable[..., Any],
+        *,
+        name: str,
+        description: str,
+        parameters: Mapping[str, Any],
+        **options: Unpack["Rules"],
+    ) -> Self:
+        """Make a tool from a ready JSON schema, against which its arguments are validated.
+
+        Args:
+            fn: Takes the arguments as keywords, and may take a `Context` as under `@tool`.
+            name: What the model calls it.
+            description: What the model is told that it does.
+            parameters: The JSON schema of an object. A `$ref` must point inside it.
+            options: The other options of `tool`.
+        """
+        refuse_tool(fn)
+        context, others = split_parameters(fn, name)
+        schema, parse = read_schema(fn, name, parameters, others)
+        return cls(fn, name, description, schema, parse, context=context, **options)
+
     @cached_property
     def secret_names(self) -> frozenset[str]:
         """The names of its secret arguments, at any depth."""
         return frozenset(secret_names(self.parameters))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
 
-class Options(TypedDict, total=False):
-    """The keywords of `tool`, for type checkers."""
+def refuse_tool(fn: Any) -> None:
+    """Refuse a `Tool` as the function of another, where its options would be lost."""
+    if inner := next((f for f in layers(fn) if isinstance(f, Tool)), None):
+        raise WorkflowError(
+            f"{inner.name!r} is a tool already, and would lose its options inside another. "
+            "Pass a function that has no @tool."
+        )
 
-    name: str
-    description: str
+
+class Rules(TypedDict, total=False):
+    """The keywords of `Tool.from_schema` that say how a tool is run, for type checkers."""
+
     idempotent: bool
     timeout: float
     retries: int
     approval: bool | Callable[[Any, dict[str, Any]], object]
     describe: Callable[[Any, dict[str, Any]], str]
     shorten: int | Callable[[Any], str]
+    transient: Errors
 
 
-@overload
-def tool(fn: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
-@overload
-def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a tool of a function, a bound method, a partial or a callable object, async or not.
+class Options(Rules, total=False):
+    """The keywords of `tool`, for type checkers."""
 
-    Args:
-        name: By default the function's.
-        description: By default the docstring, less its section on arguments.
-        idempotent: Safe to repeat. Only such calls run in parallel, are retried, and run again
-            after a crash. Any other call runs alone, and is never repeated without a person's
-            word. The model may still make a second call of the same tool.
-        timeout: Seconds for the call, retries included.
-        retries: How often an idempotent call is tried again after a `TransientError`.
-        approval: Whether a person must approve each call, or a rule `(state, args) -> bool`.
-        describe: `(state, args) -> str`, what that person is shown, such as "a refund of $40".
-        shorten: The length above which a result is cut for the model, or a function from the
-            return value to the text that the model sees. The journal keeps the whole.
-    """
-    if fn is None:
-        return partial(tool, **options)
-    if not callable(fn):
-        raise WorkflowError(f"{fn!r} is not a function, so it cannot be a tool.")
-    name = options.pop("name", name_of(fn))
-    if yields(fn):
-        raise WorkflowError(f"Tool {name!r} yields, but a tool has one result. Return a list.")
-    context = context_parameter(fn)
-    parameters = [p for p in open_parameters(fn) if p.name != context]
-    summary, schema, parse = read_signature(fn, name, parameters)
-    if not takes(fn, 0, *(p.name for p in open_parameters(fn))):
-        raise WorkflowError(
-            f"Tool {name!r} is called with keywords. Remove any / from its parameters, "
-            "and have its decorators accept **kwargs."
-        )
-    description = options.pop("description", summary or name.replace("_", " "))
-    return Tool(fn, name, description, schema, parse, context=context, **options)
+    name: str
+    description: str

@@ -15,7 +15,8 @@ from .callables import layers, yields
 from .context import Context
 from .definition import Tool
 from .errors import TransientError
-from .outcome import Outcome, failure
+from .files import take_files
+from .outcome import Outcome, failure, is_transient
 from .state.codec import Codec, Json, StateError
 from .state.compare import Snapshot, snapshot
 from .text import MAX_ITEMS, as_text, drain, explain, incomplete, trace
@@ -46,8 +47,9 @@ async def execute(
                 try:
                     value = await _result(tool.fn, keywords)
                     break
-                except TransientError as error:
-                    if not tool.idempotent or len(retries) >= tool.retries:
+                except Exception as error:
+                    may_retry = tool.idempotent and len(retries) < tool.retries
+                    if not (may_retry and is_transient(tool, error)):
                         raise
                     retries.append(explain(error))
                 arguments = _copy(original)
@@ -130,7 +132,8 @@ def _succeed(
     tool: Tool, value: Any, ctx: Context[Any], codec: Codec, state: Json, before: Snapshot | None
 ) -> Outcome:
     """The outcome of a call that returned. Only a refused change of state makes it a failure."""
-    text = "Done." if value is None else as_text(value)  # A generator in it may change the state.
+    shown, files = take_files(value)
+    text = "Done." if value is None else as_text(shown)  # A generator in it may change the state.
     try:
         patch = codec.diff(state, codec.store(ctx.state, before)) if tool.context else []
     except StateError as error:
@@ -141,5 +144,5 @@ def _succeed(
     try:
         short = as_text(tool.shorten(value)) if callable(tool.shorten) else None
     except Exception as error:  # The model gets the result itself; the journal gets the error.
-        return Outcome("ok", text, None, patch, trace(error))
-    return Outcome("ok", text, short, patch)
+        return Outcome("ok", text, None, patch, trace(error), files)
+    return Outcome("ok", text, short, patch, files=files)

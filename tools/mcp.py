@@ -6,18 +6,17 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import httpx2
 import mcp
 import mcp_types as types
-from jsonschema import SchemaError, validators  # type: ignore[import-untyped]
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic_core import from_json
-from referencing import Registry
 
+from ..models import File
+from .context import HIDDEN, Context
 from .definition import Tool
 from .errors import (
     ArgumentError,
@@ -27,13 +26,14 @@ from .errors import (
     TransientError,
     WorkflowError,
 )
-from .text import as_text, cut, explain
+from .files import Illustrated, decoded
+from .json_schema import parser
+from .text import as_text, explain
 
 __all__ = ["mcp_tools"]
 
 CONNECT_SECONDS = 30.0
 CONNECT_SHARE = 0.9  # Of a call's time-out. Giving up sooner shows that the call was not sent.
-CONTEXT = "phasegate/context"  # A keyword that no server's argument has.
 # The HTTP responses to the call in progress. The client's errors do not include them.
 _responses: ContextVar[list[httpx2.Response]] = ContextVar("responses")
 
@@ -98,48 +98,40 @@ def _check(server: str | Sequence[str], names: Sequence[str], **marked: Collecti
 def _adopt(spec: types.Tool, call: Any, **options: Any) -> Tool:
     """Make a `Tool` from a server's description of one."""
     schema = {"properties": {}, **spec.input_schema}
-    dialect = validators.validator_for(schema)
-    try:
-        dialect.check_schema(schema)
-    except SchemaError as error:
-        raise WorkflowError(f"MCP tool {spec.name!r} has a bad schema: {error.message}") from None
-    parse = partial(_parse, dialect(schema, registry=Registry()))  # Empty, so no $ref is fetched.
+    parse = parser(spec.name, schema)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", spec.name)[:64]  # MCP allows more than models do.
     description = spec.description or spec.title or spec.name
-    return Tool(call, name, description, schema, parse, context=CONTEXT, **options)
-
-
-def _parse(validator: Any, text: str) -> dict[str, Any]:
-    try:
-        arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
-    except ValueError:
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise ArgumentError(f"The arguments must be one JSON object; got {cut(text, 200)}.")
-    if faults := list(islice(validator.iter_errors(arguments), 5)):
-        lines = (": ".join([*map(str, f.absolute_path), cut(f.message, 200)]) for f in faults)
-        raise ArgumentError("; ".join(lines) + ".")
-    return arguments
+    return Tool(call, name, description, schema, parse, context=HIDDEN, **options)
 
 
 async def _call(
     link: "_Link", name: str, idempotent: bool, atomic: bool, /, **arguments: Any
 ) -> str:
     """Call a tool on the server, and return its result as text."""
-    ctx = arguments.pop(CONTEXT, None)
+    ctx = arguments.pop(HIDDEN, None)
     meta: Any = {"phasegate/idempotency-key": ctx.idempotency_key} if ctx else None
+    request = {"name": name, "arguments": arguments, "meta": meta}
     try:
-        result = await link.call(idempotent, name=name, arguments=arguments, meta=meta)
+        result = await link.call(
+            idempotent, **request, progress_callback=ctx and partial(_progress, ctx)
+        )
     except NotSentError as error:
         # With no context, another tool made this call, and that one may have had effects.
         raise error if ctx else TransientError(str(error)) from None
-    texts, data = [*map(_text, result.content)], result.structured_content
+    parts = [*map(_part, result.content)]
+    texts, data = [*map(str, parts)], result.structured_content
     if data is not None and not _repeats(texts, data):
         texts.append(as_text(data))
     text, harmless = "\n".join(filter(None, texts)), idempotent or atomic
-    if not result.is_error:
-        return text or ("" if harmless else "Done.")
-    raise BusinessError(text) if harmless else RuntimeError(text)
+    if result.is_error:
+        raise BusinessError(text) if harmless else RuntimeError(text)
+    if ctx and (files := [part for part in parts if isinstance(part, File)]):
+        return Illustrated(text, files)
+    return text or ("" if harmless else "Done.")
+
+
+async def _progress(ctx: Context[Any], done: float, total: float | None, text: str | None) -> None:
+    ctx.progress(text or (f"{done:g} of {total:g}" if total else f"{done:g}"))
 
 
 def _repeats(texts: list[str], data: Any) -> bool:
@@ -153,7 +145,9 @@ def _repeats(texts: list[str], data: Any) -> bool:
     return any(texts) and (data in values or bare in (*texts, *values, texts, values))
 
 
-def _text(block: types.ContentBlock) -> str:
+def _part(block: types.ContentBlock) -> str | File:
+    if isinstance(block, types.ImageContent):
+        return decoded(block.data, block.mime_type)
     if isinstance(block, types.ResourceLink):
         return f"{block.name}: {block.uri}"
     return getattr(getattr(block, "resource", block), "text", f"[{block.type} left out]")

@@ -11,6 +11,10 @@ from .text import as_json, as_text, cut, explain, str_of, trace
 
 Kind = Literal["ok", "empty", "argument", "business", "transient", "fatal", "unknown"]
 SUCCESS = ("ok", "empty")
+_NAME_IT_TRANSIENT = (
+    ". To retry such a call and keep the run going, "
+    "give the tool transient=(ConnectionError, TimeoutError)."
+)
 
 
 @dataclass
@@ -37,11 +41,32 @@ def failure(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outc
         return Outcome("fatal", f"{tool.name}: {message}")
     if isinstance(error, NotSentError):
         return Outcome("transient", f"{tool.name} is unavailable, and was not run: {message}")
-    if isinstance(error, TransientError):
+    if is_transient(tool, error):
         kind: Kind = "transient" if tool.idempotent else "unknown"
-        return Outcome(kind, f"{tool.name} is unavailable or timed out: {message}")
-    kind = "fatal" if tool.idempotent else "unknown"
-    return Outcome(kind, f"{tool.name} raised {explain(error)}", traceback=trace(error))
+        why = message if isinstance(error, TransientError) else explain(_leaves(error)[0])
+        return Outcome(kind, f"{tool.name} is unavailable or timed out: {why}")
+    text = f"{tool.name} raised {explain(error)}"
+    if not tool.idempotent:
+        return Outcome("unknown", text, traceback=trace(error))
+    if all(isinstance(leaf, ConnectionError | TimeoutError) for leaf in _leaves(error)):
+        text = text.rstrip(".") + _NAME_IT_TRANSIENT
+    return Outcome("fatal", text, traceback=trace(error))
+
+
+def is_transient(tool: Tool, error: BaseException) -> bool:
+    """Whether an error may soon pass. An exception group may only if all its members may."""
+    return all(
+        isinstance(leaf, (TransientError, tool.transient))
+        # These keep their meaning even under `transient=Exception`.
+        and not isinstance(leaf, ArgumentError | BusinessError | FatalError)
+        for leaf in _leaves(error)
+    )
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for member in error.exceptions for leaf in _leaves(member)]
+    return [error]
 
 
 def refusal(error: ArgumentError, arguments: dict[str, Any] | None = None) -> str:

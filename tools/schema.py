@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
@@ -84,24 +85,33 @@ def _parse(
     model: type[BaseModel], schema: dict[str, Any], keys: dict[str, str], text: str
 ) -> dict[str, Any]:
     """Validate arguments given as JSON text, and return them as the function's keywords."""
-    try:
+    with argument_errors(schema):
         parsed = model.model_validate_json(text.strip() or "{}")
         if not _PLAIN.issuperset(map(type, vars(parsed).values())):
             # Pydantic gives an `Iterable` as an iterator, which the first reader would use up.
             vars(parsed).update({k: [*v] for k, v in parsed if isinstance(v, Iterator)})
             given = parsed.model_dump(exclude_unset=True, warnings=False)
             storable(given, "an argument")  # NaN would pass an `amount > limit` test.
+    return {name: getattr(parsed, key) for name, key in keys.items()}
+
+
+@contextmanager
+def argument_errors(schema: dict[str, Any]) -> Iterator[None]:
+    """Turn a failed validation into an `ArgumentError` that tells the model what to mend."""
+    try:
+        yield
     except StateError as error:
         raise ArgumentError(str(error)) from None
     except ValidationError as error:
         raise ArgumentError(" ".join(_explain(e, schema) for e in error.errors()[:5])) from None
-    return {name: getattr(parsed, key) for name, key in keys.items()}
 
 
 def _explain(error: ErrorDetails, schema: dict[str, Any]) -> str:
     """A validation error in words for the model: the argument, its form and what was passed."""
     fields, received = schema["properties"], cut(as_json(error["input"]), 200)
     where = ".".join(map(str, error["loc"]))
+    if not where and error["type"] in ("value_error", "assertion_error"):
+        return f"{error['msg'].rstrip('.')}."  # From a validator of the arguments as a whole.
     if not where:
         return f"The arguments must be one JSON object, with keys from {[*fields]}; got {received}."
     if error["loc"][0] not in fields:

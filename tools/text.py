@@ -11,6 +11,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from ..models import File
+
 MAX_ITEMS = 1_000_000  # An iterator may never end.
 # The methods that give all of a table or an array: of pandas, polars, pyarrow and numpy.
 _EXPORTS = ("to_csv", "to_dicts", "to_list", "to_pylist", "tolist")
@@ -38,6 +40,8 @@ def as_json(value: Any, parents: tuple[int, ...] = ()) -> str:
 
 def _in_parts(value: Any, parents: tuple[int, ...]) -> str:
     """JSON written one part at a time, so that a bad part does not spoil the others."""
+    if isinstance(value, File):  # As a dataclass it would be shown with all its bytes.
+        value = str(value)
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):

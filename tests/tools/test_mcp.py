@@ -17,9 +17,10 @@ from pydantic import BaseModel
 from redis_server import free_port
 
 from phasegate.fsm import Controller, Workflow
-from phasegate.models import Call, ScriptedModel
+from phasegate.models import Call, File, ScriptedModel
 from phasegate.phases import Exit, Phase
-from phasegate.tools import ArgumentError, WorkflowError, tool
+from phasegate.tools import ArgumentError, Context, WorkflowError, tool
+from phasegate.tools.files import take_files
 from phasegate.tools.mcp import mcp_tools
 
 LIBRARY = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_library.py")]
@@ -164,7 +165,7 @@ async def test_stdio_starts_a_dead_server_again_and_leaves_no_process(tmp_path):
     options = {"idempotent": ["search"], "env": {"BRANCH": "east"}}
     controller, model = desk([*LIBRARY, tmp_path], ["search", "covers.get"], *calls, **options)
     await controller.start("Hello")
-    assert results(model) == ["deadly: shelf 5", "east\n[image left out]"]
+    assert results(model) == ["deadly: shelf 5", "east\n[file: image/png, 1 bytes]"]
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
 
@@ -189,6 +190,30 @@ async def test_a_server_that_cannot_be_used_pauses_the_run_and_says_why(library,
         run = await desk(server, names, headers=headers)[0].start("Hello")
         assert run.status == "paused"
         assert why in run.reason
+
+
+SCANNER = """
+from mcp.server.mcpserver import Context, Image, MCPServer
+
+server = MCPServer("scanner", log_level="CRITICAL")
+
+@server.tool(structured_output=False)
+async def scan(ctx: Context):
+    await ctx.report_progress(1, 2)
+    await ctx.report_progress(2, 2, "Scanned.")
+    return Image(data=b"x", format="png")
+
+server.run()
+"""
+
+
+async def test_images_and_progress_come_through():
+    notes = []
+    async with mcp_tools([sys.executable, "-c", SCANNER], ["scan"]) as (cover,):
+        text = await cover(**{cover.context: Context(None, progress=notes.append)})
+        assert type(await cover()) is str  # Code may put it in the state.
+    assert take_files(text)[1] == (File(b"x", "image/png"),)
+    assert notes == ["1 of 2", "Scanned."]
 
 
 async def test_an_error_passes_through_unwrapped(library):
