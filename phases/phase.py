@@ -9,12 +9,13 @@ from ..models import Call
 from ..models.advice import is_mistaken, model_advice
 from ..tools import Tool, WorkflowError, tool
 from ..tools.callables import is_async
+from ..tools.foreign import ForeignTool
 from ..tools.rules import misfit, takes
 from .budget import Budget
 from .exit import Exit, ModelSource
 from .long_results import READ_RESULT
 
-Tools = Sequence[Tool | Callable[..., Any]]
+Tools = Sequence[Tool | ForeignTool | Callable[..., Any]]
 FILL_IN = "fill_in"
 
 

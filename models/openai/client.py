@@ -1,6 +1,7 @@
 """`OpenAIModel`: OpenAI, and every server that speaks one of its two APIs."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 OPENAI = "https://api.openai.com/v1"
 FORMATS = {"chat": chat, "responses": responses}
 TIMEOUT = 300
+
+log = logging.getLogger("phasegate.models")
 
 
 class OpenAIModel(Model):
@@ -124,6 +127,11 @@ class OpenAIModel(Model):
             error = failures.explain(failure, who, key)
         except _Blind as blind:
             error = failures.explain_blind(blind.args[0], who, key)
+            if not any(message.files for message in request.messages if message.role == "user"):
+                # A tool's image is an extra, as in many MCP results, so the run goes on without it.
+                log.warning("A tool's file is only named to the model. %s", error)
+                named = files.written_out(request.messages, text_only=True)
+                return await self.complete(replace(request, messages=named))
         except _Unreadable as fault:
             text = failures.one_line(str(fault), key)
             error = ModelUnavailable(f"{who} sent a reply that cannot be read: {text}")

@@ -14,6 +14,7 @@ from ...fsm.runtime.deps import opener
 from ...models import Model, Reply, Request, Usage
 from ...phases import Exit, Phase, Reviewer
 from ...tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
+from ...tools.outcome import is_transient
 from ..oracle.guarantees import Oracle
 from .faults import current_process
 from .virtual_time import VirtualLoop
@@ -185,8 +186,9 @@ async def _perform(
             value = await run_user_code(
                 tool.fn, **arguments, **({tool.context: ctx} if tool.context else {})
             )
-        except TransientError:
-            instruments.truth[key] = None
+        except Exception as error:
+            if is_transient(tool, error):
+                instruments.truth[key] = None
             raise
     if before is not None:
         instruments.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}

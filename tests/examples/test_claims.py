@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from model_server import ModelServer
 
 from phasegate.fsm import Controller
-from phasegate.models import Call
+from phasegate.models import Call, OpenAIModel
 
 PHOTO = b"\x89PNG a broken windscreen"
 ADA, BEN, KIM = ({"X-User": name} for name in ("ada", "ben", "kim"))
@@ -24,7 +24,7 @@ def test_a_claim_goes_from_a_photo_to_an_approved_payment(tmp_path):
     glass = Call("record_damage", {"damage": "broken glass"})
     replies = [Call("find_policy", {"number": "p-100"}), glass, "Please send a photo.", glass]
     with ModelServer(replies) as server:
-        controller = Controller(claims.workflow, model=server.model(), store=tmp_path / "db")
+        controller = Controller(claims.workflow, model=OpenAIModel("m", server.url), store=tmp_path / "db")
         with TestClient(make_app(controller)) as http:
             text = {"text": "Policy P-100, card 4111 1111 1111 1111"}
             claim = http.post("/claims", data=text, headers=ADA).json()

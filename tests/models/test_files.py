@@ -112,3 +112,10 @@ async def test_other_errors_are_not_taken_for_blindness(status, words, kind):
     with pytest.raises(kind) as caught:
         await sent(LOOKED, replies=[error(status, words)])
     assert "text_only" not in str(caught.value)
+
+
+async def test_a_tools_image_does_not_stop_a_model_that_cannot_see(caplog):
+    with ModelServer([error(400, "This model does not support images"), "Fine"]) as server:
+        request = Request([Message("user", "Look"), *LOOKED[1:]], TOOLS)
+        assert (await OpenAIModel("m", server.url).complete(request)).text == "Fine"
+    assert "text_only=True" in caplog.text
