@@ -5,7 +5,7 @@
     shops.py      opens GiftGenius's catalogs before a run starts
     presenter.py  picks how a workflow's runs are shown: as gift cards, or as plain output
     terminal/     drives one run in a terminal; start at `session.py`
-    web/          the HTTP API, the MCP tool and two pages; start at `application.py`
+    web/          the HTTP API, AG-UI, the MCP tool and two pages; start at `application.py`
     queue.py      workers, and the queue that wakes them
 
 The public names are `create_app`, and `queue_waker` and `run_worker` in `phasegate.app.queue`.

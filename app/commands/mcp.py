@@ -24,6 +24,7 @@ def mcp(
 
     from ...fsm import Controller
     from ..loading import gift_options, load_budget, opened_store, pairs
+    from ..terminal.logs import log_to_terminal
     from ..web.launch import prepare
     from ..web.mcp_server import build_server
     from ..web.service import Service
@@ -40,4 +41,5 @@ def mcp(
         ):
             await build_server(service, launch.image_origins).run_stdio_async()
 
+    log_to_terminal()  # On standard error, which hosts keep as the server's log.
     asyncio.run(main())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from . import options as opt
+from .start import Files, begin
 
 if TYPE_CHECKING:
     from ...fsm import Controller, Run, Workflow
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
 def resume(
     run_id: opt.RunId,
     message: Annotated[str | None, Argument(help="An answer, or anything else to say.")] = None,
+    file: Files = None,
     workflow: opt.WorkflowOption = None,
     approve: Annotated[str | None, Option(metavar="ID", help="Approve a call or work.")] = None,
     reject: Annotated[str | None, Option(metavar="ID", help="Reject a call or work.")] = None,
-    reason: Annotated[str, Option(help="Why it is rejected, for the model.")] = "",
+    reason: Annotated[str, Option(help="Why it is rejected or corrected.")] = "",
     happened: Annotated[str | None, Option(metavar="ID", help="A lost call took effect.")] = None,
     result: Annotated[str, Option(help="What that call would have returned.")] = "",
     state: Annotated[
@@ -26,6 +28,9 @@ def resume(
     ] = None,
     retry: Annotated[
         str | None, Option(metavar="ID", help="A lost call did not: retry it.")
+    ] = None,
+    correct: Annotated[
+        str | None, Option(metavar="JSON", help="Set these fields of a waiting run's state.")
     ] = None,
     signal: Annotated[str | None, Option(metavar="NAME", help="Send a signal.")] = None,
     data: Annotated[str | None, Option(metavar="JSON", help="The signal's data.")] = None,
@@ -42,16 +47,16 @@ def resume(
     store: opt.StoreOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Go on with a run: answer it, decide for it, signal it, or raise its budget."""
+    """Go on with a run: answer it, decide for it, correct it, signal it, or raise its budget."""
     from ..loading import GIFTS, load_budget, load_fields, load_json, load_run, recall
     from ..shops import preload
     from ..terminal.session import Session
-    from .start import begin
 
     budget, who = load_budget(steps, tokens, cost, seconds, visits), by or login()
     fields, payload = load_fields(state), load_json(data, "--data")
+    correction = load_json(correct, "--correct")
     commands: list[tuple[object, Callable[[Controller], Awaitable[Run]]]] = [
-        (message, lambda c: c.send(run_id, str(message), key=key)),
+        (file or message, lambda c: c.send(run_id, message or "", key=key, files=file)),
         (approve, lambda c: c.approve(run_id, str(approve), by=who)),
         (reject, lambda c: c.reject(run_id, str(reject), reason, by=who)),
         (
@@ -61,20 +66,26 @@ def resume(
             ),
         ),
         (retry, lambda c: c.resolve(run_id, str(retry), "retry", by=who)),
+        (correct, lambda c: c.correct(run_id, correction, reason, by=who)),
         (signal, lambda c: c.signal(run_id, str(signal), payload, key=key, by=who)),
         (budget, lambda c: c.resume(run_id, budget, by=who)),
     ]
     chosen = [command for given, command in commands if given is not None]
     if len(chosen) > 1:
-        raise ValueError("Give one thing at a time: a message, a decision, a signal or a budget.")
-    if (reason and not reject) or ((result or state) and not happened) or (data and not signal):
         raise ValueError(
-            "--reason needs --reject; --result and --state, --happened; and --data, --signal."
+            "Give one thing at a time: a message, a decision, a correction, a signal or a budget."
         )
+    if reason and not (reject or correct):
+        raise ValueError("--reason needs --reject or --correct.")
+    if (result or state) and not happened:
+        raise ValueError("--result and --state need --happened. To change a state, use --correct.")
+    if data and not signal:
+        raise ValueError("--data needs --signal.")
     stored = load_run(run_id, store)
     flow = _workflow_of(stored, workflow)
-    if message and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
-        begin(workflow, message, (model, base_url, api), store, as_json, {}, run_id, key=key)
+    if (message or file) and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
+        message, said = message or "", {"key": key, "files": file}
+        begin(workflow, message, (model, base_url, api), store, as_json, {}, run_id, **said)
     the_model = recall(stored.options, model, base_url, api)
     session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
     session.command(run_id, chosen[0] if chosen else lambda c: c.resume(run_id, by=who), as_json)

@@ -1,5 +1,6 @@
 """`phasegate gifts` and `phasegate run`: begin a run."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,6 +10,10 @@ from . import options as opt
 Message = Annotated[str, Argument(help="The request, in plain words.")]
 After = Annotated[str | None, Option(metavar="RUN", help="Follow up on an earlier run.")]
 Key = Annotated[str | None, Option(help="The same key gives the same run.")]
+Files = Annotated[
+    list[Path] | None,
+    Option("--file", metavar="PATH", help="An image or a document for the message. Repeatable."),
+]
 
 
 def gifts(
@@ -49,7 +54,11 @@ def gifts(
 
 def run(
     workflow: Annotated[str, Argument(metavar="MODULE:WORKFLOW")],
-    message: Message,
+    message: Annotated[str, Argument(help="The request. With --file it may be left out.")] = "",
+    file: Files = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="To find the run by. Repeatable.")
+    ] = None,
     option: opt.RunOptions = None,
     state: Annotated[str | None, Option(metavar="JSON", help="Fields of the first state.")] = None,
     after: After = None,
@@ -68,7 +77,8 @@ def run(
     from ..loading import load_budget, load_fields, pairs
 
     budget = load_budget(steps, tokens, cost, seconds)
-    given = {"key": key, "state": load_fields(state), "budget": budget}
+    given: dict[str, Any] = {"key": key, "state": load_fields(state), "budget": budget}
+    given |= {"files": file, "labels": pairs(label, "--label")}
     options = pairs(option, "--option")
     begin(workflow, message, (model, base_url, api), store, as_json, options, after, **given)
 
@@ -88,7 +98,7 @@ def begin(
     from ..shops import preload
     from ..terminal.session import Session
 
-    check_message(message)
+    check_message(message, may_be_empty=bool(given.get("files")))
     workflow = load_workflow(name)
     before = load_run(after, store).options if after else {}
     model = recall(before, *model_flags)

@@ -1,4 +1,4 @@
-"""Logging for the commands that keep running: `worker` and `serve`."""
+"""Logging for the commands that keep running: `worker`, `serve` and `mcp`."""
 
 import logging
 import time

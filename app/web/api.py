@@ -1,4 +1,4 @@
-"""The /runs routes. No body takes options or a first state, so a caller cannot set them."""
+"""The /runs routes. No body takes options, a first state, history or labels, which are trusted."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -9,17 +9,20 @@ from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
 
 from ...fsm import UnknownRun
-from ...fsm.events import Text
-from ...fsm.fold import FINAL, Status
+from ...fsm.events import Live, Text
+from ...fsm.fold import Status
 from ...phases import Budget
 from ...store import Listing, StoreError
 from ...tools.text import as_json
 from .access import Anyone, Served, as_operator
-from .following import settle, stream
+from .downloads import download
+from .following import has_seen_the_end, settle, stream
 from .receipts import Receipt
+from .uploads import FormRoute, Upload, form_schema
 from .views import Frame, RunView
 
 router = APIRouter(prefix="/runs")
+forms = APIRouter(prefix="/runs", route_class=FormRoute, include_in_schema=False)
 
 Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
 Note = Annotated[str, Field(max_length=10_000)]
@@ -76,6 +79,13 @@ class Resolution(Approval):
     state: dict[str, Any] | None = None
 
 
+class Correction(Body):
+    """New values for fields of a waiting or paused run's state."""
+
+    state: dict[str, Any]
+    reason: Note = ""
+
+
 class Resumption(Body):
     """A request to continue a paused run."""
 
@@ -116,14 +126,14 @@ COMMAND: dict[str, Any] = {
     "responses": {
         200: {"model": RunView, "description": "With `wait`: the run has come to rest."},
         409: {"description": "The run cannot take this as it stands, or the key is in use."},
-        413: {"description": "The message or the body is past its limit."},
+        413: {"description": "The message, a file or the body is past its limit."},
         429: {"description": "The queue, or the run's inbox, is full."},
         503: {"description": "The store failed. The detail says whether it may have this."},
     },
 }
 
 
-@router.post("", **COMMAND)
+@router.post("", **COMMAND, openapi_extra=form_schema("message", "after"))
 async def start(
     body: Start,
     service: Served,
@@ -134,6 +144,22 @@ async def start(
     key: Key = None,
 ) -> RunView:
     run = await service.start(caller, body.message, key, body.after)
+    response.headers["Location"] = f"{request.url.path}/{run.view.id}"
+    return await answer(run)
+
+
+@forms.post("")
+async def start_with_files(
+    form: Upload,
+    service: Served,
+    caller: Anyone,
+    answer: Answer,
+    request: Request,
+    response: Response,
+    key: Key = None,
+) -> RunView:
+    body = form.body(Start)
+    run = await service.start(caller, body.message, key, body.after, form.files)
     response.headers["Location"] = f"{request.url.path}/{run.view.id}"
     return await answer(run)
 
@@ -167,6 +193,12 @@ async def receipt(id: str, command: str, service: Served, caller: Anyone) -> Rec
     return await service.receipts.of(id, command, caller.scope)
 
 
+@router.get("/{id}/files/{digest}", response_class=Response)
+async def file(id: str, digest: str, service: Served, caller: Anyone) -> Response:
+    """The bytes of a file, as a download."""
+    return await download(service, caller, id, digest)
+
+
 @router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
 async def events(
     id: str,
@@ -175,12 +207,12 @@ async def events(
     last_event_id: Annotated[int, Header()] = -1,
     conversation_from: From = None,
 ) -> Response:
-    """A `run` event at each visible change and `text` as a question streams, until the run ends.
+    """A `run` event at each visible change, with `text` and `progress`, until the run ends.
 
     With `conversation_from`, each `run` event has only the messages that none before it had.
     """
     run = await service.get(caller, id)
-    if run.view.status in FINAL and last_event_id >= run.view.position:
+    if await has_seen_the_end(service, run.view, last_event_id):
         return Response(status_code=204)  # Tells an EventSource not to connect again.
 
     async def send_all() -> AsyncIterator[dict[str, str]]:
@@ -193,17 +225,26 @@ async def events(
     return EventSourceResponse(send_all(), sep="\n")
 
 
-def _event(news: RunView | Text) -> dict[str, str]:
+def _event(news: RunView | Live) -> dict[str, str]:
     if isinstance(news, Text):
         return {"event": "text", "data": as_json({"text": news.text, "restart": news.restart})}
+    if isinstance(news, Live):  # The tool's name is not for the user.
+        return {"event": "progress", "data": as_json({"text": news.text})}
     return {"event": "run", "id": str(news.position), "data": news.model_dump_json()}
 
 
-@router.post("/{id}/send", **COMMAND)
+@router.post("/{id}/send", **COMMAND, openapi_extra=form_schema("message"))
 async def send(
     id: str, body: Said, service: Served, caller: Anyone, answer: Answer, key: Key = None
 ) -> RunView:
     return await answer(await service.send(caller, id, body.message, key))
+
+
+@forms.post("/{id}/send")
+async def send_with_files(
+    id: str, form: Upload, service: Served, caller: Anyone, answer: Answer, key: Key = None
+) -> RunView:
+    return await answer(await service.send(caller, id, form.body(Said).message, key, form.files))
 
 
 async def _commander(id: str, service: Served, caller: Anyone, answer: Answer) -> Command:
@@ -249,3 +290,8 @@ async def reject(give: Give, body: Rejection) -> RunView:
 @router.post("/{id}/resolve", **DECISION)
 async def resolve(give: Give, body: Resolution) -> RunView:
     return await give("resolve", body.pending, body.outcome, result=body.result, state=body.state)
+
+
+@router.post("/{id}/correct", **DECISION)
+async def correct(give: Give, body: Correction) -> RunView:
+    return await give("correct", body.state, body.reason)

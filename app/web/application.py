@@ -11,12 +11,14 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
+from starlette.requests import ClientDisconnect
 
 from ...fsm import CommandError, Controller, UnknownRun
 from ...phases import Budget
 from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
+from .ag_ui import route as ag_ui
 from .errors import UNAVAILABLE, Busy, TooLong, for_caller
 from .mcp_server import Endpoint, build_server
 from .request_checks import RequestChecks
@@ -40,7 +42,7 @@ def create_app(
     max_queue: int = MAX_QUEUE,
     budget: Budget | None = None,
 ) -> FastAPI:
-    """Build an ASGI app that serves a workflow: HTTP API, MCP tool, widget and operator's page.
+    """Build an ASGI app that serves a workflow: HTTP API, AG-UI, MCP tool and two pages.
 
     Run it with an ASGI server, or mount it in your own app. With neither `user` nor `operator`,
     it answers only requests from localhost, and gives them an operator's rights.
@@ -50,7 +52,7 @@ def create_app(
         user: A function, async or not, that takes the request and returns the caller's name, or
             None if they are not signed in. Each user sees only their own runs.
         operator: The same kind of function for operators, who may see every run, and approve,
-            reject, resolve and signal.
+            reject, resolve, correct and signal.
         options: The `options` of every run that it starts.
         hosts: The host names that it answers to, besides localhost. By default any name if `user`
             or `operator` is given, and otherwise none.
@@ -72,12 +74,15 @@ def create_app(
             **{kind: partial(_refuse, status) for kind, status in STATUS.items()},
             RequestValidationError: _malformed,
             StoreError: _unavailable,
+            ClientDisconnect: partial(_refuse, 400),  # In the middle of an upload.
         },
     )
     app.state.service, app.state.access = service, access
     app.state.rows = inspection.Rows(service)
     app.state.traces = Traces(controller.store, service.workflow)
+    app.include_router(api.forms)
     app.include_router(api.router)
+    app.include_router(ag_ui.router)
     app.include_router(inspection.router)
     app.get("/health")(health)
     app.add_route("/mcp", Endpoint(build_server(service, image_origins), access))  # type: ignore[arg-type]
@@ -140,7 +145,7 @@ async def _refuse(status: int, _: Request, error: Exception) -> JSONResponse:
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-    faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+    faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg'][:300]}" for e in error.errors()[:5]]
     if isinstance(error.body, bytes):
         faults = ["Send the body as JSON, with 'Content-Type: application/json'."]
     return JSONResponse({"detail": "; ".join(faults)}, 422)

@@ -17,7 +17,7 @@ log = logging.getLogger("phasegate.service")
 
 
 class TooLong(ValueError):
-    """The message is longer than the service allows."""
+    """A message, or its files, are past a limit on their size."""
 
 
 class Busy(ValueError):

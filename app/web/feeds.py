@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from ...fsm import Event, UnknownRun
-from ...fsm.events import Live, Text
+from ...fsm.events import Live, Reported, Text
 from ...fsm.fold import FINAL, Fold
 from ...phases.fold.progress import Progress
 from .reading import Reader
@@ -15,6 +15,7 @@ from .views import Frame
 
 MOST_BEHIND = 1_000  # Frames and pieces of text. A listener that is slower skips to the present.
 
+News = Frame | Text | Reported
 Draw = Callable[[Fold, bool], Frame]  # Its second argument says whether it is for the owner.
 
 
@@ -33,11 +34,11 @@ class Listener:
     owner: str | None
     command: str | None = None
     dropped: str = ""  # Why the command was.
-    _news: deque[Frame | Text] = field(default_factory=deque)
+    _news: deque[News] = field(default_factory=deque)
     _alert: asyncio.Event = field(default_factory=asyncio.Event)
     _failure: Exception | None = None
 
-    async def next(self) -> list[Frame | Text]:
+    async def next(self) -> list[News]:
         """All that has come since the last call, and at least one thing."""
         while not self._news:
             if self._failure:
@@ -48,9 +49,11 @@ class Listener:
         self._news.clear()
         return news
 
-    def tell(self, news: Frame | Text) -> None:
+    def tell(self, news: News) -> None:
         if isinstance(news, Frame) and len(self._news) > MOST_BEHIND:
             self._news.clear()
+        elif isinstance(news, Reported) and len(self._news) > MOST_BEHIND:
+            return  # A tool may report without end, and no later news depends on it.
         self._news.append(news)
         self._alert.set()
 
@@ -76,6 +79,7 @@ class _Feed:
         self.listeners: set[Listener] = set()
         self.fold: Fold | None = None
         self._frames: dict[bool, Frame] = {}  # Of the fold as it is, for its owner and for others.
+        self._pieces: list[str] = []  # Of the reply under way, for those who join in its middle.
         self.task = asyncio.create_task(self._run())
 
     def show(self, listeners: Iterable[Listener], changed: bool = True) -> None:
@@ -91,6 +95,8 @@ class _Feed:
                 if own not in self._frames:
                     self._frames[own] = self.draw(fold, own)
                 listener.tell(self._frames[own])
+                if own and self._pieces:
+                    listener.tell(Text(text="".join(self._pieces), restart=True))
 
     async def _run(self) -> None:
         try:
@@ -107,7 +113,7 @@ class _Feed:
         with dispatcher.watchers.watch(self.run_id) as watcher:
             fold = await self.reader.take(self.run_id)
             self.reader.check(fold, None)
-            self.fold, self._frames, fresh = fold, {}, True
+            self.fold, self._frames, self._pieces = fold, {}, []
             self.show(self.listeners)
             cursor = _Cursor(Progress(self.run_id), position=fold.position)
             while fold.status not in FINAL:
@@ -117,20 +123,27 @@ class _Feed:
                     return False
                 for event in batch:
                     if isinstance(event, Text):
-                        self._stream(fold, Text(text=event.text, restart=event.restart or fresh))
+                        self._stream(fold, event)
+                    elif isinstance(event, Reported):
+                        self._tell_owner(fold, event)
                     elif not isinstance(event, Live):
-                        before, self._frames = looks(fold), {}
+                        before, self._frames, self._pieces = looks(fold), {}, []
                         fold.apply(event)
                         self.show(self.listeners, looks(fold) != before)
-                    fresh = not isinstance(event, Text)  # The next piece is of another reply.
         return True
 
     def _stream(self, fold: Fold, text: Text) -> None:
         phase = self.reader.controller.workflow.plan.phases.get(fold.visit.phase)
         if phase and (phase.asks_user or phase.question):
-            for listener in self.listeners:
-                if listener.owner == fold.owner and not listener.command:
-                    listener.tell(text)
+            if restart := text.restart or not self._pieces:
+                self._pieces = []
+            self._pieces.append(text.text)
+            self._tell_owner(fold, Text(text=text.text, restart=restart))
+
+    def _tell_owner(self, fold: Fold, news: Text | Reported) -> None:
+        for listener in self.listeners:
+            if listener.owner == fold.owner and not listener.command:
+                listener.tell(news)
 
 
 class Feeds:

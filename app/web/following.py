@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from ...fsm import CommandError
-from ...fsm.events import Text
+from ...fsm.events import Dropped, Live, Notified
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
 from ...fsm.runtime.dispatcher import CommandLost
 from ...fsm.runtime.folds import LONG
 from ...store import StoreError
-from .feeds import Listener, looks
+from .feeds import Listener, News, looks
 from .service import Caller, Service
 from .views import Frame, RunView
 
@@ -23,8 +23,8 @@ Report = Callable[[RunView], Awaitable[None]]
 
 async def stream(
     service: Service, caller: Caller, now: Frame, seen: int, start: int | None
-) -> AsyncGenerator[RunView | Text, None]:
-    """The run at each visible change after position `seen`, and questions as they stream.
+) -> AsyncGenerator[RunView | Live, None]:
+    """The run at each visible change after position `seen`, with streamed text and progress.
 
     With a `start`, the conversation begins there, and no message of it is sent twice.
     """
@@ -34,11 +34,11 @@ async def stream(
         # The feed is shared, and may lag behind what this request has read.
         present = max(present, now, key=lambda frame: frame.view.position)
         floor, sent = present.view.position, now.index(start or 0)
-        news: list[Frame | Text] = await _past(service, caller, present, seen)
+        news: list[News] = await _past(service, caller, present, seen)
         ended = present.view.status in FINAL
         while True:
             for each in _affordable(news, sent):
-                if isinstance(each, Text):
+                if isinstance(each, Live):
                     yield each
                     continue
                 yield await service.render(each, sent)
@@ -48,11 +48,20 @@ async def stream(
                 return
             news, later = later or await listener.next(), []
             if floor:  # Only until it has caught up, as a failover can take a run back.
-                news = [n for n in news if isinstance(n, Text) or n.view.position > floor]
+                news = [n for n in news if isinstance(n, Live) or n.view.position > floor]
                 floor = 0 if any(isinstance(n, Frame) for n in news) else floor
 
 
-async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> list[Frame | Text]:
+async def has_seen_the_end(service: Service, run: RunView, seen: int) -> bool:
+    """Whether the run has ended, and a client that has come to position `seen` knows that."""
+    if run.status not in FINAL or seen < max(run.position - LONG, 0):
+        return False
+    # With an `on_rest` hook, the journal goes on after the end, with nothing for a user to see.
+    rest = await service.controller.store.read(run.id, seen + 1) if seen < run.position else []
+    return all(isinstance(decode(line), Notified | Dropped) for line in rest)
+
+
+async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> list[News]:
     """The changes after `seen`. A frame is the whole run, so for a long run the last will do."""
     run = present.view
     if run.position == seen:
@@ -61,7 +70,7 @@ async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> 
         return [present]
     async with service.replaying:
         lines = await service.controller.store.read(run.id)
-        fold, frames = Fold.of(run.id), list[Frame | Text]()
+        fold, frames = Fold.of(run.id), list[News]()
         for event in map(decode, lines[: run.position + 1]):
             before = looks(fold)
             fold.apply(event)
@@ -70,7 +79,7 @@ async def _past(service: Service, caller: Caller, present: Frame, seen: int) -> 
     return frames
 
 
-def _affordable(news: list[Frame | Text], start: int) -> list[Frame | Text]:
+def _affordable(news: list[News], start: int) -> list[News]:
     """Leave out the oldest changes, if sending the conversation with each would cost too much."""
     places = [place for place, each in enumerate(news) if isinstance(each, Frame)]
     if len(places) < 2:
@@ -90,62 +99,66 @@ async def settle(
     """
     if run.view.status != "running" or not seconds:
         return run
-    waiter = _Waiter(service, caller, run, report)
+    command = run.view.command
     with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await waiter.wait()
-    return waiter.run.changed(command=run.view.command)
+        async with asyncio.timeout(seconds), aclosing(until_rest(service, caller, run)) as news:
+            async for each in news:
+                if isinstance(each, Frame):
+                    run = each
+                    if report:
+                        await report(run.view)
+    return run.changed(command=command)
 
 
-class _Waiter:
-    """A caller who waits. `run` is the latest that they may be told."""
+async def until_rest(service: Service, caller: Caller, run: Frame) -> AsyncGenerator[News, None]:
+    """What happens from when the run takes its `command`, if any, until it rests.
 
-    def __init__(self, service: Service, caller: Caller, run: Frame, report: Report | None) -> None:
-        self.service, self.caller, self.run, self.report = service, caller, run, report
-        self.id, self.command = run.view.id, run.view.command
+    Raises if the command is dropped or lost.
+    """
+    run_id, command = run.view.id, run.view.command
+    while run.view.status == "running":
+        try:
+            async with service.feeds.listen(run_id, Listener(caller.owner, command)) as listener:
+                while run.view.status == "running":
+                    for each in await _next(service, caller, listener, run_id, command):
+                        if isinstance(each, Frame):
+                            # Another listener's feed may lag behind what this caller has read.
+                            if not command and each.view.position < run.view.position:
+                                continue
+                            run = each
+                        yield each
+                        if run.view.status != "running":
+                            return
+        except CommandLost:
+            raise
+        except StoreError:  # The command is stored, so an outage only delays the answer.
+            await asyncio.sleep(RECHECK_SECONDS)
 
-    async def wait(self) -> None:
-        while self.run.view.status == "running":
-            try:
-                await self._listen()
-            except CommandLost:
-                raise
-            except StoreError:  # The command is stored, so an outage only delays the answer.
-                await asyncio.sleep(RECHECK_SECONDS)
 
-    async def _listen(self) -> None:
-        listener = Listener(self.caller.owner, self.command)
-        async with self.service.feeds.listen(self.id, listener):
-            while self.run.view.status == "running":
-                try:
-                    async with asyncio.timeout(RECHECK_SECONDS):
-                        news = await listener.next()
-                except TimeoutError:
-                    await self._recheck()
-                    continue
-                if listener.dropped:
-                    raise CommandError(listener.dropped)
-                for each in news:
-                    if isinstance(each, Frame) and self.run.view.status == "running":
-                        await self._see(each)
+async def _next(
+    service: Service, caller: Caller, listener: Listener, run_id: str, command: str | None
+) -> list[News]:
+    try:
+        async with asyncio.timeout(RECHECK_SECONDS):
+            news = await listener.next()
+    except TimeoutError:
+        return await _recheck(service, caller, run_id, command)
+    if listener.dropped:
+        raise CommandError(listener.dropped)
+    return news
 
-    async def _see(self, run: Frame) -> None:
-        # Another listener's feed may lag behind what this caller has already read.
-        if self.command or run.view.position >= self.run.view.position:
-            self.run = run
-            if self.report:
-                await self.report(run.view)
 
-    async def _recheck(self) -> None:
-        """Ask the store afresh, since a command that it has lost leaves no event."""
-        if self.command:
-            receipt = await self.service.receipts.of(self.id, self.command, None)
-            if receipt.status == "lost":
-                raise CommandLost(receipt.reason)
-            if receipt.status == "dropped":
-                raise CommandError(receipt.reason)
-            if receipt.status == "queued":
-                return
-        run = await self.service.get(self.caller, self.id)
-        if run.view.status != "running":
-            self.run = run
+async def _recheck(
+    service: Service, caller: Caller, run_id: str, command: str | None
+) -> list[News]:
+    """Ask the store afresh, since a command that it has lost leaves no event."""
+    if command:
+        receipt = await service.receipts.of(run_id, command, None)
+        if receipt.status == "lost":
+            raise CommandLost(receipt.reason)
+        if receipt.status == "dropped":
+            raise CommandError(receipt.reason)
+        if receipt.status == "queued":
+            return []
+    run = await service.get(caller, run_id)
+    return [] if run.view.status == "running" else [run]

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -16,6 +16,7 @@ from ...fsm.run import to_run
 from ...store import Listing
 from .access import Operator, Served, as_operator
 from .service import Service
+from .views import Attachment
 
 router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags=["operator"])
 
@@ -27,8 +28,11 @@ Row = dict[str, Any]
 async def details(service: Service, run_id: str, calls: bool = True) -> dict[str, Any]:
     fold = await service.reader.read(run_id)
     run = to_run(fold)
+    files = [replace(file, name=fold.mask.text(file.name)) for file in run.files]
     more = {
         "request": fold.mask.text(fold.request),
+        "files": [Attachment.of(file).model_dump() for file in files],
+        "labels": fold.mask.data(fold.labels),
         "calls": [asdict(call) for call in run.calls if calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
@@ -60,7 +64,8 @@ class Rows:
         run = await details(self.service, run_id, calls=False)
         needs = " ".join(p["description"] for p in run["pending"] if p["kind"] in FOR_A_PERSON)
         row = {name: run[name] for name in ("id", "status", "phase", "owner", "created")}
-        return {**row, "request": run["request"][:200], "needs": needs[:200]}
+        request = run["request"].strip() or " ".join(f["name"] or "file" for f in run["files"])
+        return {**row, "request": request[:200], "needs": needs[:200]}
 
 
 @router.get("/runs")

@@ -8,9 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from ...fsm.commands import has_ended
 from ...fsm.events import Command, Dropped
-from ...fsm.fold import FINAL
+from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
+from ...fsm.runtime.notifier import rest_key
 from ...store import Write
 from .reading import Reader, Turns
 
@@ -40,6 +42,12 @@ class Receipts:
         if (reason := fold.commands.taken.get(command)) is not None:
             reason = fold.mask.text(reason)
             return Receipt(id=command, status="dropped" if reason else "applied", reason=reason)
+        if self._owes_notice(fold):
+            # An ended run still accepts commands while its hook runs, and then drops them.
+            if fold.status in FINAL:
+                return Receipt(id=command, status="dropped", reason=has_ended(fold))
+            # A look at the inbox would reset the timer by which the hook gets called.
+            return Receipt(id=command, status="queued", reason="")
         # A run cannot end with a command in its inbox. One that is at work will rest or end.
         lost = fold.status in FINAL
         if not lost and fold.status != "running":
@@ -47,6 +55,11 @@ class Receipts:
             # Shielded, or a caller who leaves would leave the lease to lapse.
             lost = await asyncio.shield(self._is_missing(run_id, command, rest))
         return Receipt(id=command, status="lost" if lost else "queued", reason=LOST * lost)
+
+    def _owes_notice(self, fold: Fold) -> bool:
+        """Whether the workflow has an `on_rest` hook that has yet to hear of this rest."""
+        hooks = self.reader.controller.workflow.plan.hooks
+        return "on_rest" in hooks and fold.notices.last != rest_key(fold)
 
     async def _is_missing(self, run_id: str, command: str, rest: Write) -> bool:
         async with self._turns.at(run_id):

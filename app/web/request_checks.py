@@ -9,7 +9,12 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ...phases.files import LARGEST_TOTAL
 from .access import is_loopback
+from .uploads import is_form
+
+# Files in base64, and room for a long conversation, since an AG-UI client sends all of it.
+MAX_AG_UI_BODY = LARGEST_TOTAL * 4 // 3 + 4 * 2**20
 
 
 @dataclass
@@ -28,8 +33,12 @@ class RequestChecks:
         self.on_request()
         headers = Headers(scope=scope)
         try:
-            self._check_source(headers)
-            first = [await self._body(headers, receive)]
+            self._check_source(headers, scope["method"])
+            if limit := self._upload_limit(scope, headers):
+                # Its route reads it, once the caller is known.
+                first, receive = [], _limited(headers, receive, limit)
+            else:
+                first = [await _whole(_limited(headers, receive, self.max_body))]
         except HTTPException as refusal:
             answer = JSONResponse({"detail": refusal.detail}, refusal.status_code)
             return await answer(scope, receive, send)
@@ -45,21 +54,52 @@ class RequestChecks:
 
         return await self.app(scope, replay, mark)
 
-    def _check_source(self, headers: Headers) -> None:
+    def _check_source(self, headers: Headers, method: str) -> None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         name = re.sub(r":\d+$", "", host)
         if not (self.hosts is None or name in self.hosts or is_loopback(name.strip("[]"))):
             raise HTTPException(403, "This Host is not allowed. See --allow-host, or hosts=.")
         # A proxy may rewrite Host, and then only the browser can tell that the page is ours.
-        own = headers.get("sec-fetch-site") == "same-origin"
-        if not own and origin not in (None, f"http://{host}", f"https://{host}", *self.origins):
+        site = headers.get("sec-fetch-site")
+        # Any site can post a form with the user's cookies, so a lost Origin must not let it in.
+        if origin is None and method == "POST" and site in ("cross-site", "same-site"):
+            origin = "null"
+        allowed = (None, f"http://{host}", f"https://{host}", *self.origins)
+        if site != "same-origin" and origin not in allowed:
             raise HTTPException(403, "This Origin is not allowed. See --allow-origin, or origins=.")
 
-    async def _body(self, headers: Headers, receive: Receive) -> Message:
-        declared, body = headers.get("content-length", ""), bytearray()
-        while max(len(body), int(declared) if declared.isdecimal() else 0) <= self.max_body:
-            message = await receive()
-            body += message.get("body", b"")
-            if not message.get("more_body") and len(body) <= self.max_body:
-                return {**message, "body": bytes(body)}
-        raise HTTPException(413, f"The request's body is larger than {self.max_body:,} bytes.")
+    def _upload_limit(self, scope: Scope, headers: Headers) -> int | None:
+        """The limit on a body that may have files. None for any other."""
+        if scope["method"] != "POST":
+            return None
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if is_form(headers) and re.fullmatch(r"/runs(/[^/]+/send)?", path):
+            return LARGEST_TOTAL + self.max_body
+        return MAX_AG_UI_BODY if path == "/ag-ui" else None
+
+
+def _limited(headers: Headers, receive: Receive, limit: int) -> Receive:
+    """A `receive` that raises once the body is past the limit. A declared length raises now."""
+    refusal = HTTPException(413, f"The request's body is larger than {limit:,} bytes.")
+    declared, size = headers.get("content-length", ""), 0
+    if declared.isdecimal() and int(declared) > limit:
+        raise refusal
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > limit:
+            raise refusal
+        return message
+
+    return counted
+
+
+async def _whole(receive: Receive) -> Message:
+    body = bytearray()
+    while True:
+        message = await receive()
+        body += message.get("body", b"")
+        if not message.get("more_body"):
+            return {**message, "body": bytes(body)}

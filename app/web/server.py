@@ -102,4 +102,5 @@ def _announce(launch: Launch, host: str, port: int) -> None:
     model = launch.model or launch.workflow.model
     say(f"Serving {launch.workflow.name}" + (f" with the model {model.name}." if model else "."))
     say(f"  Widget    {url}/\n  Operator  {url}/operator")
+    say(f"  AG-UI     {url}/ag-ui")
     say(f"  MCP       {url}/mcp\n  OpenAPI   {url}/openapi.json")

@@ -1,7 +1,7 @@
 """The layer between remote callers and the controller, shared by HTTP and MCP."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,7 +13,9 @@ from ...fsm.fold import Fold
 from ...fsm.runtime.inputs import LONGEST_MESSAGE
 from ...fsm.runtime.listing import Unreadable
 from ...fsm.runtime.new_run import new_id
+from ...models import File
 from ...phases import Budget
+from ...phases.files import why_no_room
 from ...store import InboxFull, Listing, StoreError
 from ..presenter import presenter_for
 from ..queue import SWEEP_SECONDS, repeat
@@ -42,6 +44,11 @@ class Caller:
 
 
 LOCAL = Caller(owner=None, operator="local")
+
+
+def _check_room(files: Sequence[File], stored: Mapping[str, int]) -> None:
+    if reason := why_no_room(files, stored):
+        raise TooLong(reason)
 
 
 @dataclass
@@ -75,10 +82,17 @@ class Service:
         self._sweeper: asyncio.Task[None] | None = None
 
     async def start(
-        self, caller: Caller, message: str, key: str | None = None, after: str | None = None
+        self,
+        caller: Caller,
+        message: str,
+        key: str | None = None,
+        after: str | None = None,
+        files: Sequence[File] = (),
+        labels: Mapping[str, str] | None = None,
     ) -> Frame:
-        if after:
-            await self.reader.read(after, caller.owner)
+        before = await self.reader.read(after, caller.owner) if after else None
+        inherited = before.progress.conversation.files if before and files else []
+        _check_room(files, {file.digest: file.size for file in inherited})
         run_id = new_id(self.workflow.name, caller.owner, key)
         again = key and await self._exists(run_id)
         async with nullcontext() if again else self._admitted(run_id, message):
@@ -90,6 +104,8 @@ class Service:
                     options=self.options,
                     after=after,
                     budget=self.budget,
+                    files=files,
+                    labels=labels,
                     wait=False,
                 )
         with self._storing():
@@ -102,15 +118,21 @@ class Service:
             return False
 
     async def send(
-        self, caller: Caller, run_id: str, message: str, key: str | None = None
+        self,
+        caller: Caller,
+        run_id: str,
+        message: str,
+        key: str | None = None,
+        files: Sequence[File] = (),
     ) -> Frame:
         """Send a message. Only the run's owner may do so, not even an operator."""
-        again = (
-            key and ("said", key) in (await self.reader.read(run_id, caller.owner)).commands.keys
-        )
+        fold = await self.reader.read(run_id, caller.owner) if key or files else None
+        again = fold and ("said", key) in fold.commands.keys
+        if fold and not again:
+            _check_room(files, fold.progress.files)
         async with nullcontext() if again else self._admitted(run_id, message):
-            owner = Caller(caller.owner)
-            return await self.command(owner, run_id, self.controller.send, message, key=key)
+            owner, send = Caller(caller.owner), self.controller.send
+            return await self.command(owner, run_id, send, message, key=key, files=files)
 
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any

@@ -12,8 +12,21 @@ from ...fsm.fold import FINAL, Fold, Status
 from ...fsm.masking import Mask
 from ...fsm.run import NOTICES, notice
 from ...fsm.secrets import Secrets
-from ...models import Message
+from ...models import File, Message
 from ..presenter import presenter_for
+
+
+class Attachment(BaseModel):
+    """A file that came with a message."""
+
+    name: str
+    media_type: str
+    size: int = Field(description="In bytes.")
+    digest: str = Field(description="Its bytes are at /runs/{id}/files/{digest}.")
+
+    @classmethod
+    def of(cls, file: File) -> "Attachment":
+        return cls(name=file.name, media_type=file.media_type, size=file.size, digest=file.digest)
 
 
 class Line(BaseModel):
@@ -21,6 +34,14 @@ class Line(BaseModel):
 
     role: str = Field(description="'user' or 'assistant'.")
     text: str
+    files: list[Attachment] = Field(
+        default=[], exclude_if=lambda files: not files, description="Left out if there are none."
+    )
+
+    @classmethod
+    def of(cls, message: Message) -> "Line":
+        files = [*map(Attachment.of, message.files)]
+        return cls(role=message.role, text=message.content, files=files)
 
 
 class Wait(BaseModel):
@@ -87,7 +108,7 @@ class Frame:
 
     def render(self, start: int = 0) -> RunView:
         start = self.index(start)
-        talk = [Line(role=m.role, text=m.content) for m in self.messages[start : self.length]]
+        talk = [*map(Line.of, self.messages[start : self.length])]
         return self.view.model_copy(update={"conversation": talk, "conversation_from": start})
 
 

@@ -10,12 +10,13 @@ import uvicorn
 from pydantic import BaseModel
 
 from phasegate.app import create_app
-from phasegate.fsm import Controller, Workflow
+from phasegate.fsm import Controller, Hooks, MessageRefused, Workflow
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context, tool
 
 QUESTION = "Which order is it?"
+REFUSAL = "Please leave out <b>card</b> numbers."
 
 
 class Refund(BaseModel):
@@ -83,6 +84,25 @@ refunds = Workflow(
         Phase("confirm", exits=[Exit("done", signal="receipt", message="It is refunded.")]),
     ],
 )
+
+
+class Screen(Hooks):
+    def on_message(self, message, run_id, owner):
+        if "card" in message.content:
+            raise MessageRefused(REFUSAL)
+        return message.content
+
+
+def refunds_with(hooks):
+    return Workflow(
+        "refunds", state=Refund, model=refunds.model, phases=refunds.phases, hooks=hooks
+    )
+
+
+async def until(condition):
+    async with asyncio.timeout(10):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 def as_user(name):

@@ -43,7 +43,7 @@ async function* events(run, signal, connected) {
     rest = frames.pop();
     for (const frame of frames) {
       const data = frame.match(/\ndata: ([^\n]*)/);
-      if (data) yield JSON.parse(data[1]);
+      if (data) yield [frame.match(/^event: (\w+)/m)[1], JSON.parse(data[1])];
     }
   }
 }
@@ -59,9 +59,10 @@ async function follow(run) {
   show(run);
   while (!mine.signal.aborted && !idle()) {
     try {
-      for await (const news of events(run, mine.signal, () => failed && complain((failed = null)))) {
-        if (news.id) show((run = whole(news, run)));
-        else showDraft((news.restart ? "" : $("draft").textContent) + news.text);
+      for await (const [kind, news] of events(run, mine.signal, () => failed && complain((failed = null)))) {
+        if (kind === "run") show((run = whole(news, run)));
+        if (kind === "progress") drawStepper(run, { step: run.step, label: news.text });
+        if (kind === "text") showDraft((news.restart ? "" : $("draft").textContent) + news.text);
         if (idle()) return mine.abort();
       }
     } catch (error) {

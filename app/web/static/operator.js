@@ -98,10 +98,28 @@ function summary(run) {
   ];
 }
 
+// A plain link cannot send the token, so a click fetches the file and then saves it.
+function fileLink(run, { name, media_type, size, digest }) {
+  const href = `runs/${run.id}/files/${digest}`;
+  const download = name || "file";
+  const onclick = async (event) => {
+    event.preventDefault();
+    try {
+      const saved = URL.createObjectURL(await (await request(href)).blob());
+      el("a", { href: saved, download }).click();
+      setTimeout(() => URL.revokeObjectURL(saved), 60_000);
+    } catch (error) {
+      tell(run, error.message);
+    }
+  };
+  return el("a", { href, onclick }, `${download} (${media_type}, ${size.toLocaleString()} bytes)`);
+}
+
 function drawRun(run) {
   $("none").hidden = Boolean(run);
   const open = run ? run.pending.filter(({ kind }) => kind !== "question") : [];
   redraw("summary", [run?.id, run?.status, run?.reason], () => (run ? summary(run) : []));
+  redraw("files", [run?.id, run?.files], () => (run?.files ?? []).map((file) => fileLink(run, file)));
   redraw("decisions", [run?.id, open, ENDED.includes(run?.status)], () => open.map((each) => decision(run, each)));
 }
 

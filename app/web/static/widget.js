@@ -27,8 +27,9 @@ function* entries() {
   const line = (role, text) => () => el("p", { className: role, dir: "auto" }, text);
   let count = 0;
   for (const run of runs) {
-    for (const { role, text } of run.conversation.slice(count)) {
-      yield [`${count++} ${text}`, line(role, text)];
+    for (const { role, text, files = [] } of run.conversation.slice(count)) {
+      const words = [text, ...files.map(({ name }) => `[${name || "file"}]`)].filter(Boolean).join(" ");
+      yield [`${count++} ${words}`, line(role, words)];
     }
     if (run.notice) yield [`${run.id} ${run.notice}`, line("notice", run.notice)];
     if (run.output !== null || run.partial) yield [`${run.id} ${run.status}`, () => result(run)];

@@ -11,14 +11,25 @@ from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
 from playwright.async_api import async_playwright, expect
-from web_service import ACCOUNTS, QUESTION, listening, refunds, service
+from web_service import (
+    ACCOUNTS,
+    QUESTION,
+    REFUSAL,
+    Screen,
+    listening,
+    refunds,
+    service,
+)
 
 from phasegate import gifts
 from phasegate.app import create_app
 from phasegate.app.web.access import Tokens
 from phasegate.app.web.mcp_server import WIDGET, build_server
 from phasegate.app.web.service import Service
-from phasegate.fsm import Controller
+from phasegate.fsm import Controller, Workflow
+from phasegate.models import Call, File, ScriptedModel
+from phasegate.phases import Exit, Phase
+from phasegate.tools import Context
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PHONE = {"viewport": {"width": 340, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -220,6 +231,39 @@ async def test_a_user_and_an_operator_see_a_refund_through(browser):
         await expect(desk.get_by_label("Timeline")).to_contain_text("olga")
         await expect(desk.get_by_label("Timeline")).to_contain_text(MARKUP)
         await expect(desk.locator("img")).to_have_count(0)
+
+
+async def test_an_operator_saves_a_file_that_a_user_sent(browser):
+    svg = File(b"<svg onload='document.title=1'/>", "image/svg+xml", f"{MARKUP}.svg")
+    async with service(operator=Tokens(["olga:second"], "")) as http:
+        run = await http.controller.start("", files=[svg], owner="ana")
+        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
+            await sign_in(desk, "second")
+            await expect(desk.locator("#runs")).to_contain_text(MARKUP)
+            async with desk.expect_download() as saving:
+                await desk.locator("#files").get_by_role("link", name=MARKUP).click()
+            assert Path(await (await saving.value).path()).read_bytes() == svg.data
+            await expect(desk.locator("img")).to_have_count(0)
+
+
+async def test_the_widget_shows_a_refusal_and_progress(browser):
+    async def scan(ctx: Context) -> str:
+        """Take a while."""
+        for _ in range(300):
+            ctx.progress(f"Reading {MARKUP}")
+            await asyncio.sleep(0.1)
+        return "read"
+
+    asks = Phase("ask", "Ask.", asks_user=True, tools=[scan], exits=[Exit("done")])
+    model = ScriptedModel([QUESTION, Call("scan")])
+    flow = Workflow("scan", phases=[asks], hooks=Screen(), model=model)
+    async with service(flow) as http, visiting(browser, http.url) as page:
+        await say(page, "My card is 4111")
+        await expect(page.get_by_role("alert")).to_have_text(REFUSAL)
+        await say(page, "Hello")
+        await expect(page.get_by_role("log")).to_contain_text(QUESTION)
+        await say(page, "This one")
+        await expect(page.get_by_role("status")).to_contain_text(f"Reading {MARKUP}")
 
 
 async def test_a_host_app_s_visitor_is_told_to_sign_in(browser):

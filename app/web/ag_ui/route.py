@@ -1,0 +1,127 @@
+"""POST /ag-ui. It acts before it answers, so that a refusal has the same status as on /runs."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+
+from ag_ui.core import (
+    PROTOCOL_VERSION,
+    BaseEvent,
+    Interrupt,
+    RunAgentInput,
+    RunFinishedEvent,
+    RunStartedEvent,
+)
+from ag_ui.encoder import EventEncoder
+from fastapi import APIRouter, Response
+from sse_starlette import EventSourceResponse
+
+from ....fsm import CommandError, UnknownRun
+from ....store import StoreError
+from ..access import Anyone, Served, as_operator
+from ..errors import for_caller
+from ..following import until_rest
+from ..service import Caller, Service
+from ..views import Frame
+from .events import Translator
+from .inputs import Decision, Input, unanswered
+from .threads import Thread
+from .transcript import last_run
+
+router = APIRouter()
+
+DECIDABLE = ("approval", "review")
+
+
+@router.post("/ag-ui", response_class=EventSourceResponse, status_code=200)
+async def ag_ui(given: Input, service: Served, caller: Anyone) -> Response:
+    """Takes AG-UI's `RunAgentInput`, and streams its events until the thread's run rests."""
+    thread, message = Thread(service, caller, given.thread_id), unanswered(given.messages)
+    before, heard = await thread.find(last_run(given.messages), message)
+    run, decision = before, await _decision(given, caller, before)
+    if message and not heard:
+        if decision:
+            raise ValueError("Send a decision or a new message, not both: a message voids it.")
+        run = await thread.say(before, message)
+    elif before and decision:
+        run = await _decide(service, caller, before.view.id, *decision)
+    new = bool(run and not (before and before.view.id == run.view.id))
+
+    async def encoded() -> AsyncIterator[bytes]:
+        encoder = EventEncoder()
+        async with aclosing(_events(service, caller, given, run, new)) as events:
+            async for event in events:
+                yield encoder.encode(event).encode()
+
+    return EventSourceResponse(encoded(), sep="\n")
+
+
+async def _decision(
+    given: RunAgentInput, caller: Caller, run: Frame | None
+) -> tuple[str, Decision] | None:
+    """The pending item that the request settles, and how.
+
+    An answer to what is no longer pending is passed over. A client must answer every interrupt
+    before it may go on, so an error would block a thread that somebody else has decided for.
+    """
+    open_ids = {wait.id for wait in run.view.pending if wait.kind in DECIDABLE} if run else set()
+    for entry in given.resume or ():
+        run_id, _, pending = entry.interrupt_id.partition(":")
+        if entry.status == "resolved":
+            await as_operator(caller)
+            if run and run_id == run.view.id and pending in open_ids:
+                return pending, Decision.of(entry)
+    return None
+
+
+async def _decide(
+    service: Service, caller: Caller, run_id: str, pending: str, decision: Decision
+) -> Frame:
+    approve, reject, by = service.controller.approve, service.controller.reject, caller.operator
+    if decision.approved:
+        return await service.command(caller, run_id, approve, pending, by=by)
+    return await service.command(caller, run_id, reject, pending, decision.reason, by=by)
+
+
+async def _interrupts(service: Service, caller: Caller, run: Frame) -> list[Interrupt]:
+    """Only what this caller may decide, since an interrupt blocks the chat until it is answered."""
+    waits = {wait.id for wait in run.view.pending if wait.kind in DECIDABLE}
+    if not (waits and caller.operator):
+        return []
+    fold = await service.reader.read(run.view.id, caller.owner)
+    return [
+        Interrupt(
+            id=f"{fold.id}:{pending.id}",  # The pending id alone can recur in a follow-up.
+            reason=pending.kind,
+            message=fold.mask.text(pending.description),
+            response_schema=Decision.model_json_schema(),
+        )
+        for pending in fold.pending
+        if pending.id in waits
+    ]
+
+
+async def _events(
+    service: Service, caller: Caller, given: RunAgentInput, run: Frame | None, new: bool
+) -> AsyncGenerator[BaseEvent, None]:
+    thread_id, run_id = given.thread_id, given.run_id
+    yield RunStartedEvent(thread_id=thread_id, run_id=run_id, protocol_version=PROTOCOL_VERSION)
+    if run is None:  # The thread is new, and nothing has been said.
+        yield RunFinishedEvent(thread_id=thread_id, run_id=run_id)
+        return
+    translator = Translator(given, run, await service.labels())
+    for event in translator.begin(new):
+        yield event
+    try:
+        async with aclosing(until_rest(service, caller, run)) as news:
+            async for each in news:
+                for event in translator.add(each):
+                    yield event
+        last = translator.end(await _interrupts(service, caller, translator.run))
+    except UnknownRun as error:
+        last = translator.fail(str(error), 404)
+    except CommandError as error:
+        last = translator.fail(str(error), 409)
+    except StoreError as error:
+        last = translator.fail(for_caller(error), 503)
+    for event in last:
+        yield event
