@@ -1,4 +1,7 @@
-"""Listing and waking with 100 waiting runs and with 100,000: python benchmarks/waiting.py [RUNS]"""
+"""Listing, finding and waking with 100 waiting runs and with 100,000.
+
+python benchmarks/waiting.py [RUNS]
+"""
 
 import asyncio
 import itertools
@@ -9,9 +12,10 @@ import time
 from operator import methodcaller
 from pathlib import Path
 
-from phasegate.store import Listing, Write, open_store
+from phasegate.store import Extras, Listing, Search, Write, open_store
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+from postgres_server import PostgresServer
 from redis_server import RedisServer
 
 FILTERS = {"workflow": "w", "status": "waiting", "owner": "o"}
@@ -25,7 +29,22 @@ async def fill(store, stop):
             Listing(f"r{n}", *(misses[n % 3] if n >= 100 else ("w", "o", "waiting")), n, n)
             for n in range(first, min(first + 500, stop))
         ]
-        await asyncio.gather(*(store.create(run, ["{}"]) for run in runs))
+        await asyncio.gather(*(store.create_with(run, ["{}"], extras(run)) for run in runs))
+
+
+def extras(run):
+    """Only the oldest 100 are in the phase "p" and have the tag "few"."""
+    old = run.created < 100
+    return Extras(tags=["all", run.id, *["few"] * old], phase="p" if old else "q")
+
+
+SEARCHES = {
+    "by a tag of one run": {"tags": ["r7"]},
+    "by a tag of 100 runs": {"tags": ["few"]},
+    "by a common and a rare tag": {"tags": ["all", "r7"]},
+    "by phase": {"phase": "p"},
+    "by phase, status, common tag": {"phase": "p", "status": "waiting", "tags": ["all"]},
+}
 
 
 async def wake(store):
@@ -45,16 +64,19 @@ async def medians_ms(job, stores):
     return [statistics.median(each) * 1000 for each in times.values()]
 
 
-async def compare(urls, runs):
+async def compare(urls, runs, settle=lambda: None):
     few, many = stores = [open_store(url) for url in urls]
     await fill(few, 100)
     await fill(many, runs)
+    settle()
     jobs = {
         f"listings({', '.join(names)})": methodcaller("listings", **{n: FILTERS[n] for n in names})
         for size in range(4)
         for names in itertools.combinations(FILTERS, size)
     }
     jobs["listings(after)"] = methodcaller("listings", after="r60")
+    for name, filters in SEARCHES.items():
+        jobs[name] = methodcaller("listings_by", Search(workflow="w", **filters))
     jobs |= {"due": methodcaller("due", "w"), "post, due, acquire, release": wake}
     print(f"{type(few).__name__ + ', median ms':36}{100:>9}{runs:>9}")
     for name, job in jobs.items():
@@ -69,3 +91,7 @@ if __name__ == "__main__":
         asyncio.run(compare([Path(folder, "few.db"), Path(folder, "many.db")], runs))
         with RedisServer(folder) as one, RedisServer(folder) as other:
             asyncio.run(compare([one.url, other.url], runs))
+        with PostgresServer("fsync=off") as server:
+            urls = [f"{server.url}?schema={name}" for name in ("few", "many")]
+            # Autovacuum would gather these statistics within a minute.
+            asyncio.run(compare(urls, runs, lambda: server.sql("ANALYZE")))

@@ -45,6 +45,8 @@ class Controller(StoredRuns[State, Output]):
         deps: What tools get as `ctx.deps`, in place of the workflow's.
         wake: Called with the id of a run that `wait=False` leaves, so that a queue can have
             another process `drive` it. By default it is driven here, in the background.
+        stream: Stream every reply, so that a watcher who comes late gets its start. By default a
+            command that waits streams only a run that is already watched, which saves CPU.
         clock: The Unix time, for tests.
     """
 
@@ -58,13 +60,14 @@ class Controller(StoredRuns[State, Output]):
         store: StoreSource = None,
         deps: Any = None,
         wake: Callable[[str], Awaitable[object]] | None = None,
+        stream: bool = False,
         clock: Callable[[], float] = time.time,
     ) -> None:
         if not isinstance(model, Model | None):
             raise TypeError(f"model= takes a Model, such as OpenAIModel({model!r}).")
         super().__init__(store, clock=clock)
         self.workflow = workflow
-        self.dispatcher = Dispatcher(self.store, clock, workflow, model, deps, wake)
+        self.dispatcher = Dispatcher(self.store, clock, workflow, model, deps, wake, stream)
         self.dispatcher.check_prices(None)
 
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
@@ -111,7 +114,7 @@ class Controller(StoredRuns[State, Output]):
         data = await contents(self.store, after, inherited) if after else {}
         data |= {file.digest: file.data for file in talk[-1].files}
         with may_be_stored(f"Run {run_id}"):
-            fold = await self.dispatcher.create(run_id, [first], data)
+            fold = await self.dispatcher.create(run_id, [first], data, key)
             same = (fold.request, fold.after) == (first.message, first.after)
             if not (same and data.keys() <= fold.progress.files.keys()):
                 raise CommandError(

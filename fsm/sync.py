@@ -55,10 +55,18 @@ class SyncController(Generic[State, Output]):
         store: StoreSource = None,
         deps: Any = None,
         wake: Callable[[str], Awaitable[object]] | None = None,
+        stream: bool = False,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._make = partial(
-            Controller, workflow, model=model, store=store, deps=deps, wake=wake, clock=clock
+            Controller,
+            workflow,
+            model=model,
+            store=store,
+            deps=deps,
+            wake=wake,
+            stream=stream,
+            clock=clock,
         )
         self._controller, self._pid = self._make(), os.getpid()
         self._loop: asyncio.AbstractEventLoop | None = None

@@ -1,9 +1,11 @@
-"""What the stores share: large events kept apart, waiting readers, and retention.
+"""What the stores share: large events and files kept apart, waiting readers, and retention.
 
 An event over `BLOB_BYTES` is stored as a blob, and the journal holds "@store:<sha256>" or
 "@bucket:<sha256>" in its place. A blob in the store itself is written atomically with its event.
 A blob in a bucket is uploaded before its event is written. It is removed before its run is, so
 that an interrupted deletion can be repeated.
+
+A file is a blob named "file-<digest>". It holds the file in base64, or "@bucket" if it is there.
 """
 
 from abc import abstractmethod
@@ -14,12 +16,18 @@ from hashlib import sha256
 
 from .bucket import Bucket
 from .polling import Poller
-from .protocol import Claim, Fenced, InboxFull, Listing, Remainder, Store, StoreError, Write
+from .protocol import Fenced, InboxFull, Store, StoreError
+from .records import Claim, Extras, Listing, Remainder, Search, Write
 
 BLOB_BYTES = 64 * 1024
 # A snapshot is kept as a blob of this name, so that older versions delete it with its run too.
 SNAPSHOT = "snapshot"
 NEW = Remainder()  # That of a run that has just been started.
+IN_BUCKET = "@bucket"
+
+
+class Full(StoreError):
+    """The store has no room, and refused a write."""
 
 
 @dataclass(slots=True)
@@ -44,29 +52,61 @@ class Backend(Store):
         self.poller = Poller(self._lengths)
 
     async def create(self, listing: Listing, events: Sequence[str]) -> bool:
-        created = await self._create(listing, await self._pack(listing.id, events))
-        if created:
-            self.poller.tell(listing.id, len(events))
-        return created
+        return await self._begin(listing, events, NEW)
 
-    async def create_with(
-        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
-    ) -> bool:
-        packed = await self._pack(listing.id, events)
-        packed.blobs |= {f"file-{name}": b64encode(data).decode() for name, data in files.items()}
-        return await self._create(listing, packed)
-
-    async def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
-        for digest, data in files.items():
-            await self._put_blob(run_id, f"file-{digest}", b64encode(data).decode())
-
-    async def file(self, run_id: str, digest: str) -> bytes | None:
-        text = await self._blob(run_id, f"file-{digest}")
-        return None if text is None else b64decode(text)
+    async def create_with(self, listing: Listing, events: Sequence[str], extras: Extras) -> bool:
+        return await self._begin(listing, events, Remainder(extras=extras))
 
     async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
         if not await self._read(listing.id, 0):  # Or blobs would be uploaded for another's run.
-            await self._create(listing, await self._pack(listing.id, events), rest)
+            await self._begin(listing, events, rest)
+
+    async def _begin(self, listing: Listing, events: Sequence[str], rest: Remainder) -> bool:
+        run_id, files = listing.id, rest.extras.files
+        if files and await self._in_bucket(run_id) is not None:
+            return False  # A repeated start must not send its files again.
+        packed = await self._pack(run_id, events, files)
+        try:
+            created = await self._create(listing, packed, rest)
+        except Full:
+            await self._clear_if_absent(run_id, packed)
+            raise
+        if created:
+            self.poller.tell(run_id, len(events))
+        return created
+
+    async def attach(
+        self, run_id: str, files: Mapping[str, bytes], token: str | None = None
+    ) -> None:
+        packed = await self._pack(run_id, (), files)
+        for name, text in packed.blobs.items():
+            await self._put_blob(run_id, name, text, packed.in_bucket, token)
+        await self._clear_if_absent(run_id, packed)
+
+    async def file(self, run_id: str, digest: str) -> bytes | None:
+        text = await self._blob(run_id, name := _file_name(digest))
+        if text != IN_BUCKET:
+            return None if text is None else b64decode(text)
+        if not self._bucket:
+            raise _needs_bucket(run_id)
+        return await self._bucket.get(run_id, name)
+
+    async def listings(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        owner: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> list[Listing]:
+        search = Search(workflow=workflow, status=status, owner=owner, since=since, until=until)
+        return await self.listings_by(replace(search, after=after, limit=limit))
+
+    @abstractmethod
+    async def listings_by(self, search: Search) -> list[Listing]: ...
 
     async def read(self, run_id: str, position: int = 0, wait: float = 0) -> list[str]:
         position = max(position, 0)
@@ -103,12 +143,16 @@ class Backend(Store):
         try:
             inbox = await self._append(run_id, write, packed)
         except Fenced:
-            if self._bucket and packed.in_bucket and await self._in_bucket(run_id) is None:
-                await self._bucket.clear(run_id)  # Uploaded after the run was deleted.
+            await self._clear_if_absent(run_id, packed)
             raise
         if write.then == "hold" or not inbox:
             self.poller.tell(run_id, write.position + len(write.events))
         return inbox
+
+    async def _clear_if_absent(self, run_id: str, packed: Packed) -> None:
+        """Take back what was uploaded for a run that has been deleted, or was never created."""
+        if self._bucket and packed.in_bucket and await self._in_bucket(run_id) is None:
+            await self._bucket.clear(run_id)
 
     async def delete(self, run_id: str) -> bool:
         return await self._remove(run_id, None)
@@ -130,8 +174,16 @@ class Backend(Store):
                 count += await self._remove(run_id, ended_before)
         return count
 
-    async def _pack(self, run_id: str, events: Sequence[str]) -> Packed:
+    async def _pack(
+        self, run_id: str, events: Sequence[str], files: Mapping[str, bytes] = NEW.extras.files
+    ) -> Packed:
         packed = Packed()
+        for digest, data in files.items():
+            if self._bucket:
+                await self._bucket.put(run_id, _file_name(digest), data)
+                packed.in_bucket = True
+            text = IN_BUCKET if self._bucket else b64encode(data).decode()
+            packed.blobs[_file_name(digest)] = text
         for event in events:
             data = event.encode()
             # JSON never starts with "@"; other text that does must not pass for a reference.
@@ -140,7 +192,7 @@ class Backend(Store):
                 continue
             digest = sha256(data).hexdigest()
             if self._bucket:
-                await self._bucket.put(run_id, digest, event)
+                await self._bucket.put(run_id, digest, data)
                 packed.in_bucket = True
             else:
                 packed.blobs[digest] = event
@@ -155,7 +207,8 @@ class Backend(Store):
         if place == "@store":
             text, where = await self._blob(run_id, digest), "the store"
         elif self._bucket:
-            text, where = await self._bucket.get(run_id, digest), self._bucket.url
+            data, where = await self._bucket.get(run_id, digest), self._bucket.url
+            text = None if data is None else data.decode(errors="replace")
         else:
             raise _needs_bucket(run_id)
         if text is None or sha256(text.encode()).hexdigest() != digest:
@@ -185,12 +238,14 @@ class Backend(Store):
     async def _blob(self, run_id: str, digest: str) -> str | None: ...
 
     @abstractmethod
-    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
-        """Add or replace a blob, if the run exists."""
+    async def _put_blob(
+        self, run_id: str, name: str, text: str, in_bucket: bool = False, token: str | None = None
+    ) -> None:
+        """Add or replace a blob, if the run exists. `token` is as for `attach`."""
 
     @abstractmethod
     async def _in_bucket(self, run_id: str) -> bool | None:
-        """Whether the run has events in an object store. None if there is no such run."""
+        """Whether the run has anything in an object store. None if there is no such run."""
 
     @abstractmethod
     async def _delete(self, run_id: str, ended_before: float | None) -> bool:
@@ -198,6 +253,10 @@ class Backend(Store):
 
     @abstractmethod
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]: ...
+
+
+def _file_name(digest: str) -> str:
+    return f"file-{digest}"
 
 
 def fenced(run_id: str) -> Fenced:
@@ -219,4 +278,4 @@ def newer_layout(name: str, found: object) -> StoreError:
 
 
 def _needs_bucket(run_id: str) -> StoreError:
-    return StoreError(f"Run {run_id!r} has events in an object store. Name it with `blobs`.")
+    return StoreError(f"Run {run_id!r} has data in an object store. Name it with `blobs`.")

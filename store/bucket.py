@@ -1,4 +1,4 @@
-"""An object store that holds large events, in a folder for each run."""
+"""An object store that holds large events and files, in a folder for each run."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork.
 
 
 class Bucket:
-    """The large events at a file:// or s3:// address, by run and digest."""
+    """The large events and files at a file:// or s3:// address, by run and name."""
 
     def __init__(self, url: str) -> None:
         if not url.startswith(("file:///", "s3://")):
@@ -37,12 +37,11 @@ class Bucket:
             raise StoreError("Give S3 its keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
         self.url = url
 
-    async def put(self, run_id: str, digest: str, text: str) -> None:
-        await self._perform("put", f"{_folder(run_id)}/{digest}", text.encode())
+    async def put(self, run_id: str, name: str, data: bytes) -> None:
+        await self._perform("put", f"{_folder(run_id)}/{name}", data)
 
-    async def get(self, run_id: str, digest: str) -> str | None:
-        data = await self._perform("get", f"{_folder(run_id)}/{digest}")
-        return None if data is None else data.decode(errors="replace")
+    async def get(self, run_id: str, name: str) -> bytes | None:
+        return await self._perform("get", f"{_folder(run_id)}/{name}")
 
     async def clear(self, run_id: str) -> None:
         await self._perform("clear", _folder(run_id))

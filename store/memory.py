@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from .blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full, no_such_page
-from .protocol import LEASE_SECONDS, Claim, Listing, Remainder, Write
+from .protocol import LEASE_SECONDS
+from .records import Claim, Listing, Remainder, Search, Write
 
 
 @dataclass(slots=True)
@@ -23,6 +24,10 @@ class _Run:
     releases: set[str] = field(default_factory=set)  # Ids of the writes that gave up the lease.
     inbox: list[str] = field(default_factory=list)
     journal: Packed = field(default_factory=Packed)
+    tags: frozenset[str] = frozenset()
+    phase: str | None = None
+    news: str | None = None
+    watched: float = 0  # Until when.
 
 
 class MemoryStore(Backend):
@@ -38,12 +43,32 @@ class MemoryStore(Backend):
         super().__init__(blobs)
         self._clock, self._lease = clock, lease
         self._runs: dict[str, _Run] = {}
+        self._index: dict[tuple[str, str | None], set[str]] = {}  # Ids, by `_terms`.
 
     async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
         due = first_due(listing, rest, self._clock())
         run = _Run(listing, listing.status, listing.updated, inbox=[*rest.inbox], journal=packed)
         run.due, run.ended = (math.inf if at is None else at for at in (due, rest.ended))
-        return self._runs.setdefault(listing.id, run) is run
+        run.tags, run.phase = frozenset(rest.extras.tags), rest.extras.phase
+        if created := self._runs.setdefault(listing.id, run) is run:
+            self._enter(run)
+        return created
+
+    def _enter(self, run: _Run) -> None:
+        for term in _terms(run):
+            self._index.setdefault(term, set()).add(run.listing.id)
+
+    def _leave(self, run: _Run) -> None:
+        for term in _terms(run):
+            self._index[term].remove(run.listing.id)
+            if not self._index[term]:
+                del self._index[term]
+
+    def _set_phase(self, run: _Run, phase: str | None) -> None:
+        if run.phase != phase:
+            self._leave(run)
+            run.phase = phase
+            self._enter(run)
 
     async def _read(self, run_id: str, position: int) -> list[str]:
         return self._journal(run_id).entries[position:]
@@ -54,8 +79,11 @@ class MemoryStore(Backend):
     async def _blob(self, run_id: str, digest: str) -> str | None:
         return self._journal(run_id).blobs.get(digest)
 
-    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
+    async def _put_blob(
+        self, run_id: str, name: str, text: str, in_bucket: bool = False, token: str | None = None
+    ) -> None:
         self._journal(run_id).blobs[name] = text
+        self._journal(run_id).in_bucket |= in_bucket
 
     def _journal(self, run_id: str) -> Packed:
         return self._runs[run_id].journal if run_id in self._runs else Packed()
@@ -86,7 +114,7 @@ class MemoryStore(Backend):
         if run.token != token:
             run.lapsed = run.token is not None
         run.token, run.lease = token, now + self._lease
-        return Claim(run.journal.entries[position:], list(run.inbox), run.lapsed)
+        return Claim(run.journal.entries[position:], list(run.inbox), run.lapsed, run.watched > now)
 
     async def renew(self, run_id: str, token: str) -> list[str]:
         run = self._held(run_id, token)
@@ -105,36 +133,60 @@ class MemoryStore(Backend):
         left = run.inbox[write.consume :]
         if write.then == "hold" or not left:
             _write(run, write, packed, now)
+            if write.events or write.phase is not None:
+                self._set_phase(run, write.phase)
         return left
 
     async def release(self, run_id: str, token: str) -> None:
         if (run := self._runs.get(run_id)) and run.token == token:
-            run.token, run.due = None, min(run.due, self._clock())
+            run.token, run.news, run.due = None, None, min(run.due, self._clock())
 
-    async def listings(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        owner: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        after: str | None = None,
-        limit: int = 50,
-    ) -> list[Listing]:
-        start = (-math.inf if since is None else since, "")
-        end = (math.inf if until is None else until, "")
-        if after is not None:
-            if after not in self._runs:
-                raise no_such_page(after)
-            end = min(end, _place(self._runs[after].listing))
+    async def listings_by(self, search: Search) -> list[Listing]:
+        start = (-math.inf if search.since is None else search.since, "")
+        end = (math.inf if search.until is None else search.until, "")
+        if search.after is not None:
+            if search.after not in self._runs:
+                raise no_such_page(search.after)
+            end = min(end, _place(self._runs[search.after].listing))
         found = [
-            replace(run.listing, status=run.status, updated=run.updated)
-            for run in self._of(workflow)
-            if status in (None, run.status) and owner in (None, run.listing.owner)
-            if start <= _place(run.listing) < end
+            run
+            for run in self._indexed(search)
+            if search.workflow in (None, run.listing.workflow)
+            if search.status in (None, run.status) and search.owner in (None, run.listing.owner)
+            if run.tags.issuperset(search.tags) and start <= _place(run.listing) < end
+            if search.phase is None or run.phase in (None, search.phase)
         ]
-        return sorted(found, key=_place, reverse=True)[: max(limit, 0)]
+        found.sort(key=lambda run: _place(run.listing), reverse=True)
+        page = found[: max(search.limit, 0)]
+        return [replace(run.listing, status=run.status, updated=run.updated) for run in page]
+
+    def _indexed(self, search: Search) -> list[_Run]:
+        """The runs under whichever of the search's tags and phase has the fewest."""
+        choices = [[self._index.get(("tag", tag), ())] for tag in search.tags]
+        if search.phase is not None:
+            choices.append([self._index.get(("phase", p), ()) for p in (search.phase, None)])
+        if not choices:
+            return [*self._runs.values()]
+        fewest = min(choices, key=lambda sets: sum(map(len, sets)))
+        return [self._runs[run_id] for ids in fewest for run_id in ids]
+
+    async def tags_of(self, run_id: str) -> list[str]:
+        return [*self._runs[run_id].tags] if run_id in self._runs else []
+
+    async def index_phase(self, run_id: str, position: int, phase: str) -> None:
+        if (run := self._runs.get(run_id)) and len(run.journal.entries) == position:
+            self._set_phase(run, phase)
+
+    async def put_news(self, run_id: str, token: str, text: str) -> None:
+        if (run := self._runs.get(run_id)) and run.token == token:
+            run.news = text
+
+    async def news_of(self, run_ids: Sequence[str]) -> list[str | None]:
+        return [run.news if run else None for run in map(self._runs.get, run_ids)]
+
+    async def mark_watched(self, run_id: str, seconds: float) -> None:
+        if run := self._runs.get(run_id):
+            run.watched = self._clock() + seconds
 
     def _of(self, workflow: str | None) -> list[_Run]:
         return [run for run in self._runs.values() if workflow in (None, run.listing.workflow)]
@@ -154,7 +206,7 @@ class MemoryStore(Backend):
         run = self._runs.get(run_id)
         if not run or (ended_before is not None and run.ended >= ended_before):
             return False
-        del self._runs[run_id]
+        self._leave(self._runs.pop(run_id))
         return True
 
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
@@ -172,11 +224,16 @@ def _write(run: _Run, write: Write, packed: Packed, now: float) -> None:
     run.status, run.updated, run.last_write = write.status, now, write.id
     if write.then != "hold":
         run.releases.add(write.id)
+        run.news = None
         run.token, run.due = None, math.inf if write.wake_at is None else write.wake_at
     if write.status == "running":
         run.due = min(run.due, now) if write.then == "hold" else now
     if write.then == "end":
         run.ended, run.due = now, math.inf
+
+
+def _terms(run: _Run) -> list[tuple[str, str | None]]:
+    return [("phase", run.phase), *(("tag", tag) for tag in run.tags)]
 
 
 def _place(listing: Listing) -> tuple[float, str]:

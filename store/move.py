@@ -5,7 +5,7 @@ A run that has not ended takes five steps:
 1. Take its lease in the source.
 2. Seal it there, by appending an event that no phasegate can read. A lease would lapse if the move
    were killed, but a seal lasts, so nothing can drive the run in the source from now on.
-3. Have the target adopt it, without the seal, and compare what the target then holds.
+3. Have the target adopt it, with its files and without the seal, and compare the journals.
 4. End it in the source. That is refused while its inbox has a command that the target has not been
    given, and afterwards the source takes no command.
 5. Delete it from the source.
@@ -16,13 +16,15 @@ change, so it needs only the copy and the deletion.
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from secrets import token_hex
 
 from .blob_store import BLOB_BYTES
-from .protocol import InboxFull, Listing, Remainder, Store, StoreError, Write
+from .protocol import InboxFull, Store, StoreError
+from .records import Extras, Listing, Remainder, Write
 
 TOKEN = "phasegate-move"  # Fixed, so that a second try need not wait for the first's lease.
 SEAL = '{"type": "moving_to_another_store"'
@@ -36,6 +38,10 @@ class Standing:
     status: str
     has_ended: bool
     wake_at: float | None
+    phase: str
+    tags: Sequence[str]
+    files: Sequence[str]  # Their digests.
+    files_of: Callable[[Sequence[str]], list[str]]  # The same for the commands of an inbox.
 
 
 Reader = Callable[[list[str]], Standing]
@@ -72,12 +78,14 @@ async def move_run(
         pass  # Only its deletion is left to do.
     elif not events:
         raise StoreError("It has no events, or was deleted meanwhile.")
-    elif (standing := read(_unsealed(events))).has_ended:
-        listing = await _afresh(source, listing)
-        await _deliver(target, listing, events, Remainder(ended=listing.updated))
     else:
-        await _check_free(target, listing.id, events)
-        await _hand_over(source, target, listing, events, standing, copy)
+        standing = read(_unsealed(events))
+        extras = await _extras(source, target, listing.id, events, standing)
+        if standing.has_ended:
+            listing = await _afresh(source, listing)
+            await _deliver(target, listing, events, Remainder(ended=listing.updated, extras=extras))
+        else:
+            await _hand_over(source, target, listing, events, standing, extras, copy)
     if not copy:
         await source.delete(listing.id)
 
@@ -93,14 +101,48 @@ async def _journal(source: Store, target: Store, listing: Listing, copy: bool) -
         raise
 
 
+async def _extras(
+    source: Store, target: Store, run_id: str, events: list[str], run: Standing
+) -> Extras:
+    # A target that has the run has its files too, and the source may have begun to delete them.
+    arrived = await _check_free(target, run_id, events)
+    files = {} if arrived else await _files(source, target, run_id, run.files)
+    return Extras(files, sorted({*run.tags, *await source.tags_of(run_id)}), run.phase)
+
+
+async def _files(
+    source: Store, target: Store, run_id: str, digests: Iterable[str]
+) -> dict[str, bytes]:
+    files = {}
+    for digest in digests:
+        data = await source.file(run_id, digest)
+        if data is None or sha256(data).hexdigest() != digest:
+            raise StoreError(f"One of its files is missing or damaged ({digest}).")
+        files[digest] = data
+    if files:
+        await target.attach(run_id, {})  # One that keeps no files says so before the run is sealed.
+    return files
+
+
 async def _hand_over(
-    source: Store, target: Store, listing: Listing, events: list[str], run: Standing, copy: bool
+    source: Store,
+    target: Store,
+    listing: Listing,
+    events: list[str],
+    run: Standing,
+    extras: Extras,
+    copy: bool,
 ) -> None:
     run_id, position = listing.id, len(events)
     claim = await source.acquire(run_id, TOKEN, position)
     if claim is None or claim.events:
         await source.release(run_id, TOKEN)
         raise StoreError("A driver is at work on it. Stop the source's workers, and try again.")
+    try:
+        unread = await _files(source, target, run_id, run.files_of(claim.inbox))
+    except StoreError:
+        await source.release(run_id, TOKEN)
+        raise
     if events[-1].startswith(SEAL):
         listing = replace(listing, status=run.status, updated=json.loads(events[-1])["updated"])
     else:
@@ -109,9 +151,11 @@ async def _hand_over(
             seal = f'{SEAL}, "updated": {listing.updated!r}}}'
             await source.append(run_id, Write(token_hex(8), TOKEN, position, [seal], SEALED))
             events, position = [*events, seal], position + 1
-    inbox = claim.inbox
+    inbox, extras = claim.inbox, replace(extras, files={**extras.files, **unread})
     try:
-        await _deliver(target, listing, events, Remainder(inbox, run.wake_at))
+        if unread and await target.read(run_id):  # They may have come since an earlier try.
+            await target.attach(run_id, unread)
+        await _deliver(target, listing, events, Remainder(inbox, run.wake_at, extras=extras))
     finally:
         if copy:  # Unlike `release`, this does not make a waiting run due.
             status = SEALED if events[-1].startswith(SEAL) else listing.status
@@ -122,6 +166,8 @@ async def _hand_over(
         end = Write(token_hex(8), TOKEN, position, [], MOVED, len(inbox), "end")
         if not (late := await source.append(run_id, end)):
             break
+        if files := await _files(source, target, run_id, run.files_of(late)):
+            await target.attach(run_id, files)
         await _post(target, run_id, late)
         inbox = [*inbox, *late]
 

@@ -13,9 +13,10 @@ The protocol:
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from secrets import token_hex
-from typing import Literal
+
+from .records import Census, Claim, Extras, Listing, Remainder, Search, Write
 
 LEASE_SECONDS = 8.0
 
@@ -36,97 +37,6 @@ class Fenced(StoreError):
 
 class InboxFull(StoreError):
     """The error for a command to a run whose inbox is full. Nothing was stored: try again later."""
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    """A summary of a run, which a store can give without reading its journal.
-
-    Attributes:
-        id: The run's id.
-        workflow: The name of its workflow.
-        owner: Whom it belongs to, if anyone.
-        status: Its status as of the last write.
-        created: When it was created, in Unix seconds.
-        updated: When it was last written to, in Unix seconds.
-    """
-
-    id: str
-    workflow: str
-    owner: str | None
-    status: str
-    created: float
-    updated: float
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """The result of taking a run's lease: what the new driver needs in order to begin.
-
-    Attributes:
-        events: The journal, from the position that was asked for.
-        inbox: The commands not yet recorded, oldest first.
-        lapsed: Whether the previous holder lost the lease without releasing it, as in a crash.
-    """
-
-    events: list[str]
-    inbox: list[str]
-    lapsed: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Write:
-    """One atomic change to a run, as given to `Store.append`.
-
-    Attributes:
-        id: Identifies the write. Repeated after a lost reply, it succeeds and adds nothing.
-        token: The token with which the lease was taken.
-        position: The length that the journal must have before the write.
-        events: The events to add. There may be none.
-        status: The run's status after the write.
-        consume: How many commands to remove from the front of the inbox.
-        then: Whether to "hold" the lease, "release" it, or release it and "end" the run.
-        wake_at: With "release", the Unix time at which the run is due even with no command.
-    """
-
-    id: str
-    token: str
-    position: int
-    events: Sequence[str]
-    status: str
-    consume: int = 0
-    then: Literal["hold", "release", "end"] = "hold"
-    wake_at: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Remainder:
-    """What a run has besides its listing and its journal, as given to `Store.adopt`.
-
-    Attributes:
-        inbox: The commands not yet recorded, oldest first.
-        wake_at: The Unix time at which the run is due even with no command.
-        ended: The Unix time at which it ended, if it has.
-    """
-
-    inbox: Sequence[str] = ()
-    wake_at: float | None = None
-    ended: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Census:
-    """The numbers of a workflow's runs, as given by `Store.census`.
-
-    Attributes:
-        runs: How many have each status.
-        due: How many need a driver and have no live lease.
-        overdue: For how many seconds the first of those has needed one. None if that is unknown.
-    """
-
-    runs: dict[str, int]
-    due: int
-    overdue: float | None
 
 
 class Store(ABC):
@@ -233,22 +143,56 @@ class Store(ABC):
     async def save_snapshot(self, run_id: str, text: str) -> None:  # noqa: B027
         """Replace the run's snapshot, which is deleted with it. An unknown run gets none."""
 
-    async def create_with(
-        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
-    ) -> bool:
-        """As `create`, with files as in `attach`. The run must never exist without them."""
-        raise StoreError(f"{type(self).__name__} keeps no files.")
+    async def create_with(self, listing: Listing, events: Sequence[str], extras: Extras) -> bool:
+        """As `create`, with files, tags and a phase. The run must never exist without them.
 
-    async def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        This default refuses files, and keeps neither tags nor phase.
+        """
+        if extras.files:
+            raise StoreError(f"{type(self).__name__} keeps no files.")
+        return await self.create(listing, events)
+
+    async def attach(
+        self, run_id: str, files: Mapping[str, bytes], token: str | None = None
+    ) -> None:
         """Add files to a run, each under its digest. They are deleted with it.
 
-        An unknown run gets none. A store that does not override this refuses all files.
+        An unknown run gets none. A driver passes its `token`: a store that is short of room should
+        still take what a tool has returned. A store that does not override this refuses all files.
         """
         raise StoreError(f"{type(self).__name__} keeps no files.")
 
     async def file(self, run_id: str, digest: str) -> bytes | None:
         """Return one of a run's files, or None if it has no such file."""
         return None
+
+    async def listings_by(self, search: Search) -> list[Listing]:
+        """As `listings`, also by tags and phase. The caller checks each run against its journal.
+
+        So it may list too many, but never too few. This default ignores tags and phase.
+        """
+        names = ("workflow", "status", "owner", "since", "until", "after", "limit")
+        return await self.listings(**{name: getattr(search, name) for name in names})
+
+    async def tags_of(self, run_id: str) -> list[str]:
+        """Return the tags that a run was created with, in any order."""
+        return []
+
+    async def index_phase(self, run_id: str, position: int, phase: str) -> None:  # noqa: B027
+        """Record a run's phase, if its journal still has the length `position`."""
+
+    async def put_news(self, run_id: str, token: str, text: str) -> None:  # noqa: B027
+        """Replace the run's news, a text about its work under way, if `token` holds the lease.
+
+        It need not be durable. It is deleted when the lease is given up, and with the run.
+        """
+
+    async def news_of(self, run_ids: Sequence[str]) -> list[str | None]:
+        """Return the news of each of these runs, or None for a run that has none."""
+        return [None] * len(run_ids)
+
+    async def mark_watched(self, run_id: str, seconds: float) -> None:  # noqa: B027
+        """Have `acquire` say for this long that the run is watched. It need not be durable."""
 
     async def adopt(self, listing: Listing, events: Sequence[str], rest: Remainder) -> None:
         """Create a run that comes from another store. A run that has its id already is kept.
@@ -257,7 +201,8 @@ class Store(ABC):
         and ended now. Override it to take one step, and to keep those times.
         """
         run_id, token = listing.id, "phasegate-move"
-        if not await self.create(listing, events) and await self.read(run_id) != list(events):
+        created = await self.create_with(listing, events, rest.extras)
+        if not created and await self.read(run_id) != list(events):
             return
         if not (claim := await self.acquire(run_id, token, len(events))):
             return

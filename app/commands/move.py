@@ -1,6 +1,7 @@
 """`phasegate move`: take runs from one store to another. The steps are in `store/move.py`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -26,7 +27,8 @@ def move(
         str | None, Option("--workflow", "-w", help="A workflow's name, or module:attribute.")
     ] = None,
     from_blobs: Annotated[
-        str | None, Option(metavar="URL", help="The source's object store for large events.")
+        str | None,
+        Option(metavar="URL", help="The source's object store for large events and files."),
     ] = None,
     to_blobs: Annotated[
         str | None, Option(metavar="URL", help="The target's. It must be another.")
@@ -105,6 +107,7 @@ async def move_all(
 def _standing(events: list[str]) -> "Standing":
     from ...fsm.fold import FINAL, Fold
     from ...fsm.journal import decode
+    from ...fsm.runtime.finding import tags
     from ...store import StoreError
     from ...store.move import Standing
 
@@ -114,4 +117,19 @@ def _standing(events: list[str]) -> "Standing":
         raise
     except Exception as error:  # Its message could quote a secret.
         raise StoreError(f"The journal is damaged ({type(error).__name__}).") from error
-    return Standing(fold.status, fold.status in FINAL, fold.wait.wake_at)
+    return Standing(
+        status=fold.status,
+        has_ended=fold.status in FINAL,
+        wake_at=fold.wait.wake_at,
+        phase=fold.visit.phase,
+        tags=tags(fold.labels),
+        files=[*fold.progress.files],
+        files_of=_files_of,
+    )
+
+
+def _files_of(commands: Sequence[str]) -> list[str]:
+    from ...fsm.journal import WITH_FILES, decode
+
+    with_files = (decode(line) for line in commands if WITH_FILES in line)
+    return [file.digest for command in with_files for file in vars(command).get("files", ())]

@@ -11,7 +11,8 @@ from ...models import File, Model
 from ...phases import Budget
 from ...phases.decide.scope import require_price
 from ...phases.events import Event, checked
-from ...store import Fenced, InboxFull, Listing, Store, StoreError
+from ...store import Extras, Fenced, InboxFull, Listing, Store, StoreError
+from ...store.blob_store import Full
 from ...store.forks import reset_after_fork
 from .. import events as ev
 from ..commands import MOST_UNREAD, admit, has_ended
@@ -24,10 +25,12 @@ from ..run import Run, to_run
 from ..workflow import Workflow
 from .binding import Binding
 from .driver import Driver
+from .finding import tags
 from .folds import Folds
 from .inputs import check_id
 from .lease import Lease
 from .live import Watchers, read_on
+from .news import Board, Publisher
 from .notifier import notify
 from .observer import Observer
 from .scheduler import Scheduler
@@ -42,7 +45,7 @@ def may_be_stored(what: str) -> Iterator[None]:
     """Around a write and what follows it, where a store's error does not show that it failed."""
     try:
         yield
-    except (InboxFull, CommandLost):
+    except (InboxFull, Full, CommandLost):
         raise
     except StoreError as error:
         doubt = f"{what} may have been stored: look at the run before you repeat it."
@@ -62,6 +65,7 @@ class Dispatcher:
     model: Model | None = None
     deps: Any = None
     wake: Callable[[str], Awaitable[object]] | None = None
+    stream: bool = False
 
     def __post_init__(self) -> None:
         self._begin()
@@ -69,7 +73,8 @@ class Dispatcher:
 
     def _begin(self) -> None:
         self.background: dict[asyncio.Task[Any], str] = {}  # With each one's run.
-        self.watchers, self.folds = Watchers(self.store), Folds(self.store)
+        self.publisher, self.folds = Publisher(self.store), Folds(self.store)
+        self.watchers = Watchers(self.store, self.publisher)
         self.scheduler = Scheduler(self)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
@@ -91,7 +96,9 @@ class Dispatcher:
             migration(self.workflow, fold)
         return fold
 
-    async def create(self, run_id: str, events: list[Event], files: Mapping[str, bytes]) -> Fold:
+    async def create(
+        self, run_id: str, events: list[Event], files: Mapping[str, bytes], key: str | None = None
+    ) -> Fold:
         """Store a new run, with its files by digest. If its id is taken, give that run instead."""
         events = [checked(event) for event in events]
         fold = Fold.of(run_id, events)
@@ -99,8 +106,8 @@ class Dispatcher:
             migration(self.workflow, fold)
         observer = observer_for(fold, new=events)
         listing = Listing(run_id, fold.workflow, fold.owner, "running", fold.created, fold.created)
-        create = partial(self.store.create_with, files=files) if files else self.store.create
-        if not await create(listing, [encode(event) for event in events]):
+        extras = Extras(files, tags(fold.labels, key), fold.visit.phase)
+        if not await self.store.create_with(listing, [encode(event) for event in events], extras):
             return await self.open(run_id)
         observer.created()
         self._observers[run_id] = observer
@@ -207,7 +214,8 @@ class Dispatcher:
         cancelling, closes = isinstance(command, ev.Cancelled), self._closes
         # A cancel runs no code of the workflow's, so it need not wait for a suspect run.
         scheduled = background and not cancelling
-        drive = self.scheduler.in_turn if scheduled else partial(self.drive, cancelling=cancelling)
+        at_once = partial(self.drive, cancelling=cancelling, awaited=not background)
+        drive = self.scheduler.in_turn if scheduled else at_once
         while fold.status == "running" or (command and command.id not in fold.commands.taken):
             try:
                 drove = not self._held_here(fold.id) and await drive(fold)
@@ -237,7 +245,7 @@ class Dispatcher:
     async def take_inbox(self, fold: Fold) -> Fold:
         """See that the commands which wait for a queue's worker are taken, here or there."""
         with suppress(Fenced):
-            while fold.status not in FINAL and not await self.drive(fold):
+            while fold.status not in FINAL and not await self.drive(fold, awaited=True):
                 fold = await self._catch_up(fold)
             return fold
         return await self.load(fold.id)
@@ -256,13 +264,17 @@ class Dispatcher:
             return await self.load(fold.id)
         return fold
 
-    async def drive(self, fold: Fold, cancelling: bool = False) -> bool:
-        """Drive the run here until it rests. False if it has ended, or another driver has it."""
+    async def drive(self, fold: Fold, cancelling: bool = False, awaited: bool = False) -> bool:
+        """Drive the run here until it rests. False if it has ended, or another driver has it.
+
+        `awaited` says that a caller waits for the result, so that probably nobody watches.
+        """
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
         binding = None if cancelling and not self._fits(fold) else self.bind(fold)
         lease = Lease(self.store, fold, self.clock, observer)
-        driver = Driver(lease, binding, self.watchers.streamer)
+        board = Board(lease, self.publisher, self.watchers, self.stream or not awaited)
+        driver = Driver(lease, binding, board.streamer)
         lease.owes_notice = self._notifies(fold)
         driver.draining = self._draining
         self._drivers.add(driver)
@@ -276,6 +288,7 @@ class Dispatcher:
             return drove
         finally:
             self._drivers.remove(driver)
+            board.close()
             driver.finished.set_result(None)
             observer.close()
 
@@ -298,6 +311,7 @@ class Dispatcher:
             await asyncio.wait(busy, timeout=timeout)
         late = [task for task in self.background if task.cancel()]
         await asyncio.gather(*late, return_exceptions=True)
+        await self.publisher.aclose()
         self._draining = False
         self._latest.clear()
         self.folds.forget()

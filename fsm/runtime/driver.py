@@ -14,7 +14,7 @@ from ...tools.state.codec import Codec, Json
 from .. import events as ev
 from ..decide import forced_end
 from ..errors import CommandError
-from ..fold import FINAL, Fold
+from ..fold import FINAL
 from ..migrate import migration
 from .binding import Binding
 from .files import contents
@@ -32,7 +32,7 @@ class Driver:
         self,
         lease: Lease,
         binding: Binding | None,
-        streamer: Callable[[Fold, Intent], Callable[[str], None] | None],
+        streamer: Callable[[Intent], Callable[[str], None] | None],
     ) -> None:
         """With no binding it can only cancel. `streamer` gives where live news should go."""
         self.lease, self.fold, self.binding = lease, lease.fold, binding
@@ -178,7 +178,7 @@ class Driver:
             self._stop("deadline")
             return
         for intent, state in self._queued:
-            on_text = self.streamer(self.fold, intent)
+            on_text = self.streamer(intent)
             work = self.lease.observer.perform(self._binding.scope, intent, state, on_text)
             self._tasks.append(asyncio.create_task(work))
             self._tasks[-1].add_done_callback(lambda _: self.alert.set())

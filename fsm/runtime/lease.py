@@ -37,6 +37,7 @@ class Lease:
         self._consumed = 0
         self._files: list[File] = []  # Returned by tools, and not yet stored.
         self.owes_notice = False  # A rest then leaves the run due: see `notifier.py`.
+        self.watched = False  # By any process, when the lease was taken.
         self._time = asyncio.get_running_loop().time
         self._marked = self._renewed = self._time()
 
@@ -45,6 +46,7 @@ class Lease:
         if claim:
             self.fold.extend(map(decode, claim.events))
             self._receive(claim.inbox)
+            self.watched = claim.watched
             self.skip_time()
         return claim
 
@@ -101,7 +103,8 @@ class Lease:
         events = [*self._unwritten, last] if news else []
         then: Then = "end" if status in FINAL and not self.owes_notice else "release"
         wake_at = now if self.owes_notice else vars(event).get("wake_at")
-        self._receive(await self._append(events, status, then, wake_at))
+        phase = None if resting else vars(event)["to"]  # The fold has yet to make the move.
+        self._receive(await self._append(events, status, then, wake_at, phase))
         if self.inbox:
             self._marked -= event.worked
             return False
@@ -131,9 +134,11 @@ class Lease:
         status: str,
         then: Then = "hold",
         wake_at: float | None = None,
+        phase: str | None = None,
     ) -> list[str]:
         if self._files:
-            await self.store.attach(self.fold.id, {f.digest: f.data for f in self._files})
+            files = {file.digest: file.data for file in self._files}
+            await self.store.attach(self.fold.id, files, self.token)
             self._files = []
         position = self.fold.position - len(self._unwritten)
         write = Write(
@@ -145,6 +150,7 @@ class Lease:
             consume=self._consumed,
             then=then,
             wake_at=wake_at,
+            phase=phase or self.fold.visit.phase,
         )
         return await self.store.append(self.fold.id, write)
 

@@ -29,15 +29,26 @@ class Lister:
         self, show: Callable[[Listing], Awaitable[T]], limit: int, **filters: Any
     ) -> list[T]:
         """What `show` makes of `limit` runs. A page is short only if it is the last."""
+        return await self.page_from(self.store.listings, show, limit, **filters)
+
+    async def page_from(
+        self,
+        source: Callable[..., Awaitable[list[Listing]]],
+        show: Callable[[Listing], Awaitable[T | None]],
+        limit: int,
+        **filters: Any,
+    ) -> list[T]:
+        """As `page`, of the runs that `source` lists, less those for which `show` gives None."""
         shown, seen, size = list[T](), set[str](), limit
         while True:
             # From the same place each time, since the last run listed may have been deleted.
-            listings = await self.store.listings(**filters, limit=size)
+            listings = await source(**filters, limit=size)
             for listing in listings:
                 if len(shown) < limit and listing.id not in seen:
                     seen.add(listing.id)
                     try:
-                        shown.append(await show(listing))
+                        if (each := await show(listing)) is not None:
+                            shown.append(each)
                     except Exception as error:
                         if isinstance(error, StoreError) and not isinstance(error, Unreadable):
                             raise

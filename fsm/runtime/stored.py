@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Generic, Self, cast, get_args
@@ -12,13 +12,14 @@ from ...phases.events import Event
 from ...store import Listing, Store, open_store
 from .. import events as ev
 from ..errors import UnknownRun
-from ..fold import FINAL, Status
+from ..fold import FINAL, Fold, Status
 from ..journal import decode
 from ..run import Run, to_run
 from ..workflow import Output, State, Workflow
 from .dispatcher import Dispatcher
 from .files import contents
-from .inputs import check_id
+from .finding import Finder
+from .inputs import check_id, check_labels
 from .listing import Lister, Unreadable
 
 DRAIN_SECONDS = 10.0
@@ -67,6 +68,9 @@ class StoredRuns(Generic[State, Output]):
         workflow: str | None = None,
         status: Status | None = None,
         owner: str | None = None,
+        key: str | None = None,
+        phase: str | None = None,
+        labels: Mapping[str, str] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         after: str | None = None,
@@ -75,16 +79,27 @@ class StoredRuns(Generic[State, Output]):
         """A page of runs, newest first. For the next, pass its last id as `after`.
 
         A run that cannot be read is logged once and left out, and the next takes its place.
+
+        Args:
+            key: The one given to `start`. With no `owner`, it finds each owner's run.
+            phase: The run's present phase, as in `Run.phase`.
+            labels: The run must have all of these.
         """
         if status not in (None, *get_args(Status)):
             raise ValueError(f"{status!r} is no status. Use one of: {', '.join(get_args(Status))}.")
+        for name, given in ("key", key), ("phase", phase):
+            if not isinstance(given, str | None):
+                raise ValueError(f"{name}= takes text, not {type(given).__name__}.")
+        finder = Finder(self.store, self._read, key, phase, check_labels(labels or {}))
 
-        async def show(listing: Listing) -> Run[State, Output]:
-            fold = await self.lister.read(listing.id, partial(self.dispatcher.load, listing.id))
-            self.dispatcher.folds.keep(fold)
-            return to_run(fold, self.workflow)
+        async def show(listing: Listing) -> Run[State, Output] | None:
+            if fold := await finder.match(listing):
+                self.dispatcher.folds.keep(fold)
+                return to_run(fold, self.workflow)
+            return None
 
-        return await self.lister.page(
+        page = await self.lister.page_from(
+            finder.candidates if labels or (key, phase) != (None, None) else self.store.listings,
             show,
             workflow=workflow or (self.workflow.name if self.workflow else None),
             status=status,
@@ -94,6 +109,11 @@ class StoredRuns(Generic[State, Output]):
             after=after,
             limit=limit,
         )
+        await finder.correct_index()
+        return page
+
+    async def _read(self, run_id: str) -> Fold:
+        return await self.lister.read(run_id, partial(self.dispatcher.load, run_id))
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None

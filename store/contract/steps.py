@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from ..protocol import Listing, Store, Write
+from ..protocol import Store
+from ..records import Listing, Write
 
 T = TypeVar("T")
 

@@ -3,54 +3,25 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import Any
 
 import pytest
 
-from ..protocol import Claim, Fenced, InboxFull, Store, StoreError
+from ..protocol import Fenced, InboxFull, Store, StoreError
+from ..records import Claim
+from .extras import ExtrasContract
+from .running import scenario, skip_unless_overridden
 from .steps import BIG, eventually, held, ids, listing, write
 
 
-def scenario(body: Callable[[Any, Store], Awaitable[None]]) -> Callable[..., None]:
-    """Turn a coroutine into a plain test with its own event loop, so that it needs no plugin."""
-
-    async def run(suite: "StoreContract", make_store: Callable[..., Store]) -> None:
-        opened: list[Store] = []
-
-        def open_another(lease: float = 60) -> Store:
-            opened.append(make_store(lease=lease))
-            return opened[-1]
-
-        suite.open = open_another
-        try:
-            await body(suite, open_another())
-        finally:
-            for store in opened:
-                await store.aclose()
-
-    def test(self: "StoreContract", make_store: Callable[..., Store]) -> None:
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            runner.run(run(self, make_store))
-
-    return test
-
-
-def _skip_unless_overridden(store: Store, method: str) -> None:
-    if getattr(type(store), method) is getattr(Store, method):
-        pytest.skip(f"{type(store).__name__} does not have the optional method {method}")
-
-
-class StoreContract:
+class StoreContract(ExtrasContract):
     """The tests that a `Store` must pass, as a base class for a pytest class of your own.
 
     Give the subclass a name that starts with `Test`, and a fixture `make_store`. The fixture
     empties the database and returns a function. Each call of `make_store(lease=seconds)` gives a
     new store on that same database, with leases of that length. The tests close the stores.
     """
-
-    open: Callable[..., Store]  # During a test: opens another store on the same database.
 
     @scenario
     async def test_events_come_back_as_written(self, store: Store) -> None:
@@ -255,7 +226,7 @@ class StoreContract:
 
     @scenario
     async def test_a_full_inbox_refuses_only_a_new_offer(self, store: Store) -> None:
-        _skip_unless_overridden(store, "offer")
+        skip_unless_overridden(store, "offer")
         await held(store)
         assert await store.offer("a", "1", 2) and await store.offer("a", "2", 2)
         with pytest.raises(InboxFull):
@@ -266,7 +237,7 @@ class StoreContract:
 
     @scenario
     async def test_a_snapshot_is_replaced_and_goes_with_its_run(self, store: Store) -> None:
-        _skip_unless_overridden(store, "snapshot")
+        skip_unless_overridden(store, "snapshot")
         await store.save_snapshot("a", "of no run")
         await held(store)
         assert await store.snapshot("a") is None

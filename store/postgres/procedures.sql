@@ -33,21 +33,24 @@ CREATE PROCEDURE {schema}.create_run(
     _created float8, _updated float8,
     _events bytea[], _digests bytea[], _blobs bytea[], _in_bucket boolean,
     _inbox bytea[], _wake_at float8, _ended float8,  -- Of a run that comes from another store.
+    _phase bytea, _tags bytea[],
     INOUT _is_creator boolean DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO {schema}.runs
-        (key, id, creator, workflow, owner, status, created, updated, due, ended, length, in_bucket)
-    VALUES (
+    INSERT INTO {schema}.runs (
+        key, id, creator, workflow, owner, status, created, updated, due, ended, length, in_bucket,
+        phase
+    ) VALUES (
         _key, _id, _request, _workflow, _owner, _status, _created, _updated,
         CASE WHEN _status = 'running' OR cardinality(_inbox) > 0 THEN {schema}.clock()
             ELSE _wake_at END,
-        _ended, cardinality(_events), _in_bucket
+        _ended, cardinality(_events), _in_bucket, coalesce(_phase, '')
     ) ON CONFLICT DO NOTHING;
     IF FOUND THEN
         PERFORM {schema}.add_events(_key, 0, _events, _digests, _blobs);
         INSERT INTO {schema}.inbox (run, body)
         SELECT _key, body FROM unnest(_inbox) WITH ORDINALITY c (body, place) ORDER BY place;
+        INSERT INTO {schema}.tags SELECT DISTINCT _key, tag, _created FROM unnest(_tags) tag;
     END IF;
     _is_creator := EXISTS (SELECT FROM {schema}.runs WHERE key = _key AND creator = _request);
     COMMIT;
@@ -79,7 +82,7 @@ END $$;
 CREATE PROCEDURE {schema}.acquire(
     _key bytea, _token bytea, _position bigint, _seconds float8,
     INOUT _events bytea[] DEFAULT NULL, INOUT _inbox bytea[] DEFAULT NULL,
-    INOUT _lapsed boolean DEFAULT NULL
+    INOUT _lapsed boolean DEFAULT NULL, INOUT _watched boolean DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE {schema}.runs
@@ -87,7 +90,7 @@ BEGIN
         lapsed = CASE WHEN token = _token THEN lapsed ELSE token IS NOT NULL END
     WHERE key = _key AND ended IS NULL
         AND (token IS NULL OR token = _token OR lease <= {schema}.clock())
-    RETURNING lapsed INTO _lapsed;
+    RETURNING lapsed, watched > {schema}.clock() INTO _lapsed, _watched;
     IF FOUND THEN
         _inbox := {schema}.commands(_key);
         _events := ARRAY(
@@ -113,7 +116,7 @@ END $$;
 
 CREATE PROCEDURE {schema}.append(
     _key bytea, _write bytea, _token bytea, _position bigint, _seconds float8,
-    _status bytea, _consume integer, _then text, _wake_at float8,
+    _status bytea, _consume integer, _then text, _wake_at float8, _phase bytea,
     _events bytea[], _digests bytea[], _blobs bytea[], _in_bucket boolean,
     INOUT _inbox bytea[] DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
@@ -142,10 +145,12 @@ BEGIN
         END IF;
         IF _then <> 'hold' THEN
             INSERT INTO {schema}.receipts VALUES (_key, _write);
+            DELETE FROM {schema}.news WHERE run = _key;
         END IF;
         UPDATE {schema}.runs SET
             status = _status, updated = moment, last_write = _write, lease = moment + _seconds,
             length = length + cardinality(_events), in_bucket = in_bucket OR _in_bucket,
+            phase = coalesce(_phase, CASE WHEN cardinality(_events) = 0 THEN phase ELSE '' END),
             token = CASE WHEN _then = 'hold' THEN token END,
             ended = CASE WHEN _then = 'end' THEN moment END,
             due = CASE
@@ -165,14 +170,45 @@ CREATE PROCEDURE {schema}.release(_key bytea, _token bytea) LANGUAGE plpgsql AS 
 BEGIN
     UPDATE {schema}.runs SET token = NULL, due = least(due, {schema}.clock())
     WHERE key = _key AND token = _token;
+    IF FOUND THEN
+        DELETE FROM {schema}.news WHERE run = _key;
+    END IF;
     COMMIT;
 END $$;
 
-CREATE PROCEDURE {schema}.put_blob(_key bytea, _name bytea, _body bytea) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE {schema}.put_blob(
+    _key bytea, _name bytea, _body bytea, _in_bucket boolean
+) LANGUAGE plpgsql AS $$
 BEGIN
+    UPDATE {schema}.runs SET in_bucket = true WHERE key = _key AND _in_bucket;
     INSERT INTO {schema}.blobs
     SELECT key, _name, _body FROM {schema}.runs WHERE key = _key FOR KEY SHARE
     ON CONFLICT (run, name) DO UPDATE SET body = excluded.body;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE {schema}.index_phase(
+    _key bytea, _position bigint, _phase bytea
+) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE {schema}.runs SET phase = _phase WHERE key = _key AND length = _position;
+    COMMIT;
+END $$;
+
+-- This and the next do not wait for the disk, so they hold the run's row only briefly.
+CREATE PROCEDURE {schema}.put_news(_key bytea, _token bytea, _body bytea) LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    INSERT INTO {schema}.news
+    SELECT key, _body FROM {schema}.runs WHERE key = _key AND token = _token FOR SHARE
+    ON CONFLICT (run) DO UPDATE SET body = excluded.body;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE {schema}.mark_watched(_key bytea, _seconds float8) LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    UPDATE {schema}.runs SET watched = {schema}.clock() + _seconds WHERE key = _key;
     COMMIT;
 END $$;
 

@@ -7,7 +7,8 @@ from secrets import token_bytes
 from typing import Any
 
 from ..blob_store import NEW, Backend, Packed, fenced, inbox_full, no_such_page
-from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, Write
+from ..protocol import LEASE_SECONDS
+from ..records import Census, Claim, Listing, Remainder, Search, Write
 from .address import parse
 from .link import Link
 
@@ -39,7 +40,8 @@ class PostgresStore(Backend):
         names = (_raw(listing.id), _raw(listing.workflow), owner, _raw(listing.status))
         values = (token_bytes(16), *names, listing.created, listing.updated, *_columns(packed))
         others = ([_raw(command) for command in rest.inbox], rest.wake_at, rest.ended)
-        [is_creator] = await self._call("create_run", listing.id, *values, *others)
+        terms = (_phase(rest.extras.phase), [_raw(tag) for tag in rest.extras.tags])
+        [is_creator] = await self._call("create_run", listing.id, *values, *others, *terms)
         return bool(is_creator)
 
     async def _read(self, run_id: str, position: int) -> list[str]:
@@ -60,8 +62,8 @@ class PostgresStore(Backend):
 
     async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         values = (_raw(token), position, self._lease)
-        events, inbox, lapsed = await self._call("acquire", run_id, *values)
-        return None if lapsed is None else Claim(_texts(events), _texts(inbox), lapsed)
+        events, inbox, lapsed, watched = await self._call("acquire", run_id, *values)
+        return None if lapsed is None else Claim(_texts(events), _texts(inbox), lapsed, watched)
 
     async def renew(self, run_id: str, token: str) -> list[str]:
         [inbox] = await self._call("renew", run_id, _raw(token), self._lease, urgent=True)
@@ -69,44 +71,62 @@ class PostgresStore(Backend):
 
     async def _append(self, run_id: str, write: Write, packed: Packed) -> list[str]:
         fence = (_raw(write.id), _raw(write.token), write.position, self._lease)
-        effect = (_raw(write.status), write.consume, write.then, write.wake_at)
+        effect = (_raw(write.status), write.consume, write.then, write.wake_at, _phase(write.phase))
         [inbox] = await self._call("append", run_id, *fence, *effect, *_columns(packed))
         return _inbox(run_id, inbox)
 
     async def release(self, run_id: str, token: str) -> None:
         await self._call("release", run_id, _raw(token))
 
-    async def listings(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        owner: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        after: str | None = None,
-        limit: int = 50,
-    ) -> list[Listing]:
-        end = (math.inf if until is None else until, b"")
-        if after is not None:
-            if (created := await self._field(after, "created")) is None:
-                raise no_such_page(after)
-            end = min(end, (created, _raw(after)))
+    async def listings_by(self, search: Search) -> list[Listing]:
+        end = (math.inf if search.until is None else search.until, b"")
+        if search.after is not None:
+            if (created := await self._field(search.after, "created")) is None:
+                raise no_such_page(search.after)
+            end = min(end, (created, _raw(search.after)))
+        # Ordered by the first tag's time, a page can be read straight from that tag's index.
+        time = "t0.at" if search.tags else "created"
+        tags = {f"t{number}": _raw(tag) for number, tag in enumerate(search.tags)}
         filters = {
-            "sha256(workflow) = %s": None if workflow is None else _key(workflow),
-            "status = %s": None if status is None else _raw(status),
-            "sha256(owner) = %s": None if owner is None else _key(owner),
-            "created >= %s": since,
-            "created <= %s": end[0],
+            "sha256(workflow) = %s": None if search.workflow is None else _key(search.workflow),
+            "status = %s": None if search.status is None else _raw(search.status),
+            "sha256(owner) = %s": None if search.owner is None else _key(search.owner),
+            f"{time} >= %s": search.since,
+            f"{time} <= %s": end[0],
+            **{f"{name}.tag = %s": tag for name, tag in tags.items()},
         }
-        given = {test: value for test, value in filters.items() if value is not None}
-        query = (
-            "SELECT id, workflow, owner, status, created, updated FROM {schema}.runs"
-            f" WHERE {' AND '.join(given)} AND (created < %s OR id < %s)"
-            " ORDER BY created DESC, id DESC LIMIT %s"
-        )
-        rows = await self._link.fetch(query, *given.values(), *end, _count(limit))
-        return [_listing(*row) for row in rows]
+        selects, values, limit = [], list[object](), _count(search.limit)
+        for phase in [None] if search.phase is None else [_key(search.phase), b""]:
+            given = {t: v for t, v in (filters | {"phase = %s": phase}).items() if v is not None}
+            selects.append(
+                "(SELECT id, workflow, owner, status, created, updated FROM {schema}.runs"
+                + "".join(f" JOIN {{schema}}.tags {name} ON {name}.run = key" for name in tags)
+                + f" WHERE {' AND '.join(given)} AND ({time} < %s OR id < %s)"
+                f" ORDER BY {time} DESC, id DESC LIMIT %s)"
+            )
+            values += [*given.values(), *end, limit]
+        rows = await self._link.fetch(" UNION ALL ".join(selects), *values)
+        rows.sort(key=lambda row: (row[4], row[0]), reverse=True)
+        return [_listing(*row) for row in rows[:limit]]
+
+    async def tags_of(self, run_id: str) -> list[str]:
+        query = "SELECT tag FROM {schema}.tags WHERE run = %s"
+        return _texts(await self._select(query, _key(run_id)))
+
+    async def index_phase(self, run_id: str, position: int, phase: str) -> None:
+        await self._call("index_phase", run_id, position, _key(phase))
+
+    async def put_news(self, run_id: str, token: str, text: str) -> None:
+        await self._call("put_news", run_id, _raw(token), _raw(text))
+
+    async def news_of(self, run_ids: Sequence[str]) -> list[str | None]:
+        keys = [_key(run_id) for run_id in run_ids]
+        query = "SELECT run, body FROM {schema}.news WHERE run = ANY(%s)"
+        found = {key: _text(body) for key, body in await self._link.fetch(query, keys)}
+        return [found.get(key) for key in keys]
+
+    async def mark_watched(self, run_id: str, seconds: float) -> None:
+        await self._call("mark_watched", run_id, seconds)
 
     async def due(self, workflow: str, limit: int = 100) -> list[str]:
         query = f"SELECT id {DUE} AND (token IS NULL OR lease <= {NOW}) ORDER BY due LIMIT %s"
@@ -128,8 +148,10 @@ class PostgresStore(Backend):
         found = await self._select(query, _key(run_id), _raw(digest))
         return _text(found[0]) if found else None
 
-    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
-        await self._call("put_blob", run_id, _raw(name), _raw(text))
+    async def _put_blob(
+        self, run_id: str, name: str, text: str, in_bucket: bool = False, token: str | None = None
+    ) -> None:
+        await self._call("put_blob", run_id, _raw(name), _raw(text), in_bucket)
 
     async def _in_bucket(self, run_id: str) -> bool | None:
         in_bucket: bool | None = await self._field(run_id, "in_bucket")
@@ -190,6 +212,10 @@ def _texts(column: Iterable[bytes]) -> list[str]:
 
 def _key(name: str) -> bytes:
     return sha256(_raw(name)).digest()
+
+
+def _phase(name: str | None) -> bytes | None:
+    return None if name is None else _key(name)
 
 
 def _count(limit: int) -> int:

@@ -21,7 +21,9 @@ CREATE TABLE {schema}.runs (
     lease float8 NOT NULL DEFAULT 0,
     lapsed boolean NOT NULL DEFAULT false,
     last_write bytea,
-    in_bucket boolean NOT NULL DEFAULT false
+    in_bucket boolean NOT NULL DEFAULT false,
+    phase bytea NOT NULL,  -- sha256(phase), or empty if the phase is unknown.
+    watched float8 NOT NULL DEFAULT 0  -- Until when.
 ) WITH (fillfactor = 80);  -- With room on the row's page, a renewal touches no index.
 
 CREATE TABLE {schema}.events (
@@ -48,7 +50,20 @@ CREATE TABLE {schema}.receipts (
     request bytea,
     PRIMARY KEY (run, request)
 );
+CREATE TABLE {schema}.tags (
+    run bytea REFERENCES {schema}.runs ON DELETE CASCADE,
+    tag bytea,
+    at float8 NOT NULL,  -- When the run was created.
+    PRIMARY KEY (run, tag)
+);
+-- Unlogged, so it is neither synced nor replicated, and a crash empties it.
+CREATE UNLOGGED TABLE {schema}.news (
+    run bytea PRIMARY KEY REFERENCES {schema}.runs ON DELETE CASCADE,
+    body bytea NOT NULL
+);
 
+CREATE INDEX tags_by_tag ON {schema}.tags (tag, at);
+CREATE INDEX runs_in_phase ON {schema}.runs (sha256(workflow), phase, created);
 CREATE INDEX runs_due ON {schema}.runs (sha256(workflow), due) WHERE due IS NOT NULL;
 CREATE INDEX runs_ended ON {schema}.runs (ended) WHERE ended IS NOT NULL;
 

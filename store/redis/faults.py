@@ -8,6 +8,7 @@ import re
 
 from redis import exceptions
 
+from ..blob_store import Full
 from ..protocol import StoreError
 
 ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError, UnicodeError)
@@ -25,10 +26,6 @@ _NOT_READY = re.compile(
 )
 _FULL = re.compile(r"\bOOM command not allowed")
 _DENIED = re.compile(r"\bNOPERM\b|ACL failure|The user executing the script|no permissions")
-
-
-class Full(StoreError):
-    """Redis has reached `maxmemory`, and refused a write."""
 
 
 def may_pass(error: BaseException, reached: bool) -> bool:

@@ -3,6 +3,7 @@
 local prefix = KEYS[1]
 local marks, marked, stamps = prefix .. 'marks', prefix .. 'marked', prefix .. 'stamps'
 local entries, layout = prefix .. 'entries', prefix .. 'layout'
+local tagged = prefix .. 'tagged'
 
 -- The sorted sets that hold a run, as key -> {score, member}.
 local function places(id, entry)
@@ -21,22 +22,51 @@ local function places(id, entry)
   return found
 end
 
-local function place(id, entry)
-  local before = call('HGET', entries, id)
-  if before == entry then return end
-  local old, new = places(id, before), places(id, entry)
+-- The same for its phase and its tags.
+local function tag_places(id, entry)
+  local found = {}
+  if not entry then return found end
+  local workflow, _, _, order, _, _, phase, tags = unpack(cjson.decode(entry))
+  found[prefix .. 'phase:' .. workflow .. ':' .. phase] = {'0', order .. id}
+  for tag in string.gmatch(tags, '%S+') do found[prefix .. 'tag:' .. tag] = {'0', order .. id} end
+  return found
+end
+
+-- Move a run to the places of its new entry, which `hash` then keeps. It returns the old entry.
+local function place(hash, places_of, id, entry)
+  local before = call('HGET', hash, id)
+  if before == entry then return before end
+  local old, new = places_of(id, before), places_of(id, entry)
   for key, at in pairs(old) do
     if not new[key] or new[key][2] ~= at[2] then call('ZREM', key, at[2]) end
   end
   for key, at in pairs(new) do call('ZADD', key, at[1], at[2]) end
-  if entry then call('HSET', entries, id, entry) else call('HDEL', entries, id) end
+  if entry then call('HSET', hash, id, entry) else call('HDEL', hash, id) end
+  return before
+end
+
+local function index(id, entry)
+  place(entries, places, id, entry)
+  local before = place(tagged, tag_places, id, entry)
+  local change = (entry and 1 or 0) - (before and 1 or 0)
+  if change == 0 then return end
+  call('HINCRBY', marked, id, change) -- The extra count that index.py explains.
+  if call('HINCRBY', tagged, 'count', change) == 0 then call('HDEL', tagged, 'count') end
+end
+
+-- Whether release 0.1.0 has changed or deleted a run since its tags were indexed.
+local function is_outdated(id)
+  local entry = call('HGET', tagged, id)
+  return entry and entry ~= call('HGET', entries, id)
 end
 
 local function unmark(id, mark)
   call('ZREM', marks, mark)
-  if call('HINCRBY', marked, id, -1) > 0 then return end
-  call('HDEL', marked, id)
+  local count = call('HINCRBY', marked, id, -1)
+  if count > (call('HGET', tagged, id) and 1 or 0) or is_outdated(id) then return end
   call('HDEL', stamps, id)
+  if count > 0 then return end
+  call('HDEL', marked, id)
   if call('EXISTS', entries, marks) == 0 then call('DEL', layout) end
 end
 
@@ -58,7 +88,7 @@ function operations.sync(id, mark, finished, stamp, ...)
   if not call('ZSCORE', marks, mark) then return 0 end
   if tonumber(stamp) >= (tonumber(call('HGET', stamps, id)) or 0) then
     call('HSET', stamps, id, stamp)
-    place(id, select('#', ...) > 0 and cjson.encode({...}))
+    index(id, select('#', ...) > 0 and cjson.encode({...}))
   end
   if finished == '1' then unmark(id, mark) end
   return 1
@@ -68,6 +98,38 @@ end
 function operations.stale(stale, expired)
   return {call('ZRANGEBYSCORE', marks, '-inf', text(now - stale)),
     call('ZCOUNT', marks, '-inf', text(now - expired))}
+end
+
+function operations.outdated()
+  local found, fields = {}, call('HGETALL', stamps)
+  for i = 1, #fields, 2 do
+    if is_outdated(fields[i]) then table.insert(found, fields[i]) end
+  end
+  return found
+end
+
+-- Of a page of all runs, the last member, and those that `tagged` lacks. Nothing if it lacks none.
+function operations.untagged(from, count, order_width)
+  local all = prefix .. 'list:::'
+  if call('ZCOUNT', all, '-inf', '+inf') == (tonumber(call('HGET', tagged, 'count')) or 0) then
+    return {}
+  end
+  local members = call('ZREVRANGEBYLEX', all, from, '-', 'LIMIT', 0, count)
+  local found = {members[#members]}
+  for _, member in ipairs(members) do
+    local id = string.sub(member, order_width + 1)
+    if not call('HGET', tagged, id) then table.insert(found, id) end
+  end
+  return found
+end
+
+-- A page of each of these sets, at one moment, since a run may be moving from one to another.
+function operations.pages(from, to, count, ...)
+  local found = {}
+  for i, set in ipairs({...}) do
+    found[i] = call('ZREVRANGEBYLEX', prefix .. set, from, to, 'LIMIT', 0, count)
+  end
+  return found
 end
 
 function operations.due(workflow, offset, count)

@@ -9,17 +9,23 @@ A change that the indexes must know of takes three steps:
 
 A crash leaves a mark behind. Whoever reads the indexes takes steps 2 and 3 for each stale mark,
 changing nothing in the run, and removes the mark once no write can follow from it.
+
+Release 0.1.0 may share the store, and does not index phases and tags. Two signs show its work:
+
+- A run that it created is in the list of all runs but not in `tagged`, so their counts differ.
+- A run in `tagged` counts one more in `marked` than it has marks. That release drops a run's stamp
+  only at a count of 0, so it leaves the stamp behind whenever it changes or deletes such a run.
 """
 
 import asyncio
 from secrets import token_hex
 from typing import Any
 
-from ..blob_store import newer_layout
-from .faults import Full
-from .keys import INDEX, LAYOUT, name, run_keys, text
+from ..blob_store import Full, newer_layout
+from .keys import INDEX, LAYOUT, ORDER_WIDTH, name, run_keys, text
 from .link import Link
 
+PAGE = 200
 STALE_SECONDS = 1.0
 MARK_SECONDS = 10.0  # Marks are kept twice as long, which allows for clocks that differ by node.
 
@@ -66,6 +72,23 @@ class Index:
         """Finish the changes of processes that died after marking a run."""
         marks, expired = await self.ask("stale", STALE_SECONDS, 2 * MARK_SECONDS)
         await asyncio.gather(*(self._repair(m, i < expired) for i, m in enumerate(marks)))
+
+    async def refresh_outdated(self) -> None:
+        """Index again the runs that release 0.1.0 has changed or deleted."""
+        await self._refresh(await self.ask("outdated"))
+
+    async def add_untagged(self) -> None:
+        """Index the runs that release 0.1.0 has created, newest first, until none is left."""
+        start = "+"
+        while found := await self.ask("untagged", start, PAGE, ORDER_WIDTH):
+            start = f"({found[0]}"
+            await self._refresh(found[1:])
+
+    async def _refresh(self, runs: list[str]) -> None:
+        for first in range(0, len(runs), PAGE):
+            await asyncio.gather(
+                *(self.marked(text(r), "look") for r in runs[first : first + PAGE])
+            )
 
     async def _repair(self, mark: str, expired: bool) -> None:
         run = mark.partition(" ")[0]

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 LAYOUT = "1"
 INDEX = "phasegate:{index}:"
 ORDER_WIDTH = 16
+FAR = 1e18  # Stands in for an infinite time, which Lua may not parse.
 
 
 def name(text: str | None) -> str:

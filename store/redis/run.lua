@@ -27,6 +27,12 @@ local function add_events(at)
   for i = last + 1, #ARGV, 2 do call('HSET', blobs, ARGV[i], ARGV[i + 1]) end
 end
 
+-- The phase holds only until the next write, since release 0.1.0 writes without setting it.
+local function set_phase(phase) set('phase', phase, 'phase_for', get('last_write') or '') end
+local function known_phase()
+  return get('phase_for') == (get('last_write') or '') and get('phase') or ''
+end
+
 local operations = {}
 
 function operations.create(nonce, workflow, owner, status, created, updated, order)
@@ -34,9 +40,12 @@ function operations.create(nonce, workflow, owner, status, created, updated, ord
   -- The status, by which a run exists, comes last, in case an ACL denies one of these commands.
   set('creator', nonce)
   -- A run that comes from another store may have a timer, an end, and commands.
-  local wake_at, ended, unread = ARGV[11], ARGV[12], tonumber(ARGV[13])
-  add_events(14 + unread)
-  for i = 14, 13 + unread do call('RPUSH', inbox, ARGV[i]) end
+  local wake_at, ended, phase, tags, unread = unpack(ARGV, 11, 15)
+  unread = tonumber(unread)
+  add_events(16 + unread)
+  for i = 16, 15 + unread do call('RPUSH', inbox, ARGV[i]) end
+  set_phase(phase)
+  if tags ~= '' then set('tags', tags) end
   if wake_at ~= '' then set('due', wake_at) end
   if ended ~= '' then set('ended', ended) end
   set('workflow', workflow, 'owner', owner, 'status', status,
@@ -63,7 +72,8 @@ function operations.acquire(token, position)
     set('token', token, 'lapsed', holder and 1 or 0)
   end
   set('lease', text(now + lease))
-  return {call('LRANGE', journal, position, -1), commands(), get('lapsed')}
+  local watched = (tonumber(get('watched')) or 0) > now and 1 or 0
+  return {call('LRANGE', journal, position, -1), commands(), get('lapsed'), watched}
 end
 
 function operations.renew(token)
@@ -78,16 +88,19 @@ function operations.append(id, token, position, status, consume, after, wake_at)
   set('lease', text(now + lease))
   if get('last_write') == id then return commands() end
   if call('LLEN', journal) ~= tonumber(position) then return 'fenced' end
-  if not deadline and (after ~= 'hold' or status ~= get('status')) then return 'mark' end
+  local phase = ARGV[11]
+  if phase == '' and ARGV[13] == '0' then phase = known_phase() end -- It adds no event.
+  local moves = status ~= '=running' and phase ~= known_phase()
+  if not deadline and (after ~= 'hold' or status ~= get('status') or moves) then return 'mark' end
   local left = call('LRANGE', inbox, consume, -1)
   if after ~= 'hold' and #left > 0 then return left end
 
-  add_events(11)
+  add_events(12)
   call('LTRIM', inbox, consume, -1)
-  set('status', status, 'updated', text(now), 'last_write', id)
+  set('status', status, 'updated', text(now), 'last_write', id, 'phase', phase, 'phase_for', id)
   if after ~= 'hold' then
     set('release:' .. id, 1)
-    call('HDEL', run, 'token', 'lease', 'due')
+    call('HDEL', run, 'token', 'lease', 'due', 'news')
   end
   if after == 'end' then
     set('ended', text(now))
@@ -101,7 +114,7 @@ end
 
 function operations.release(token)
   if get('token') ~= token then return 0 end
-  call('HDEL', run, 'token', 'lease')
+  call('HDEL', run, 'token', 'lease', 'news')
   make_due()
   return 1
 end
@@ -113,8 +126,26 @@ function operations.delete(ended_before)
   return math.min(call('UNLINK', run, journal, inbox, blobs), 1)
 end
 
-function operations.put_blob(name, body)
-  return get('status') and call('HSET', blobs, name, body) or 0
+function operations.put_blob(name, body, in_bucket, token)
+  if not get('status') then return 0 end
+  if token == get('token') then begin_writing(run) end -- A tool's result is never refused.
+  if in_bucket == '1' then set('in_bucket', 1) end
+  return call('HSET', blobs, name, body)
+end
+
+function operations.index_phase(position, phase)
+  if get('status') and call('LLEN', journal) == tonumber(position) then set_phase(phase) end
+  return 0
+end
+
+function operations.put_news(token, body)
+  if get('token') == token then set('news', body) end
+  return 0
+end
+
+function operations.mark_watched(seconds)
+  if get('status') then set('watched', text(now + seconds)) end
+  return 0
 end
 
 function operations.look() return 0 end
@@ -125,13 +156,15 @@ local function stamped(previous)
   local stamp = string.format('%.0f', math.max(previous + 1, clock[1] * 1e6 + clock[2]))
   if not get('status') then return {stamp} end
   set('stamp', stamp)
+  -- A running run counts as in an unknown phase, so that its moves need no mark.
+  local phase = get('status') == '=running' and '' or known_phase()
   return {stamp, get('workflow'), get('status'), get('owner'), get('order'),
-    get('due') or '', get('ended') or ''}
+    get('due') or '', get('ended') or '', phase, get('tags') or ''}
 end
 
 -- A full Redis refuses these at their first write, so they leave nothing behind. The others go on:
 -- a run under way must record what its tools did, and deleting runs is how memory is freed.
-local needs_room = {create = true, post = true, put_blob = true}
+local needs_room = {create = true, post = true, put_blob = true, put_news = true}
 
 if deadline and now > deadline then return {'mark', {}} end
 if not needs_room[ARGV[1]] then begin_writing(run) end

@@ -6,16 +6,14 @@ from itertools import chain
 from secrets import token_hex
 from typing import Any
 
-from ..blob_store import NEW, Backend, Packed, fenced, inbox_full, no_such_page
+from ..blob_store import NEW, Backend, Full, Packed, fenced, inbox_full
 from ..polling import Poller
-from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, Write
-from .faults import Full
-from .index import Index
-from .keys import INDEX, ORDER_WIDTH, key, name, order, text
+from ..protocol import LEASE_SECONDS
+from ..records import Census, Claim, Listing, Remainder, Search, Write
+from .index import PAGE, Index
+from .keys import FAR, INDEX, key, name, order, text
 from .link import Link
-
-FAR = 1e18  # Stands in for an infinite time, which Lua may not parse.
-PAGE = 200
+from .search import listings
 
 NEEDED = {
     "appendonly": ("yes", "a restart loses runs, and a tool may then run twice"),
@@ -43,11 +41,12 @@ class RedisStore(Backend):
         times = (listing.created, listing.updated, order(listing.created))
         others = ["" if at is None else at for at in (rest.wake_at, rest.ended)]
         inbox = (len(rest.inbox), *rest.inbox)
-        args = (token_hex(8), *names, *times, *others, *inbox, *_flat(packed))
+        terms = (name(rest.extras.phase), " ".join(map(name, set(rest.extras.tags))))
+        args = (token_hex(8), *names, *times, *others, *terms, *inbox, *_flat(packed))
         try:
             return bool(await self._index.marked(listing.id, "create", *args))
         except Full:
-            if await self._listings([listing.id]):  # Repeating a keyed start needs no memory.
+            if await self._in_bucket(listing.id) is not None:  # A repeated start needs no memory.
                 return False
             raise
 
@@ -65,7 +64,7 @@ class RedisStore(Backend):
 
     async def _acquire(self, run_id: str, token: str, position: int) -> Claim | None:
         found = await self._index.unmarked(run_id, "acquire", token, position)
-        return Claim(found[0], found[1], found[2] == "1") if found else None
+        return Claim(found[0], found[1], found[2] == "1", bool(found[3])) if found else None
 
     async def renew(self, run_id: str, token: str) -> list[str]:
         return _inbox(run_id, await self._index.unmarked(run_id, "renew", token))
@@ -77,53 +76,30 @@ class RedisStore(Backend):
         send = self._index.unmarked if plain else self._index.marked
         fence = (write.id, write.token, write.position)
         wake_at = "" if write.wake_at is None else write.wake_at
-        args = (*fence, name(write.status), write.consume, write.then, wake_at, *_flat(packed))
-        return _inbox(run_id, await send(run_id, "append", *args))
+        effect = (name(write.status), write.consume, write.then, wake_at, name(write.phase))
+        return _inbox(run_id, await send(run_id, "append", *fence, *effect, *_flat(packed)))
 
     async def release(self, run_id: str, token: str) -> None:
         await self._index.marked(run_id, "release", token)
 
-    async def listings(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        owner: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        after: str | None = None,
-        limit: int = 50,
-    ) -> list[Listing]:
-        await self._index.repair()
-        index = f"{INDEX}list:{name(workflow)}:{name(status)}:{name(owner)}"
-        start, end = order(since or 0), order(FAR if until is None else until)
-        if after is not None:
-            if not (last := await self._link.call("HGET", key(after, "run"), "order")):
-                raise no_such_page(after)
-            end = min(end, last + name(after))
-        found: list[Listing] = []
-        while len(found) < limit:
-            span = (f"({end}", f"[{start}", "LIMIT", 0, min(limit - len(found), PAGE))
-            if not (members := await self._link.call("ZREVRANGEBYLEX", index, *span)):
-                break
-            # The index may lag behind, so each run is checked against the filters again.
-            found += [
-                run
-                for run in await self._listings([text(m[ORDER_WIDTH:]) for m in members])
-                if status in (None, run.status)
-                and owner in (None, run.owner)
-                and workflow in (None, run.workflow)
-            ]
-            end = members[-1]
-        return found
+    async def listings_by(self, search: Search) -> list[Listing]:
+        return await listings(self._link, self._index, search)
 
-    async def _listings(self, run_ids: list[str]) -> list[Listing]:
-        rows = await self._fields(run_ids, "workflow", "owner", "status", "created", "updated")
-        return [
-            Listing(run_id, text(flow), text(by) if by else None, text(status), *map(float, times))
-            for run_id, (flow, by, status, *times) in zip(run_ids, rows, strict=True)
-            if status
-        ]
+    async def tags_of(self, run_id: str) -> list[str]:
+        tags = await self._link.call("HGET", key(run_id, "run"), "tags")
+        return [text(tag) for tag in (tags or "").split()]
+
+    async def index_phase(self, run_id: str, position: int, phase: str) -> None:
+        await self._index.marked(run_id, "index_phase", position, name(phase))
+
+    async def put_news(self, run_id: str, token: str, text: str) -> None:
+        await self._index.unmarked(run_id, "put_news", token, text)
+
+    async def news_of(self, run_ids: Sequence[str]) -> list[str | None]:
+        return await self._link.calls([("HGET", key(each, "run"), "news") for each in run_ids])
+
+    async def mark_watched(self, run_id: str, seconds: float) -> None:
+        await self._index.unmarked(run_id, "mark_watched", seconds)
 
     async def due(self, workflow: str, limit: int = 100) -> list[str]:
         await self._index.repair()
@@ -161,8 +137,10 @@ class RedisStore(Backend):
         blob: str | None = await self._link.call("HGET", key(run_id, "blobs"), digest)
         return blob
 
-    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
-        await self._index.unmarked(run_id, "put_blob", name, text)
+    async def _put_blob(
+        self, run_id: str, name: str, text: str, in_bucket: bool = False, token: str | None = None
+    ) -> None:
+        await self._index.unmarked(run_id, "put_blob", name, text, int(in_bucket), token or "")
 
     async def _in_bucket(self, run_id: str) -> bool | None:
         status, flag = await self._link.call("HMGET", key(run_id, "run"), "status", "in_bucket")
@@ -174,6 +152,7 @@ class RedisStore(Backend):
 
     async def _ended(self, before: float, workflow: str | None, limit: int) -> list[str]:
         await self._index.repair()
+        await self._index.refresh_outdated()  # So that no entry outlasts its run for long.
         span = ("-inf", f"({before}", "LIMIT", 0, limit)
         names = await self._link.call("ZRANGEBYSCORE", f"{INDEX}ended:{name(workflow)}", *span)
         return [text(each) for each in names]

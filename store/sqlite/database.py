@@ -28,9 +28,9 @@ Job = Callable[[sqlite3.Connection], T]
 class File:
     """A connection on its own thread. Jobs that queue up share one commit, and so one fsync."""
 
-    def __init__(self, path: Path, begin: str) -> None:
+    def __init__(self, path: Path, begin: str, durable: bool = True) -> None:
         self._path, self._begin = path, begin
-        self._handle = Handle(partial(_connect, path))
+        self._handle = Handle(partial(_connect, path, durable))
         # Left to the garbage collector, an abandoned connection could still be open at a fork.
         weakref.finalize(self, self._handle.close, wait=False)
         self._start_afresh()
@@ -84,16 +84,16 @@ class File:
             return error
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path, durable: bool) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     try:
-        if _is_new(db, path):
+        if _is_new(db, path) or _lacks_additions(db):
             _lay_out(db, path)
         # Sync every commit: if a power cut lost the record that a tool began, it would run again.
         for setting in (
-            "synchronous = FULL",
+            f"synchronous = {'FULL' if durable else 'NORMAL'}",
             "fullfsync = 1",
             "foreign_keys = 1",
             "secure_delete = 1",
@@ -117,15 +117,22 @@ def _is_new(db: sqlite3.Connection, path: Path) -> bool:
     return not tables
 
 
+def _lacks_additions(db: sqlite3.Connection) -> bool:
+    return not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'tags'").fetchall()
+
+
 def _lay_out(db: sqlite3.Connection, path: Path) -> None:
     _use_wal(db)
     with db:
         db.execute("BEGIN IMMEDIATE")
         if _is_new(db, path):  # Another process may have come first.
-            for statement in _schema():
+            for statement in _statements("schema.sql"):
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {LAYOUT}")
+        if _lacks_additions(db):
+            for statement in _statements("additions.sql"):
+                db.execute(statement)
 
 
 def _use_wal(db: sqlite3.Connection) -> None:
@@ -142,8 +149,8 @@ def _use_wal(db: sqlite3.Connection) -> None:
 
 
 @cache
-def _schema() -> list[str]:
-    return Path(__file__).with_name("schema.sql").read_text().split(";")
+def _statements(file: str) -> list[str]:
+    return Path(__file__).with_name(file).read_text().split(";")
 
 
 @contextmanager

@@ -7,9 +7,11 @@ from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
-from ..blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full, no_such_page
-from ..protocol import LEASE_SECONDS, Census, Claim, Listing, Remainder, StoreError, Write
+from ..blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full
+from ..protocol import LEASE_SECONDS, StoreError
+from ..records import Census, Claim, Listing, Remainder, Search, Write
 from .database import File
+from .search import listings
 
 
 class SQLiteStore(Backend):
@@ -36,6 +38,8 @@ class SQLiteStore(Backend):
         self._clock, self._lease = clock, lease
         file = Path(os.path.expanduser(path)).absolute()
         self._reader, self._writer = File(file, "BEGIN"), File(file, "BEGIN IMMEDIATE")
+        # For what may be lost. It does not sync, so it holds the file's lock only briefly.
+        self._unsynced = File(file, "BEGIN IMMEDIATE", durable=False)
 
     async def _create(self, listing: Listing, packed: Packed, rest: Remainder = NEW) -> bool:
         def job(db: Connection) -> bool:
@@ -43,14 +47,18 @@ class SQLiteStore(Backend):
                 return False
             due = first_due(listing, rest, self._clock())
             names = (listing.id, listing.workflow, listing.owner, listing.status)
+            times, phase = (listing.created, listing.updated, due, rest.ended), rest.extras.phase
             db.execute(
-                "INSERT INTO runs (id, workflow, owner, status, created, updated, due, ended)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*names, listing.created, listing.updated, due, rest.ended),
+                "INSERT INTO runs"
+                " (id, workflow, owner, status, created, updated, due, ended, phase, phase_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                (*names, *times, phase),
             )
+            for tag in set(rest.extras.tags):
+                db.execute("INSERT INTO tags VALUES (?, ?, ?)", (tag, listing.created, listing.id))
             commands = [(listing.id, command) for command in rest.inbox]
             db.executemany("INSERT INTO inbox (run, body) VALUES (?, ?)", commands)
-            _add_events(db, listing.id, 0, packed)
+            _add_events(db, listing.id, 0, packed, phase is not None)
             return True
 
         return await self._writer.run(job)
@@ -87,7 +95,8 @@ class SQLiteStore(Backend):
                 return None
             lapsed = bool(run["lapsed"]) if again else run["token"] is not None
             _update(db, run, token=token, lease=now + self._lease, lapsed=lapsed)
-            return Claim(_events(db, run_id, position), _inbox(db, run_id), lapsed)
+            events = _events(db, run_id, position)
+            return Claim(events, _inbox(db, run_id), lapsed, run["watched"] > now)
 
         return await self._writer.run(job)
 
@@ -117,14 +126,18 @@ class SQLiteStore(Backend):
 
     def _write(self, db: Connection, run: Row, write: Write, packed: Packed) -> None:
         now = self._clock()
-        _add_events(db, run["id"], write.position, packed)
+        if write.events or write.phase is not None:
+            _add_events(db, run["id"], write.position, packed, write.phase is not None)
         db.execute(
             "DELETE FROM inbox WHERE number IN"
             " (SELECT number FROM inbox WHERE run = ? ORDER BY number LIMIT ?)",
             (run["id"], write.consume),
         )
         changes: dict[str, Any] = {"status": write.status, "updated": now, "last_write": write.id}
+        if write.phase is not None:
+            changes["phase"] = write.phase
         if write.then != "hold":
+            db.execute("DELETE FROM news WHERE run = ?", (run["id"],))
             db.execute("INSERT INTO releases VALUES (?, ?)", (run["id"], write.id))
             changes |= {"token": None, "due": write.wake_at}
         if write.status == "running":
@@ -137,44 +150,33 @@ class SQLiteStore(Backend):
         def job(db: Connection) -> None:
             if (run := _run(db, run_id)) and run["token"] == token:
                 _update(db, run, token=None, due=self._due_by_now(run))
+                db.execute("DELETE FROM news WHERE run = ?", (run_id,))
 
         await self._writer.run(job)
 
     def _due_by_now(self, run: Row) -> float:
         return self._clock() if run["due"] is None else min(self._clock(), float(run["due"]))
 
-    async def listings(
-        self,
-        *,
-        workflow: str | None = None,
-        status: str | None = None,
-        owner: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        after: str | None = None,
-        limit: int = 50,
-    ) -> list[Listing]:
-        equal = {"workflow": workflow, "status": status, "owner": owner}
-        names = [name for name, value in equal.items() if value is not None]
-        tests = [f"{name} = :{name}" for name in names]
-        tests += ["created >= :since"] if since is not None else []
+    async def listings_by(self, search: Search) -> list[Listing]:
+        return await self._reader.run(lambda db: listings(db, search))
 
-        def job(db: Connection) -> list[Listing]:
-            end = (float("inf") if until is None else until, "")
-            if after is not None:
-                if not (last := _run(db, after)):
-                    raise no_such_page(after)
-                end = min(end, (last["created"], after))
-            rows = db.execute(
-                "SELECT id, workflow, owner, status, created, updated"
-                f" FROM runs INDEXED BY {'_'.join(['runs_by', *names])}"
-                f" WHERE {' AND '.join([*tests, '(created, id) < (:end, :id)'])}"
-                " ORDER BY created DESC, id DESC LIMIT max(:limit, 0)",
-                equal | {"since": since, "end": end[0], "id": end[1], "limit": limit},
-            )
-            return [Listing(*row) for row in rows]
+    async def tags_of(self, run_id: str) -> list[str]:
+        return await self._select("SELECT tag FROM tags WHERE run = ?", run_id)
 
-        return await self._reader.run(job)
+    async def index_phase(self, run_id: str, position: int, phase: str) -> None:
+        query = "UPDATE runs SET phase = ?, phase_at = length WHERE id = ? AND length = ?"
+        await self._jot(query, phase, run_id, position)
+
+    async def put_news(self, run_id: str, token: str, text: str) -> None:
+        query = "INSERT OR REPLACE INTO news SELECT id, ? FROM runs WHERE id = ? AND token = ?"
+        await self._jot(query, text, run_id, token)
+
+    async def news_of(self, run_ids: Sequence[str]) -> list[str | None]:
+        query = "SELECT (SELECT body FROM news WHERE run = ?)"
+        return await self._reader.run(lambda db: [_column(db, query, i)[0] for i in run_ids])
+
+    async def mark_watched(self, run_id: str, seconds: float) -> None:
+        await self._jot("UPDATE runs SET watched = ? WHERE id = ?", self._clock() + seconds, run_id)
 
     async def due(self, workflow: str, limit: int = 100) -> list[str]:
         now = self._clock()
@@ -209,9 +211,15 @@ class SQLiteStore(Backend):
         query = "SELECT body FROM blobs WHERE run = ? AND digest = ?"
         return next(iter(await self._select(query, run_id, digest)), None)
 
-    async def _put_blob(self, run_id: str, name: str, text: str) -> None:
-        query = "INSERT OR REPLACE INTO blobs SELECT id, ?, ? FROM runs WHERE id = ?"
-        await self._writer.run(lambda db: db.execute(query, (name, text, run_id)).rowcount)
+    async def _put_blob(
+        self, run_id: str, name: str, text: str, in_bucket: bool = False, token: str | None = None
+    ) -> None:
+        def job(db: Connection) -> None:
+            if run := _run(db, run_id):
+                db.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?)", (run_id, name, text))
+                _update(db, run, in_bucket=run["in_bucket"] or in_bucket)
+
+        await self._writer.run(job)
 
     async def _in_bucket(self, run_id: str) -> bool | None:
         found = await self._select("SELECT in_bucket FROM runs WHERE id = ?", run_id)
@@ -227,8 +235,12 @@ class SQLiteStore(Backend):
         return await self._select(query, before, workflow, limit)
 
     async def aclose(self) -> None:
-        await self._reader.aclose()
-        await self._writer.aclose()
+        for file in self._reader, self._unsynced, self._writer:
+            await file.aclose()
+
+    async def _jot(self, query: str, *values: object) -> None:
+        """Write something that a power cut may lose."""
+        await self._unsynced.run(lambda db: db.execute(query, values).rowcount)
 
     async def _select(self, query: str, *values: object) -> list[Any]:
         return await self._reader.run(lambda db: _column(db, query, *values))
@@ -266,12 +278,15 @@ def _inbox(db: Connection, run_id: str) -> list[str]:
     return _column(db, "SELECT body FROM inbox WHERE run = ? ORDER BY number", run_id)
 
 
-def _add_events(db: Connection, run_id: str, position: int, packed: Packed) -> None:
+def _add_events(
+    db: Connection, run_id: str, position: int, packed: Packed, knows_phase: bool
+) -> None:
     events = [(run_id, *numbered) for numbered in enumerate(packed.entries, position)]
     db.executemany("INSERT INTO events VALUES (?, ?, ?)", events)
     blobs = [(run_id, *blob) for blob in packed.blobs.items()]
     db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+    length = position + len(events)
     db.execute(
-        "UPDATE runs SET length = ?, in_bucket = in_bucket OR ? WHERE id = ?",
-        (position + len(events), packed.in_bucket, run_id),
+        "UPDATE runs SET length = ?, phase_at = ?, in_bucket = in_bucket OR ? WHERE id = ?",
+        (length, length if knows_phase else -1, packed.in_bucket, run_id),
     )

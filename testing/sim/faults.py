@@ -8,7 +8,7 @@ from typing import Any
 
 from ...fsm import Controller
 from ...fsm.runtime.observer import log
-from ...store import Claim, Listing, StoreError, Write
+from ...store import Claim, Extras, Listing, StoreError, Write
 from ...store.memory import MemoryStore
 from ...store.polling import Poller
 from ..oracle.guarantees import Oracle
@@ -53,8 +53,8 @@ class FaultyStore(MemoryStore):
         self.fault: ProcessFault | None = None
         self.struck: Process | None = None
 
-    async def create(self, listing: Listing, events: Sequence[str]) -> bool:
-        created = await super().create(listing, events)
+    async def create_with(self, listing: Listing, events: Sequence[str], extras: Extras) -> bool:
+        created = await super().create_with(listing, events, extras)
         self.oracle.created(listing.id, events)
         return created
 

@@ -21,7 +21,11 @@ def test_a_type_checker_finds_the_mistakes_and_nothing_else(checker, tmp_path):
     (tmp_path / "program.py").write_text(source := PROGRAM.read_text())
     (tmp_path / "pyrightconfig.json").write_text('{"typeCheckingMode": "standard"}')
     command = [sys.executable, "-m", checker, *CHECKERS[checker], "program.py"]
-    env = {**os.environ, "PYTHONPATH": "", "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # No update check.
+    env = {
+        **os.environ,
+        "PYTHONPATH": "",
+        "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1",
+    }  # No update check.
     said = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
     found = {int(line) for line in re.findall(r"program\.py:(\d+)\S* (?:- )?error", said)}
     lines = enumerate(source.splitlines(), 1)

@@ -55,14 +55,14 @@ class Place:
 
 
 def in_memory():
-    runs = {}
+    runs, index = {}, {}
 
     def make(**options):
         store = MemoryStore(**options)
-        store._runs = runs
+        store._runs, store._index = runs, index
         return store
 
-    return Place(make, lambda: list(runs))
+    return Place(make, lambda: [*runs, *index])
 
 
 def on_sqlite(path):
@@ -81,7 +81,7 @@ def on_redis(url, clients):
 def on_postgres(url, server):
     from phasegate.store.postgres import PostgresStore
 
-    tables = ["runs", "events", "inbox", "blobs", "receipts"]
+    tables = ["runs", "events", "inbox", "blobs", "receipts", "tags", "news"]
     rows = " UNION ALL ".join(f"SELECT '{table}' FROM phasegate.{table}" for table in tables)
     return Place(partial(PostgresStore, url), partial(server.sql, rows))
 

@@ -5,9 +5,9 @@ import sys
 import time
 
 import pytest
-from store_steps import BIG, held, ids, write
+from store_steps import BIG, held, ids, listing, write
 
-from phasegate.store import Fenced
+from phasegate.store import Extras, Fenced, StoreError
 from phasegate.store.contract import StoreContract
 
 OWN_STORE = """
@@ -58,6 +58,26 @@ async def test_renewals_and_appends_extend_the_lease_by_the_given_clock(place):
     assert await store.acquire("a", "u", 0) is None
     now = 22
     assert (await store.acquire("a", "u", 0)).lapsed
+
+
+async def test_files_go_to_the_bucket_and_leave_it_with_their_run(place, tmp_path):
+    def objects():
+        return sorted(path.read_bytes() for path in tmp_path.glob("blobs/*/*"))
+
+    store, plain = place.open(blobs=(tmp_path / "blobs").as_uri()), place.open()
+    assert await store.create_with(listing(), ["0"], Extras({"1": b"\xff1"}))
+    assert not await store.create_with(listing(), ["0"], Extras({"9": b"of a repeat"}))
+    await held(store, "b")
+    await store.attach("b", {"2": b"\xff2"})
+    await store.attach("gone", {"3": b"of no run"})
+    assert objects() == [await store.file("a", "1"), await store.file("b", "2")]
+    assert objects() == [b"\xff1", b"\xff2"]
+    for attempt in plain.file("a", "1"), plain.delete("a"), plain.delete("b"):
+        with pytest.raises(StoreError, match="Name it with `blobs`"):
+            await attempt
+    await store.append("b", write(status="completed", then="end"))
+    assert await store.purge(float("inf")) == 1 and objects() == [b"\xff1"]
+    assert await store.delete("a") and objects() == place.traces() == []
 
 
 @pytest.mark.parametrize("bucket", [False, True])

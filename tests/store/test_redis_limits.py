@@ -16,7 +16,7 @@ from store_steps import eventually, held, ids, listing, write
 
 from phasegate.app.queue import queue_waker
 from phasegate.fsm import Controller
-from phasegate.store import StoreError
+from phasegate.store import Extras, Search, StoreError
 from phasegate.store.redis import RedisStore, index
 
 PROGRAMS = ["redis-server", "redis-server-6.2", "valkey-server"]
@@ -96,6 +96,34 @@ async def test_the_store_needs_only_its_own_lines_of_the_acl(nodes):
     async with aclosing(RedisStore(restrict(nodes, rules=rules))) as store:
         await use_every_operation(store)
         assert await ids(store) == []
+
+
+async def test_the_stores_own_lines_serve_searches_and_news(nodes):
+    rules = " ".join(ACL.splitlines()[: 4 if len(nodes) == 1 else 5])
+    async with aclosing(RedisStore(restrict(nodes, rules=rules))) as store:
+        await store.create_with(listing(), ["0"], Extras({"1": b"file"}, ["x"], "p"))
+        await store.index_phase("a", 1, "q")
+        assert await store.listings_by(Search(workflow="w", tags=["x"], phase="q")) == [listing()]
+        await store.mark_watched("a", 60)
+        assert (await store.acquire("a", "t", 0)).watched
+        await store.put_news("a", "t", "news")
+        assert await store.news_of(["a"]) == ["news"]
+
+
+@pytest.mark.parametrize("bucket", [False, True])
+async def test_a_full_redis_refuses_files_unless_a_tool_returned_them(nodes, tmp_path, bucket):
+    blobs = (tmp_path / "blobs").as_uri() if bucket else None
+    async with aclosing(RedisStore(nodes[0].url, blobs=blobs)) as store:
+        await held(store)
+        fill(nodes)
+        with pytest.raises(StoreError, match=r"is full.*raise maxmemory\.$"):
+            await Controller(refunds, store=store).start("Hi", files=[(b"1", "image/png")])
+        assert await ids(store) == ["a"] and not list(tmp_path.glob("blobs/*/*"))
+        for refused in store.attach("a", {"2": b"2"}), store.put_news("a", "t", "news"):
+            with pytest.raises(StoreError, match="is full"):
+                await refused
+        await store.attach("a", {"3": b"3"}, "t")
+        assert [await store.file("a", digest) for digest in "23"] == [None, b"3"]
 
 
 async def test_a_missing_permission_is_named(nodes):

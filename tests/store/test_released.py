@@ -12,6 +12,7 @@ import redis
 
 from phasegate.fsm import Controller
 from phasegate.phases import Budget
+from phasegate.store import Search
 
 FOLDER = Path(__file__).with_name("released")
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
@@ -56,6 +57,10 @@ async def test_its_runs_are_listed_read_swept_continued_and_deleted(place, reque
         for name, status in STATUSES.items():
             assert (await c.get(ids[name])).status == status
             assert [run.id for run in await c.runs(status=status, owner=name)] == [ids[name]]
+        for phase in "ask", "done", "ask":
+            expected = [run.id for run in await c.runs() if run.phase == phase]
+            assert [run.id for run in await c.runs(phase=phase)] == expected != []
+        assert len(await store.listings_by(Search(workflow="orders", phase="other"))) == 0
         assert json.loads((await store.read(ids["large"]))[0])["message"] == MAKE["LARGE"]
 
         swept = {"timer": "gave_up", "unread": "completed", "running": "completed"}
