@@ -3,7 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -20,6 +20,11 @@ def runs(
     ] = None,
     status: Annotated[str | None, Option(help="Such as waiting, paused or completed.")] = None,
     owner: Annotated[str | None, Option(help="Only this owner's runs.")] = None,
+    key: Annotated[str | None, Option(help="The key that the run was started with.")] = None,
+    phase: Annotated[str | None, Option(help="The phase that the run is in now.")] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A label that it has. Repeatable.")
+    ] = None,
     newer_than: Annotated[str | None, Option(metavar="AGE", help="Such as 30m, 2h or 7d.")] = None,
     older_than: Annotated[str | None, Option(metavar="AGE", help="Such as 30m, 2h or 7d.")] = None,
     limit: Annotated[int, Option(min=1, max=10_000, help="Runs on a page.")] = 20,
@@ -28,12 +33,13 @@ def runs(
     as_json: opt.JsonOption = False,
 ) -> None:
     """List runs, newest first."""
-    from ..loading import load_workflow, with_runs
+    from ..loading import load_workflow, pairs, with_runs
 
     name = load_workflow(workflow).name if workflow and ":" in workflow else workflow
-    filters = {"workflow": name, "status": status, "owner": owner, "after": after}
-    ages = {"since": _ago(newer_than), "until": _ago(older_than)}
-    page = with_runs(store, lambda stored: stored.runs(limit=limit, **filters, **ages))  # type: ignore[arg-type]
+    filters: dict[str, Any] = {"workflow": name, "status": status, "owner": owner, "after": after}
+    filters |= {"key": key, "phase": phase, "labels": pairs(label, "--label")}
+    filters |= {"since": _ago(newer_than), "until": _ago(older_than)}
+    page = with_runs(store, lambda stored: stored.runs(limit=limit, **filters))
     if as_json:
         print(json.dumps([run.model_dump(mode="json") for run in page], indent=2))
         return

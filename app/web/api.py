@@ -16,6 +16,7 @@ from ...store import Listing, StoreError
 from ...tools.text import as_json
 from .access import Anyone, Served, as_operator
 from .downloads import download
+from .filters import Filters
 from .following import has_seen_the_end, settle, stream
 from .receipts import Receipt
 from .uploads import FormRoute, Upload, form_schema
@@ -168,6 +169,7 @@ async def start_with_files(
 async def list_runs(
     service: Served,
     caller: Anyone,
+    filters: Filters,
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
@@ -178,7 +180,7 @@ async def list_runs(
     async def show(listing: Listing) -> RunView:
         return (await service.get(caller, listing.id)).render(conversation_from or 0)
 
-    runs = await service.page(show, caller.scope, status, after, limit)
+    runs = await service.page(show, caller.scope, status, after, limit, filters)
     return Page(runs=runs, next=runs[-1].id if len(runs) == limit else None)
 
 

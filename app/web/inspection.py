@@ -15,6 +15,7 @@ from ...fsm.journal import decode, encode
 from ...fsm.run import to_run
 from ...store import Listing
 from .access import Operator, Served, as_operator
+from .filters import Filters
 from .service import Service
 from .views import Attachment
 
@@ -48,7 +49,9 @@ class Rows:
         self.service = service
         self._known: dict[str, dict[Listing, Row]] = {}
 
-    async def of(self, table: str, status: str | None, after: str | None, limit: int) -> list[Row]:
+    async def of(
+        self, table: str, status: str | None, after: str | None, limit: int, filters: Filters = None
+    ) -> list[Row]:
         """The rows of a page. They are cached under `table` until the next call for it."""
         known, rows = self._known.get(table, {}), {}
 
@@ -56,7 +59,7 @@ class Rows:
             rows[listing] = known.get(listing) or await self._row(listing.id)
             return rows[listing]
 
-        page = await self.service.page(show, None, status, after, limit)
+        page = await self.service.page(show, None, status, after, limit, filters)
         self._known[table] = rows
         return page
 
@@ -72,11 +75,12 @@ class Rows:
 async def overview(
     request: Request,
     operator: Operator,
+    filters: Filters,
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> dict[str, Any]:
-    runs = await request.app.state.rows.of("page", status, after, limit)
+    runs = await request.app.state.rows.of("page", status, after, limit, filters)
     following = runs[-1]["id"] if len(runs) == limit else None
     return {"operator": operator, "runs": runs, "next": following}
 

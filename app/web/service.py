@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ...fsm import CommandError, Controller, UnknownRun
 from ...fsm.errors import Misfit
 from ...fsm.fold import Fold
+from ...fsm.runtime.finding import Finder
 from ...fsm.runtime.inputs import LONGEST_MESSAGE
 from ...fsm.runtime.listing import Unreadable
 from ...fsm.runtime.new_run import new_id
@@ -187,6 +188,7 @@ class Service:
         status: str | None,
         after: str | None,
         limit: int,
+        finder: Finder | None = None,
     ) -> list[T]:
         """What `show` makes of each run of a page. Those that cannot be read are left out."""
         lister, whose = self.controller.lister, {"workflow": self.workflow.name, "owner": owner}
@@ -196,7 +198,16 @@ class Service:
             except Unreadable:
                 if not await lister.has(after, **whose):
                     raise UnknownRun(f"There is no run {after!r}.") from None
-        return await lister.page(show, limit, **whose, status=status, after=after or None)
+        filters = {**whose, "status": status, "after": after or None}
+        if finder is None:
+            return await lister.page(show, limit, **filters)
+
+        async def matching(listing: Listing) -> T | None:
+            return await show(listing) if await finder.match(listing) else None
+
+        page = await lister.page_from(finder.candidates, matching, limit, **filters)
+        await finder.correct_index()
+        return page
 
     async def get(self, caller: Caller, run_id: str) -> Frame:
         await self.labels()

@@ -32,7 +32,7 @@ def cli(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_files_and_a_correction_go_in_and_are_shown(cli):
+def test_files_and_a_correction_are_shown_and_runs_are_found(cli):
     run = cli("run", "m:w", "--file", "dent.png", "--label", "shop=Lyon", "--json", status=3)["id"]
     cli("resume", run, "--file", "bill.pdf", status=3)
     correction = "--correct", '{"order": "#17"}', "--reason", "By phone", "--by", "olga"
@@ -40,7 +40,14 @@ def test_files_and_a_correction_go_in_and_are_shown(cli):
     shown = cli("show", run, status=0)
     for words in "dent.png: image/png", "bill.pdf", "corrected", "olga", "By phone":
         assert words in shown
-    assert loading.load_run(run, "runs.db").labels == {"shop": "Lyon"}
+    keyed = cli("run", "m:w", "Hi", "--key", "k", "--json", status=3)["id"]
+    for flags, found in [
+        (["--label", "shop=Lyon"], [run]),
+        (["--phase", "pay_out"], [run]),
+        (["--key", "k"], [keyed]),
+        (["--key", "k", "--label", "shop=Lyon"], []),
+    ]:
+        assert [each["id"] for each in cli("runs", *flags, "--json", status=0)] == found
 
 
 def test_bad_input_is_named_in_one_line(cli):

@@ -58,7 +58,7 @@ class Transcript:
         told = [(place, m) for m in self.messages if (place := _place(m)) is not None]
         if told and told[-1][1].role == "assistant":
             place, last = told[-1]
-            if place >= len(talk) or talk[place].content != last.content:
+            if place >= len(talk) or talk[place].content.strip() != str(last.content).strip():
                 self.messages.remove(told.pop()[1])
                 yield self._snapshot()
         if told:
@@ -79,7 +79,7 @@ class Transcript:
 
     def stream(self, piece: Text) -> Events:
         self._reply = piece.text if piece.restart else self._reply + piece.text
-        text = self._reply.strip()  # As it will be told.
+        text = self._reply.strip()  # As in `tell`, so that blank space never spoils a draft.
         if not self._sent.startswith(text):  # A restart may well repeat what was sent.
             yield from self._write(text, self._new_id(self.known))
 
@@ -87,7 +87,7 @@ class Transcript:
         """Send the messages that the client lacks. The first may complete the draft."""
         for place in range(self.known, run.length):
             if (message := run.messages[place]).role == "assistant":
-                yield from self._write(message.content, self._new_id(place))
+                yield from self._write(message.content.strip(), self._new_id(place))
                 yield from self._end()
             else:
                 yield from self.take_back()

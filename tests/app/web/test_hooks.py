@@ -1,4 +1,4 @@
-"""The service with hooks, corrections and progress."""
+"""The service with hooks, corrections, filters and progress."""
 
 import asyncio
 
@@ -65,6 +65,24 @@ async def test_only_an_operator_corrects_a_state():
         assert (await post(http, path, OLGA, **good))["phase"] == "pay_out"
         (event,) = [e async for e in http.controller.events(run["id"]) if e.type == "corrected"]
         assert (event.by, event.reason) == ("olga", "By phone")
+
+
+async def test_listings_are_filtered_by_key_phase_and_label():
+    async with service(**ACCOUNTS) as http:
+        keyed = (await post(http, "/runs", ANA | {"Idempotency-Key": "k"}, message="Hi"))["id"]
+        other = (await http.controller.start("#17", owner="ben", labels={"a": "b=c", "d": "e"})).id
+        for query, ids in [
+            ("key=k", [keyed]),
+            ("phase=pay_out", [other]),
+            ("label=a=b=c&label=d=e", [other]),
+            ("label=d=e&phase=identify", []),
+        ]:
+            for path in "/runs", "/operator/runs":
+                page = (await http.get(f"{path}?{query}", headers=OLGA)).json()
+                assert [run["id"] for run in page["runs"]] == ids
+        assert not (await http.get("/runs?phase=pay_out", headers=ANA)).json()["runs"]
+        assert (await http.get("/runs?label=d=e", headers=ANA)).status_code == 403
+        assert "NAME=VALUE" in (await http.get("/runs?label=d", headers=OLGA)).text
 
 
 async def test_a_stream_that_has_seen_the_end_is_not_reopened_by_the_hook_s_event():

@@ -62,7 +62,7 @@ async def test_the_loser_of_two_decisions_gets_409_now_or_the_reason_later():
 
 @pytest.mark.parametrize("wake", [None, nobody])
 async def test_a_command_that_the_store_loses_is_an_error(wake, monkeypatch):
-    async def forgotten(*_):
+    async def forgotten(*_, **__):
         return True
 
     async with service(wake=wake) as http:
@@ -74,7 +74,7 @@ async def test_a_command_that_the_store_loses_is_an_error(wake, monkeypatch):
 
 
 async def test_a_store_s_error_does_not_deny_that_a_command_was_stored(monkeypatch):
-    async def down(*_):
+    async def down(*_, **__):
         raise StoreError("INTERNAL address")
 
     async with service() as http:
