@@ -79,7 +79,7 @@ async def test_a_store_s_error_does_not_deny_that_a_command_was_stored(monkeypat
 
     async with service() as http:
         run = await http.controller.start("It broke")
-        for method, path in (("offer", f"/runs/{run.id}/send"), ("create", "/runs")):
+        for method, path in (("offer", f"/runs/{run.id}/send"), ("create_with", "/runs")):
             monkeypatch.setattr(http.controller.store, method, down)
             answer = await http.post(path, json={"message": "#17"})
             assert (answer.status_code, "may or may not" in answer.text) == (503, True)
