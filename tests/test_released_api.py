@@ -28,6 +28,8 @@ def faults(old, new):
 
 def test_every_released_name_parameter_flag_and_route_remains():
     released = parsed(Path(__file__).with_name("released_api.txt").read_text().splitlines())
+    # Its `**options` were passed on to `Controller`, so it must take what that took.
+    released["fsm.SyncController"] = released["fsm.Controller"]
     today = parsed(surface())
     assert [name for name in released if name not in today] == []
     assert {n: found for n, old in released.items() if (found := faults(old, today[n]))} == {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -15,7 +15,9 @@ from ...fsm.journal import decode, encode
 from ...fsm.run import to_run
 from ...store import Listing
 from .access import Operator, Served, as_operator
+from .filters import Filters
 from .service import Service
+from .views import Attachment
 
 router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags=["operator"])
 
@@ -27,8 +29,11 @@ Row = dict[str, Any]
 async def details(service: Service, run_id: str, calls: bool = True) -> dict[str, Any]:
     fold = await service.reader.read(run_id)
     run = to_run(fold)
+    files = [replace(file, name=fold.mask.text(file.name)) for file in run.files]
     more = {
         "request": fold.mask.text(fold.request),
+        "files": [Attachment.of(file).model_dump() for file in files],
+        "labels": fold.mask.data(fold.labels),
         "calls": [asdict(call) for call in run.calls if calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
@@ -44,7 +49,9 @@ class Rows:
         self.service = service
         self._known: dict[str, dict[Listing, Row]] = {}
 
-    async def of(self, table: str, status: str | None, after: str | None, limit: int) -> list[Row]:
+    async def of(
+        self, table: str, status: str | None, after: str | None, limit: int, filters: Filters = None
+    ) -> list[Row]:
         """The rows of a page. They are cached under `table` until the next call for it."""
         known, rows = self._known.get(table, {}), {}
 
@@ -52,7 +59,7 @@ class Rows:
             rows[listing] = known.get(listing) or await self._row(listing.id)
             return rows[listing]
 
-        page = await self.service.page(show, None, status, after, limit)
+        page = await self.service.page(show, None, status, after, limit, filters)
         self._known[table] = rows
         return page
 
@@ -60,18 +67,20 @@ class Rows:
         run = await details(self.service, run_id, calls=False)
         needs = " ".join(p["description"] for p in run["pending"] if p["kind"] in FOR_A_PERSON)
         row = {name: run[name] for name in ("id", "status", "phase", "owner", "created")}
-        return {**row, "request": run["request"][:200], "needs": needs[:200]}
+        request = run["request"].strip() or " ".join(f["name"] or "file" for f in run["files"])
+        return {**row, "request": request[:200], "needs": needs[:200]}
 
 
 @router.get("/runs")
 async def overview(
     request: Request,
     operator: Operator,
+    filters: Filters,
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> dict[str, Any]:
-    runs = await request.app.state.rows.of("page", status, after, limit)
+    runs = await request.app.state.rows.of("page", status, after, limit, filters)
     following = runs[-1]["id"] if len(runs) == limit else None
     return {"operator": operator, "runs": runs, "next": following}
 
