@@ -139,8 +139,8 @@ class Dispatcher:
             await self.store.attach(fold.id, new)
         cancel, line = isinstance(command, ev.Cancelled), encode(command)
         with may_be_stored(f"The command to run {fold.id}"):
-            offer = self.store.post if cancel else partial(self.store.offer, limit=MOST_UNREAD)
-            if await offer(fold.id, line):
+            post, offer = self.store.post, self.store.offer
+            if await (post(fold.id, line) if cancel else offer(fold.id, line, MOST_UNREAD)):
                 for driver in self._drivers:
                     if driver.fold.id == fold.id:
                         driver.alert.set()

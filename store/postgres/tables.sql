@@ -22,7 +22,7 @@ CREATE TABLE {schema}.runs (
     lapsed boolean NOT NULL DEFAULT false,
     last_write bytea,
     in_bucket boolean NOT NULL DEFAULT false,
-    phase bytea NOT NULL,  -- sha256(phase), or empty if the phase is unknown.
+    phase bytea NOT NULL DEFAULT '',  -- sha256(phase), or empty if the phase is unknown.
     watched float8 NOT NULL DEFAULT 0  -- Until when.
 ) WITH (fillfactor = 80);  -- With room on the row's page, a renewal touches no index.
 
