@@ -36,7 +36,7 @@ EXTRAS = {
     "pygraphviz": "images",
     "obstore": "blobs",
     "psycopg": "postgres",
-    **dict.fromkeys(["fastapi", "starlette", "uvicorn", "mcp", "docket"], "serve"),
+    **dict.fromkeys(["ag_ui", "fastapi", "starlette", "uvicorn", "mcp", "docket"], "serve"),
 }
 BAD_INPUT = 2
 

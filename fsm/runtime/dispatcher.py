@@ -107,7 +107,9 @@ class Dispatcher:
         observer = observer_for(fold, new=events)
         listing = Listing(run_id, fold.workflow, fold.owner, "running", fold.created, fold.created)
         extras = Extras(files, tags(fold.labels, key), fold.visit.phase)
-        if not await self.store.create_with(listing, [encode(event) for event in events], extras):
+        plain = not (files or extras.tags)  # Its first append will give its phase.
+        create = self.store.create if plain else partial(self.store.create_with, extras=extras)
+        if not await create(listing, [encode(event) for event in events]):
             return await self.open(run_id)
         observer.created()
         self._observers[run_id] = observer

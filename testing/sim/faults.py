@@ -1,14 +1,14 @@
 """Simulated processes, and an in-memory store that can crash or freeze them at a write."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...fsm import Controller
 from ...fsm.runtime.observer import log
-from ...store import Claim, Extras, Listing, StoreError, Write
+from ...store import Claim, Listing, Remainder, StoreError, Write
 from ...store.memory import MemoryStore
 from ...store.polling import Poller
 from ..oracle.guarantees import Oracle
@@ -53,15 +53,8 @@ class FaultyStore(MemoryStore):
         self.fault: ProcessFault | None = None
         self.struck: Process | None = None
 
-    async def create_with(self, listing: Listing, events: Sequence[str], extras: Extras) -> bool:
-        created = await super().create_with(listing, events, extras)
-        self.oracle.created(listing.id, events)
-        return created
-
-    async def create_with(
-        self, listing: Listing, events: Sequence[str], files: Mapping[str, bytes]
-    ) -> bool:
-        created = await super().create_with(listing, events, files)
+    async def _begin(self, listing: Listing, events: Sequence[str], rest: Remainder) -> bool:
+        created = await super()._begin(listing, events, rest)
         self.oracle.created(listing.id, events)
         return created
 
