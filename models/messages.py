@@ -162,7 +162,7 @@ class Request:
         phase: The name of the phase that the run is in.
         purpose: "turn" for the agent's next reply, "verify" for a reviewer's verdict, or
             "summarise" to shorten a long result.
-        on_text: Set if somebody may be watching the run. Call it with each piece of the reply's text.
+        on_text: Set if somebody may be watching. Call it with each piece of the reply's text.
         must_call: True if a reply in text would be discarded. A client that can force the model to
             call a tool should do so.
     """
