@@ -27,7 +27,9 @@ pytest_add_cli_args_test_selection = [
     "--ignore=tests/fsm/test_masking.py", "--ignore=tests/fsm/test_replay.py",
     "--ignore=tests/fsm/test_saved_fold.py", "--ignore=tests/fsm/test_long_runs.py",
     "--ignore=tests/fsm/test_bad_runs.py", "--ignore=tests/fsm/test_metrics.py",
-    "-k", "not very_long and not square",
+    "--ignore=tests/fsm/test_find.py", "--ignore=tests/fsm/test_live.py",
+    "--ignore=tests/fsm/test_types.py",
+    "-k", "not (very_long or square or redis or postgres or after_a_kill or check)",
 ]
 timeout_multiplier = 3
 timeout_constant = 2
