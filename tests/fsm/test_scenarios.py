@@ -66,6 +66,7 @@ class Player:
             self.lines.append(line.replace(self.run.id, "ID"))
         for request in self.model.requests[self.asked :] if self.model else ():
             whole = to_json([request.messages, request.tools, request.must_call, request.purpose])
+            whole = whole.replace(b',"files":[]', b"")
             sizes = [len(message.content) for message in request.messages]
             self.lines.append(
                 f"  request #{crc32(whole):x} {sizes} {brief(request.messages[-1].content)}"
