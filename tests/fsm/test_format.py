@@ -61,7 +61,7 @@ def test_they_hold_every_type_of_event_and_no_field_is_lost():
     for kind in kinds:
         kinds += kind.__subclasses__()
     types = {kind.type for kind in kinds if hasattr(kind, "type")}
-    assert {json.loads(line)["type"] for line in lines} == types - {"text"}
+    assert {decode(line).type for line in lines} == types - {"text", "progress"}
 
 
 async def test_a_stored_run_that_waits_goes_on():
@@ -112,7 +112,7 @@ def test_its_requests_can_be_rebuilt(path):
 @pytest.mark.parametrize(
     ("line", "told"),
     [
-        ('{"type":"started","format":3,"workflow":"w","phase":"p","message":"m"}', "format 3"),
+        ('{"type":"started","format":4,"workflow":"w","phase":"p","message":"m"}', "format 4"),
         ('{"type":"teleported"}', "newer phasegate"),
     ],
 )

@@ -72,9 +72,9 @@ def test_on_stored_runs(path):
 def test_on_runs_with_hostile_models_faults_and_crashes(workflow, monkeypatch):
     journals, create = [], MemoryStore._create
 
-    async def keep(store, listing, packed):
+    async def keep(store, listing, packed, *rest):
         journals.append(packed)
-        return await create(store, listing, packed)
+        return await create(store, listing, packed, *rest)
 
     monkeypatch.setattr(MemoryStore, "_create", keep)
     check(workflow, settings=settings(max_examples=30, database=None), seed=0)
