@@ -240,7 +240,8 @@ def on_error(fold: Fold, error: Exception) -> Event | None:
     if fold.progress.busy:
         return None
     if isinstance(error, SetupError):
-        return ev.Rested(status="paused", cause="setup", reason=str(error))
+        traceback = trace(error.__cause__) if error.__cause__ else None
+        return ev.Rested(status="paused", cause="setup", reason=str(error), traceback=traceback)
     what = str(error) if isinstance(error, StateError) else f"its code raised {explain(error)}"
     reason = f"The workflow failed in phase {fold.visit.phase}: {what}"
     return ev.Rested(status="failed", reason=reason, traceback=trace(error))

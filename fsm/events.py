@@ -78,6 +78,7 @@ class Notified(Event):
     key: str
     error: str = ""
     traceback: str | None = None
+    crashed: bool = False  # The process died before it could record the call.
 
 
 class Migrated(Event):

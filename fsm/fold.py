@@ -59,9 +59,11 @@ class Commands:
 class Notices:
     """What the workflow's `on_rest` hook has been told."""
 
-    wanted: bool = False  # The workflow had the hook when the run began.
+    wanted: bool = False  # The workflow has had the hook, at the run's start or since.
     last: str = ""  # The key of the last call that succeeded.
+    position: int = 0  # The journal's length after that call.
     failures: int = 0  # Calls that have failed since.
+    crashes: int = 0  # Calls in a row during which the process died.
 
 
 def _repeat_key(command: ev.Command) -> tuple[str, str]:
@@ -142,6 +144,12 @@ class Fold:
         return [*awaited, *self.progress.ledger.unknown.values()]
 
     @property
+    def due_at(self) -> float | None:
+        """When a run at rest needs a driver: for its timer, or at once if `on_rest` may be owed."""
+        owed = self.notices.wanted and self.notices.position != self.position
+        return self.updated if owed else self.wait.wake_at
+
+    @property
     def strides(self) -> int:
         """A count that rises whenever the run moves or starts a call."""
         return len(self.path) + len(self.progress.ledger.started)
@@ -211,10 +219,12 @@ class Fold:
         )
 
     def on_notified(self, event: ev.Notified) -> None:
+        notices = self.notices
+        notices.wanted, notices.crashes = True, notices.crashes + 1 if event.crashed else 0
         if event.error:
-            self.notices.failures += 1
+            notices.failures += 1
         else:
-            self.notices.last, self.notices.failures = event.key, 0
+            notices.last, notices.position, notices.failures = event.key, self.position, 0
 
     def on_heard(self, event: ev.Heard) -> None:
         signals = self.commands.signals
@@ -232,6 +242,7 @@ class Fold:
     def on_forked(self, event: ev.Forked) -> None:
         self.options, self.created, self.trace = event.options, event.at, event.trace
         self.wait, self.commands.cancel = Wait(), None
+        self.notices = Notices(self.notices.wanted)
         self.progress.fork()
 
     def on_said(self, event: ev.Said) -> None:
@@ -264,6 +275,8 @@ class Fold:
 
     def on_corrected(self, event: ev.Corrected) -> None:
         self.progress.correct(event.patch)
+        if self.wait.is_late(event):
+            self.wait = replace(self.wait, expired=True)
 
     def on_resumed(self, event: ev.Resumed) -> None:
         self.progress.resume(self.wait.cause, event.budget)

@@ -64,7 +64,7 @@ class Hooks:
 
 def overridden(hooks: Hooks | None) -> dict[str, Callable[..., Any]]:
     """The hooks that the app has written, by name. The others cost nothing."""
-    found = {name: getattr(hooks, name) for name in _PARAMETERS if hooks}
+    found = {name: getattr(hooks, name) for name in _PARAMETERS if hooks is not None}
     return {n: f for n, f in found.items() if getattr(f, "__func__", f) is not vars(Hooks)[n]}
 
 

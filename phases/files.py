@@ -39,6 +39,12 @@ def loaded(files: Iterable[File], contents: Mapping[str, bytes]) -> tuple[File, 
     return tuple(replace(file, data=contents[file.digest]) for file in files)
 
 
+def with_bytes(files: Iterable[File], contents: Mapping[str, bytes]) -> tuple[File, ...]:
+    """A tool's files, each with its bytes. One that has none and is not the run's is left out."""
+    known = (file for file in files if file.data or file.digest in contents)
+    return tuple(f if f.data else replace(f, data=contents[f.digest]) for f in known)
+
+
 def with_files(messages: Sequence[Message], contents: Mapping[str, bytes]) -> Sequence[Message]:
     if not contents:
         return messages

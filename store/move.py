@@ -11,7 +11,7 @@ A run that has not ended takes five steps:
 5. Delete it from the source.
 
 A move that was interrupted finds the seal, and goes on from step 3. A run that has ended cannot
-change, so it needs only the copy and the deletion.
+change, so it needs only the copy and the deletion, unless its `on_rest` hook is still due.
 """
 
 import json
@@ -81,13 +81,21 @@ async def move_run(
     else:
         standing = read(_unsealed(events))
         extras = await _extras(source, target, listing.id, events, standing)
-        if standing.has_ended:
+        if standing.has_ended and not await _is_open(source, listing.id, len(events), standing):
             listing = await _afresh(source, listing)
             await _deliver(target, listing, events, Remainder(ended=listing.updated, extras=extras))
         else:
             await _hand_over(source, target, listing, events, standing, extras, copy)
     if not copy:
         await source.delete(listing.id)
+
+
+async def _is_open(source: Store, run_id: str, position: int, ended: Standing) -> bool:
+    """Whether an ended run still needs a driver, to call its `on_rest` hook."""
+    if ended.wake_at is None or not await source.acquire(run_id, TOKEN, position):
+        return False
+    await source.release(run_id, TOKEN)
+    return True
 
 
 async def _journal(source: Store, target: Store, listing: Listing, copy: bool) -> list[str] | None:

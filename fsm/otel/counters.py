@@ -6,6 +6,7 @@ from functools import lru_cache
 from opentelemetry import metrics
 
 from ...phases.events import Event, Intent, Interrupted, Result
+from ..events import Moved, Rested
 from ..fold import FINAL, Fold
 from ..runtime.observer import Observer
 from .spans import Spans
@@ -44,7 +45,7 @@ class Counters(Observer):
                 self._spent(event, labels)
             elif isinstance(event, Interrupted) and event.cause == "crash":
                 counters.takeovers.add(1, labels)
-        if events and self.fold.status in FINAL:
+        if self.fold.status in FINAL and any(isinstance(e, Moved | Rested) for e in events):
             counters.ended.add(1, labels | {"phasegate.run.status": self.fold.status})
 
     def _spent(self, result: Result, labels: dict[str, str]) -> None:

@@ -21,7 +21,7 @@ from ...phases.events import Event
 from ...phases.exit import ENDS
 from ...tools.state.codec import Json
 from .. import events as ev
-from ..fold import Fold
+from ..fold import FINAL, Fold
 from ..runtime.observer import Observer
 from . import attributes as genai
 
@@ -54,6 +54,9 @@ class Spans(Observer):
 
     def written(self, events: Sequence[Event]) -> None:
         super().written(events)
+        if self._phase is None and self.fold.status in FINAL:
+            # A late call of `on_rest` is no work in a phase, and must not end the run once more.
+            events = [e for e in events if not isinstance(e, ev.Notified | ev.Dropped)]
         moves = sum(isinstance(event, ev.Moved) for event in events)
         for event in events:
             span = self._open_phase(self.fold.path[-1 - moves] if moves else self.fold.visit.phase)

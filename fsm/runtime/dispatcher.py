@@ -274,6 +274,16 @@ class Dispatcher:
 
         `awaited` says that a caller waits for the result, so that probably nobody watches.
         """
+        drove, again = await self._drive_once(fold, cancelling, awaited)
+        # A worker that was woken for a command may have found the lease held for `on_rest`.
+        while again and not awaited:
+            _, again = await self._drive_once(fold, cancelling, awaited)
+        if again and fold.id not in self._latest:  # The caller has the rest that it waited for.
+            await self.hand_off(fold.id, partial(self.scheduler.drive, fold.id))
+        return drove
+
+    async def _drive_once(self, fold: Fold, cancelling: bool, awaited: bool) -> tuple[bool, bool]:
+        """Whether it drove the run, and whether a command came while `on_rest` was called."""
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
         binding = None if cancelling and not self._fits(fold) else self.bind(fold)
@@ -288,17 +298,23 @@ class Dispatcher:
                 await self.folds.save_if_due(fold)
             at_rest = fold.status != "running" and lease.owes_notice
             # An ended run may be open for a hook that the workflow no longer has.
-            if self.workflow and (at_rest if drove else fold.status in FINAL):
-                await notify(Lease(self.store, fold, self.clock, observer), self.workflow)
-            return drove
+            if (at_rest if drove else fold.status in FINAL) and (own := self._workflow_of(fold)):
+                lease = Lease(self.store, fold, self.clock, observer)
+                return drove, await notify(lease, own, driver.died_at) and not driver.draining
+            return drove, False
         finally:
             self._drivers.remove(driver)
             board.close()
             driver.finished.set_result(None)
             observer.close()
 
+    def _workflow_of(self, fold: Fold) -> Workflow | None:
+        """None for a run of another workflow, which any controller may cancel."""
+        return self.workflow if self.workflow and self.workflow.name == fold.workflow else None
+
     def _notifies(self, fold: Fold) -> bool:
-        return "on_rest" in self.workflow.plan.hooks if self.workflow else fold.notices.wanted
+        own = self._workflow_of(fold)
+        return "on_rest" in own.plan.hooks if own else fold.notices.wanted
 
     def let_go(self, folds: Collection[Fold]) -> None:
         """Have these runs released once their work under way is journaled."""

@@ -1,7 +1,6 @@
 """`Driver`: records what the core decides, and starts work once its intent is stored."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Literal
@@ -11,6 +10,7 @@ from ...phases.events import Event, Intent, Interrupted, Result, Withdrawn
 from ...phases.exit import ENDS
 from ...store import Fenced, StoreError
 from ...tools.state.codec import Codec, Json
+from ...tools.text import trace
 from .. import events as ev
 from ..decide import forced_end
 from ..errors import CommandError
@@ -19,10 +19,9 @@ from ..migrate import migration
 from .binding import Binding
 from .files import contents
 from .lease import Lease
+from .notifier import rest_key
 
 OPEN_SECONDS = 600
-
-log = logging.getLogger("phasegate")
 
 
 class Driver:
@@ -40,6 +39,7 @@ class Driver:
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
         self.let_go: asyncio.Event | None = None  # From when it has the lease.
         self.draining = False  # Start nothing more, and let go once the work under way is in.
+        self.died_at = ""  # The key of the rest at which the driver before it died.
         self._queued: list[tuple[Intent, Json]] = []
         self._tasks: list[asyncio.Task[Result]] = []
         self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -53,6 +53,8 @@ class Driver:
             raise
         if claim is None:
             return False
+        if claim.lapsed and self.fold.status != "running":
+            self.died_at = rest_key(self.fold)
         if self.fold.status in FINAL:  # It is open only because its `on_rest` hook is due.
             await self.lease.release()
             return False
@@ -80,8 +82,8 @@ class Driver:
         """The deps outlive the work, and a failure to close them does not undo it."""
         try:
             await stack.aclose()
-        except Exception:
-            log.exception("The deps of run %s could not be closed", self.fold.id)
+        except Exception as error:
+            self.lease.observer.not_closed(trace(error))
 
     async def _recover(self, lapsed: bool) -> None:
         if self.fold.progress.busy or lapsed:

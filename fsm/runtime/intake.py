@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...models import Message
-from ...phases.perform.hooked import HOOK_SECONDS
-from ...tools.execute import invoke
+from ...phases.perform.hooked import HOOK_SECONDS, run_hook
 from ..errors import CommandError
 from ..hooks import MessageRefused
 from ..workflow import Workflow
@@ -26,8 +25,7 @@ async def screened(workflow: Workflow, message: Message, run_id: str, owner: str
     if not hook or message.role != "user":
         return message
     try:
-        async with asyncio.timeout(HOOK_SECONDS):
-            text = await invoke(hook, message, run_id, owner)
+        text = await run_hook(hook, message, run_id, owner, seconds=HOOK_SECONDS)
         if not isinstance(text, str):
             raise TypeError("on_message must return the text to store.")
         if text != message.content:

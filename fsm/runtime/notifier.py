@@ -4,14 +4,14 @@
 2. `notify` takes the lease again, and calls the hook.
 3. Its own write records the call, and sets the run's real timer or closes the run.
 
-After a crash between 1 and 3 the run is still due, so a sweep comes back to step 2.
+After a crash between 1 and 3 the run is still due, so a sweep comes back to step 2. The hook may
+have caused that crash, so it is recorded as a failed call, and the next call waits its delay.
 """
 
 import asyncio
 from hashlib import blake2b
 
-from ...phases.perform.hooked import HOOK_SECONDS
-from ...tools.execute import invoke
+from ...phases.perform.hooked import HOOK_SECONDS, run_hook
 from ...tools.text import explain, trace
 from ..events import Notified
 from ..fold import Fold
@@ -23,34 +23,40 @@ LONGEST_DELAY = 3600.0  # Seconds between the calls of a hook that keeps failing
 
 
 def rest_key(fold: Fold) -> str:
-    """Names a rest by what it is for, so that it stays the same if the run rests for it again."""
-    awaited = [pending.id for pending in fold.pending]
+    """The key of the run's present rest. It is the same if the run wakes and has nothing to do."""
+    awaited, said = [p.id for p in fold.pending], len(fold.progress.conversation.messages)
     tries = len(fold.commands.taken) if fold.status == "paused" else 0
-    what = blake2b(repr((len(fold.path), awaited, tries)).encode(), digest_size=6).hexdigest()
-    return f"{fold.id}-{fold.status}-{what}"
+    what = repr((len(fold.path), fold.usage.steps, said, awaited, tries))
+    return f"{fold.id}-{fold.status}-{blake2b(what.encode(), digest_size=6).hexdigest()}"
 
 
-async def notify(lease: Lease, workflow: Workflow) -> None:
-    """Steps 2 and 3. If another driver has the run, they are left to that one."""
+async def notify(lease: Lease, workflow: Workflow, died_at: str) -> bool:
+    """Steps 2 and 3, unless another driver has the run. True if a command has come meanwhile.
+
+    `died_at` is the key of the rest at which the run's last driver died, or "".
+    """
     fold, hook = lease.fold, workflow.plan.hooks.get("on_rest")
     if await lease.acquire() is None:
-        return
+        return False
     heart = asyncio.create_task(lease.keep_alive(asyncio.Event()))
     try:
         if fold.status == "running":
             await lease.release()
-            return
+            return False
         notified = Notified(key=rest_key(fold))
         if hook and notified.key != fold.notices.last:
-            try:
-                async with asyncio.timeout(HOOK_SECONDS):
-                    await invoke(hook, to_run(fold, workflow), notified.key)
-            except Exception as error:
-                notified.error, notified.traceback = explain(error), trace(error)
+            if notified.key == died_at:
+                notified.error, notified.crashed = "the process that was calling it died", True
+            else:
+                try:
+                    await run_hook(hook, to_run(fold, workflow), notified.key, seconds=HOOK_SECONDS)
+                except Exception as error:
+                    notified.error, notified.traceback = explain(error), trace(error)
             lease.skip_time()  # The hook is not the run's work.
             lease.record(notified)
         delay = min(2.0 ** min(fold.notices.failures, 20), LONGEST_DELAY)
         await lease.settle(retry_at=lease.now() + delay if notified.error else None)
+        return bool(lease.inbox)
     except BaseException:
         await lease.release()
         raise

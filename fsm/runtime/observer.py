@@ -45,6 +45,10 @@ class Observer:
                     event.type,
                 )
 
+    def not_closed(self, traceback: str) -> None:
+        """The deps raised on closing, which no event records."""
+        self._log(logging.ERROR, f"could not close its deps.\n{traceback}", "deps")
+
     def _trouble(self, event: Event) -> str:
         match event:
             case Rested() if (

@@ -179,7 +179,8 @@ class Scheduler:
 
 
 def is_suspect(fold: Fold) -> bool:
-    return fold.crashes >= SUSPECT_CRASHES
+    in_hook = 0 if fold.status == "running" else fold.notices.crashes
+    return max(fold.crashes, in_hook) >= SUSPECT_CRASHES
 
 
 def report(error: Exception, lead: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...models import Call, Model, ModelError, Reply, Request, Usage
 from ...tools import ArgumentError, BusinessError, Context, Tool
+from ...tools.execute import invoke
 from ...tools.outcome import Outcome, failure
 from ...tools.text import as_text, explain, trace
 from ..events import FREE
@@ -14,6 +15,21 @@ from ..hooks import AroundCall, AroundRequest, CallResult
 from .retry import HookFault, usage_of
 
 HOOK_SECONDS = 30.0  # For a hook's own work.
+
+
+async def run_hook(hook: Callable[..., Any], *args: Any, seconds: float | None) -> Any:
+    """Call one of the app's hooks. However it fails, it raises an ordinary `Exception`."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await invoke(hook, *args)
+    except TimeoutError as error:
+        if limit.expired():
+            raise TimeoutError(f"the hook took over {seconds:g} s") from error
+        raise
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # The caller was cancelled, so this is not the hook's failure.
+        raise RuntimeError(f"the hook ended with {type(error).__name__}") from error
 
 
 @dataclass
@@ -44,9 +60,9 @@ class HookedModel(Model):
             answered = reply.model or self.name
             return reply
 
-        on_text = request.on_text
+        on_text, quiet = request.on_text, replace(request, on_text=None)
         try:
-            reply = await self.hook(self.context(), replace(request, on_text=None), send)
+            reply = await run_hook(self.hook, self.context(), quiet, send, seconds=None)
             if not isinstance(reply, Reply):
                 raise TypeError(f"it must return a Reply, not {type(reply).__name__}")
         except Exception as error:
@@ -63,7 +79,11 @@ async def hooked_call(
     call: Call,
     work: Callable[[], Coroutine[Any, Any, Outcome]],
 ) -> Outcome:
-    """The hook chooses whether the tool runs, and the text. The kind and the change are real."""
+    """Run a call inside `around_call`.
+
+    The hook chooses whether the tool runs, and the result's text. The kind of outcome and the
+    change to the state are always the tool's own.
+    """
     task: asyncio.Task[Outcome] | None = None
     over = False
 
@@ -76,7 +96,7 @@ async def hooked_call(
         return CallResult(outcome.kind, outcome.text)
 
     try:
-        answer = await _answer(lambda: hook(context, call, proceed), tool.timeout + HOOK_SECONDS)
+        answer = await _answer(hook, context, call, proceed, seconds=tool.timeout + HOOK_SECONDS)
         over = True
         return _after(await task, answer) if task else _instead(tool, answer)
     finally:
@@ -85,11 +105,11 @@ async def hooked_call(
             task.cancel()
 
 
-async def _answer(hook: Callable[[], Any], seconds: float) -> str | Exception:
+async def _answer(hook: AroundCall, *args: Any, seconds: float) -> str | Exception:
+    """The text that the hook returns, or its error."""
     try:
-        async with asyncio.timeout(seconds):
-            if isinstance(text := await hook(), str):
-                return as_text(text)
+        if isinstance(text := await run_hook(hook, *args, seconds=seconds), str):
+            return as_text(text)
         raise TypeError(f"around_call must return text, not {type(text).__name__}")
     except Exception as error:
         return error

@@ -12,6 +12,7 @@ from ...models.base import without_keys
 from ...tools import TransientError
 from ...tools.context import context_parameter
 from ...tools.execute import execute, invoke
+from ...tools.outcome import Outcome
 from ...tools.state.codec import Json
 from ...tools.text import as_text, cut, explain, trace
 from .. import events as ev
@@ -20,7 +21,7 @@ from ..decide.scope import Scope
 from ..decide.summarise import summary_request
 from ..decide.verify import VERDICT, read_verdict
 from ..exit import Reviewer
-from ..files import why_no_room, with_files
+from ..files import why_no_room, with_bytes, with_files
 from ..long_results import PAGE, PREVIEW
 from ..repair import Hushed, mend, without_reasoning
 from .hooked import HookedModel, hooked_call
@@ -106,14 +107,24 @@ async def _call(
         shown = Call(tool.name, dump(arguments), call.call.id)
         work = partial(hooked_call, hook, context(), tool, shown, work)
     outcome = await work()
-    if reason := why_no_room(outcome.files, scope.progress.files):
-        outcome.files, outcome.text = (), f"{outcome.text}\nIts files were left out. {reason}"
+    if outcome.files:
+        _check_files(scope, outcome)
     outcome.text = without_keys(outcome.text)  # Before a cut could leave a part of one.
     limit = PAGE if callable(tool.shorten) else tool.shorten
     long = outcome.short is not None or len(outcome.text) > limit
     if long and limit < PREVIEW and not scope.phase.summariser:
         outcome = replace(outcome, short=cut(outcome.text, limit))
     return ev.Returned(key=called.key, long=long, retries=tuple(retries), **vars(outcome))
+
+
+def _check_files(scope: Scope, outcome: Outcome) -> None:
+    """Drop the files that cannot be stored. One that was kept in the state has lost its bytes."""
+    files = with_bytes(outcome.files, scope.files)
+    reason = why_no_room(files, scope.progress.files)
+    if len(files) < len(outcome.files):
+        reason = "One has no bytes, and is not a file of this run."
+    outcome.files = () if reason else files
+    outcome.text += f"\nIts files were left out. {reason}" if reason else ""
 
 
 def _reporter(send: Callable[[str], None] | None) -> Callable[[str], object]:

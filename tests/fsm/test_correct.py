@@ -1,5 +1,5 @@
 import pytest
-from flows import FINISH, Job, everything, flow, journal, phase, playing, single
+from flows import DONE, FINISH, Clock, Job, everything, flow, journal, phase, playing, single
 
 from phasegate.fsm import CommandError
 from phasegate.fsm.audit.replay import replayed
@@ -87,3 +87,11 @@ async def test_a_run_that_works_or_has_gone_on_is_not_corrected(monkeypatch):
         assert (await c.get(run.id)).state.count == 0
         with pytest.raises(CommandError, match="is working"):
             await c.correct((await c.start("Go", wait=False)).id, {"count": 1})
+
+
+async def test_a_correction_that_comes_after_the_deadline_does_not_beat_the_timer():
+    workflow, clock = single(asks_user=True, exits=[DONE, Exit("gave_up", after=60)]), Clock()
+    async with playing(workflow, ["Well?"], clock=clock) as c:
+        run = await c.start("Go")
+        clock.now += 61
+        assert (await c.correct(run.id, {"finished": True})).status == "gave_up"

@@ -192,3 +192,16 @@ async def test_bad_history_and_labels_are_refused(given, words):
     async with Controller(CHAT, model=ScriptedModel([]), store=":memory:") as c:
         with pytest.raises(ValueError, match=words):
             await c.start("Hello", **given)
+
+
+async def test_a_returned_file_without_its_bytes_does_not_replace_the_stored_one():
+    @tool(idempotent=True)
+    def show(own: bool) -> File:  # Both are as a `File` comes back from the state.
+        return File(b"", PDF.media_type, digest=PDF.digest if own else "0" * 64)
+
+    calls = [Call("show", {"own": own}) for own in (True, False)]
+    async with playing(single(show), [*calls, FINISH]) as c:
+        run = await c.start("Look", files=[PDF])
+        assert run.status == "completed" and await c.file(run.id, PDF.digest) == PDF.data
+    assert sent(c.asked[-1]) == [("user", PDF.data), ("tool", PDF.data)]
+    assert "no bytes" in "".join(message.content for message in c.asked[-1].messages)

@@ -5,19 +5,35 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from flows import FINISH, Job, everything, flow, journal, noting, phase, play, playing, results
+from flows import (
+    DONE,
+    FINISH,
+    Clock,
+    Job,
+    everything,
+    flow,
+    journal,
+    noting,
+    phase,
+    play,
+    playing,
+    results,
+)
 from hypothesis import settings
 from pydantic import SecretStr
 
 from phasegate.fsm import CommandError, Hooks, MessageRefused, WorkflowError
 from phasegate.fsm.events import Said
+from phasegate.fsm.runtime.scheduler import is_suspect
 from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.models import Call, Reply, ToolSpec, Usage
-from phasegate.phases import Exit
+from phasegate.phases import Exit, Phase
 from phasegate.store import open_store
+from phasegate.store.memory import MemoryStore
 from phasegate.testing import check
 from phasegate.tools import BusinessError, Context, tool
 
@@ -295,6 +311,101 @@ async def test_a_rest_hook_can_send_a_command_and_keeps_the_timer():
     assert run.state.count == 5
 
 
+async def test_a_wait_with_something_new_to_say_is_told_again():
+    told = []
+    mine = hooks(on_rest=lambda run, key: told.append(run.message.split("\n")[-1]))
+    listens = flow(phase(exits=[DONE, Exit("done", signal="paid")]), hooks=mine)
+    async with playing(listens, ["Please pay.", "By card."]) as c:
+        await c.send((await c.start("Bill me")).id, "How?")
+    form = Phase("form", fills=["count"], question=lambda s: f"{s.count}?", exits=[DONE])
+    async with playing(flow(form, hooks=mine), [Call("fill_in")]) as c:
+        await c.correct((await c.start("Go")).id, {"count": 2})
+    assert told == ["Please pay.", "By card.", "0?", "2?"]
+
+
+@pytest.mark.parametrize("wait", [True, False])
+async def test_a_command_whose_wake_up_came_during_the_hook_needs_no_sweep(wait):
+    async def on_rest(run, key):
+        if run.status == "waiting":
+            await c.approve(run.id, run.pending[0].id, wait=False)
+
+    workflow = shop(approval=True, on_rest=on_rest)
+    async with playing(workflow, [PAY, FINISH], wake=lambda run_id: c.drive(run_id)) as c:
+        run = await c.start("Pay", wait=wait)
+        assert (await c.get(run.id)).status == "completed"
+
+
+@pytest.mark.parametrize("reply", [FINISH, "Which?"])
+async def test_a_rest_hook_that_kills_its_process_is_delayed_and_set_apart(reply):
+    clock, keys = Clock(), []
+    store = MemoryStore(clock=clock)
+
+    class Killed(BaseException):
+        pass
+
+    async def keep_the_lease(*_): ...
+
+    async def on_rest(run, key):
+        keys.append(key)
+        store.release = keep_the_lease
+        raise Killed
+
+    async with playing(shop(on_rest=on_rest), [reply], store=store, clock=clock) as c:
+        with pytest.raises(Killed):
+            await c.start("Go")
+        for _ in range(100):
+            clock.now += 10
+            vars(store).pop("release", None)
+            for run_id in await store.due("job"):
+                await asyncio.gather(c.drive(run_id), return_exceptions=True)
+        assert 3 < len(keys) < 12 and len(set(keys)) == 1
+        assert is_suspect(await c.dispatcher.load(run_id))
+
+
+async def test_a_cancel_by_another_workflow_is_told_to_the_runs_own_hook():
+    store, told, wrong = MemoryStore(), [], []
+    other = replace(shop(on_rest=lambda run, key: wrong.append(key)), name="other")
+    async with playing(shop(on_rest=lambda r, _: told.append(r.status)), ["Hm?"], store=store) as c:
+        run = await c.start("Hello")
+        async with playing(other, store=store) as stranger:
+            await stranger.cancel(run.id)
+        await c.drive(run.id)
+    assert (told, wrong) == (["waiting", "cancelled"], [])
+
+
+async def test_a_cancel_is_told_to_a_hook_that_was_added_after_the_start():
+    store, told = MemoryStore(), []
+    async with playing(shop(), ["Hm?"], store=store) as c:
+        run = await c.start("Hello")
+    async with playing(shop(on_rest=lambda r, _: told.append(r.status)), ["So?"], store=store) as c:
+        await c.send(run.id, "Well")
+        await StoredRuns(store).cancel(run.id)
+        await c.drive(run.id)
+    assert told == ["waiting", "cancelled"]
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+async def test_a_hook_that_exits_or_awaits_a_cancelled_task_has_raised(error):
+    async def hook(*_):
+        raise error
+
+    async with asyncio.timeout(20):
+        assert (await play(shop(around_request=hook)))[0].status == "paused"
+        assert (await play(shop(around_call=hook), PAY, "Hm?"))[0].calls[0].outcome == "transient"
+        assert (await play(shop(on_rest=hook), FINISH))[0].status == "completed"
+        with pytest.raises(CommandError, match="not stored"):
+            await play(shop(on_message=hook))
+
+
+async def test_hooks_that_are_also_an_empty_list_are_called():
+    class Recorder(Hooks, list):
+        def on_rest(self, run, key):
+            self.append(run.status)
+
+    await play(flow(hooks=(told := Recorder())), FINISH)
+    assert told == ["completed"]
+
+
 def test_a_check_runs_no_hook():
     told = []
     workflow = flow(hooks=hooks(on_rest=lambda run, key: told.append(key)))
@@ -334,3 +445,19 @@ async def test_the_log_tells_a_runs_story_without_its_secrets(caplog):
     assert {record.run_id for record in caplog.records} == {run.id}
     assert "Traceback" in caplog.text and "hunter2222" not in caplog.text
     assert "\nRun 1" not in caplog.text
+
+
+async def test_errors_of_the_deps_are_logged_with_tracebacks_and_no_secrets(caplog):
+    @tool(idempotent=True)
+    def log_in(password: SecretStr): ...
+
+    @contextmanager
+    def deps(options, owner):
+        yield
+        raise OSError("hunter" + "2222")
+
+    workflow = flow(phase("work", log_in), deps=deps)
+    await play(workflow, Call("log_in", {"password": "hunter2222"}), FINISH)
+    assert "OSError: ***" in caplog.text and "hunter2222" not in caplog.text
+    await play(flow(Phase("work", "Work.", tools=lambda deps: deps.shops, exits=[DONE])))
+    assert "in <lambda>" in caplog.text

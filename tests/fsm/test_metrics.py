@@ -7,12 +7,17 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from flows import DONE, FINISH, Clock, playing, single
+from flows import DONE, FINISH, Clock, flow, playing, single
+from opentelemetry import trace
 from opentelemetry.metrics import _internal
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as otlp
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from phasegate.fsm import Hooks
 from phasegate.fsm.otel import store_gauges, waits
 from phasegate.gifts import workflow as gifts
 from phasegate.phases import Exit
@@ -52,6 +57,20 @@ async def test_each_event_is_counted_once_whoever_drives(read):
     assert read("phasegate.tokens", "job", "scripted") == run.usage.tokens > 0
     assert read("phasegate.cost") == pytest.approx(run.usage.cost) and run.usage.cost
     assert (read("phasegate.runs.ended", "completed"), read("phasegate.takeovers")) == (1, 1)
+
+
+async def test_a_run_ends_once_however_often_its_rest_hook_is_called(read, monkeypatch):
+    class Down(Hooks):
+        async def on_rest(self, run, key):
+            raise ConnectionError
+
+    provider, spans = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
+    async with playing(flow(hooks=Down()), [FINISH]) as c:
+        await c.drive((await c.start("Please")).id)
+    phases = [span.name for span in spans.get_finished_spans() if span.name.startswith("phase")]
+    assert (read("phasegate.runs.ended"), phases) == (1, ["phase work"])
 
 
 async def test_the_oldest_wait_passes_over_signals_and_bad_runs(monkeypatch):

@@ -1,13 +1,16 @@
 """A move carries a run's files, key, labels and phase."""
 
 from contextlib import aclosing
+from dataclasses import replace
 
 import pytest
 from flows import FINISH, playing, single
 
 from phasegate.app.commands.move import _standing, move_all
+from phasegate.fsm import Hooks
 from phasegate.fsm.events import Said
-from phasegate.fsm.journal import encode
+from phasegate.fsm.fold import Fold
+from phasegate.fsm.journal import decode, encode
 from phasegate.models import File
 from phasegate.phases.files import references
 from phasegate.store import Search, Store, open_store
@@ -117,3 +120,21 @@ async def test_a_run_whose_files_cannot_go_stays_usable(fault, capsys):
     assert (await move_all(source, MemoryStore() if "missing" in fault else NoFiles()))[False]
     assert fault in capsys.readouterr().out
     assert await source.read(waiting) == before and await source.acquire(waiting, "t", 0)
+
+
+@pytest.mark.parametrize("reply", [FINISH, "Which?"])
+@pytest.mark.parametrize("owed", [True, False])
+async def test_a_rest_hook_that_is_owed_stays_due(reply, owed, tmp_path):
+    class Mail(Hooks):
+        async def on_rest(self, run, key):
+            assert not owed
+
+    def standing(events):
+        return replace(_standing(events), wake_at=Fold.of("", map(decode, events)).due_at)
+
+    source, target = MemoryStore(), open_store(tmp_path / "b.db")
+    async with playing(replace(ASKS, hooks=Mail()), [reply], store=source, clock=lambda: 5) as c:
+        run = await c.start("Hi")
+    async with aclosing(target):
+        await move_run(source, target, (await source.listings())[0], standing)
+        assert await target.due("job") == [run.id] * owed and not await source.listings()
