@@ -64,11 +64,12 @@ def _format(output: Path | None) -> str:
 async def _with_tools(workflow: "Workflow", options: dict[str, Any]) -> "Graph":
     """The graph, with the tools that come from the deps, if the deps can be opened."""
     from ...diagrams.graph import graph
+    from ...fsm.runtime.deps import opener
     from ...tools.text import explain
 
     if callable(workflow.deps) and any(callable(phase.tools) for phase in workflow.phases):
         try:
-            async with workflow.deps(options, None) as deps:
+            async with opener(workflow.deps, options, None) as deps:
                 return graph(workflow, deps)
         except Exception as error:
             say(f"Some tools are not named, as the deps did not open: {explain(error)}")

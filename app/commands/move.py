@@ -120,7 +120,7 @@ def _standing(events: list[str]) -> "Standing":
     return Standing(
         status=fold.status,
         has_ended=fold.status in FINAL,
-        wake_at=fold.wait.wake_at,
+        wake_at=fold.due_at,
         phase=fold.visit.phase,
         tags=tags(fold.labels),
         files=[*fold.progress.files],

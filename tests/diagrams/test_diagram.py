@@ -17,6 +17,7 @@ from phasegate.diagrams import Overlay, diagram
 from phasegate.diagrams.dot import fingerprint
 from phasegate.diagrams.graph import graph
 from phasegate.diagrams.overlay import run_graph
+from phasegate.fsm.runtime.deps import opener
 from phasegate.gifts import workflow as gifts
 from phasegate.models import Call
 from phasegate.phases import Exit
@@ -59,7 +60,7 @@ async def test_the_committed_diagrams_are_fresh(name):
     workflow, deps, mend = BUNDLED[name], None, "Run diagrams/redraw.sh"
     async with AsyncExitStack() as stack:
         if any(callable(phase.tools) for phase in workflow.phases):
-            deps = await stack.enter_async_context(workflow.deps({}, None))
+            deps = await stack.enter_async_context(opener(workflow.deps, {}, None))
         saved = ROOT / "diagrams" / name
         assert saved.with_suffix(".mmd").read_text() == diagram(workflow, deps=deps), mend
         assert fingerprint(graph(workflow, deps)) in saved.with_suffix(".svg").read_text(), mend

@@ -9,8 +9,7 @@ from flows import FINISH, playing, single
 from phasegate.app.commands.move import _standing, move_all
 from phasegate.fsm import Hooks
 from phasegate.fsm.events import Said
-from phasegate.fsm.fold import Fold
-from phasegate.fsm.journal import decode, encode
+from phasegate.fsm.journal import encode
 from phasegate.models import File
 from phasegate.phases.files import references
 from phasegate.store import Search, Store, open_store
@@ -129,12 +128,9 @@ async def test_a_rest_hook_that_is_owed_stays_due(reply, owed, tmp_path):
         async def on_rest(self, run, key):
             assert not owed
 
-    def standing(events):
-        return replace(_standing(events), wake_at=Fold.of("", map(decode, events)).due_at)
-
     source, target = MemoryStore(), open_store(tmp_path / "b.db")
     async with playing(replace(ASKS, hooks=Mail()), [reply], store=source, clock=lambda: 5) as c:
         run = await c.start("Hi")
     async with aclosing(target):
-        await move_run(source, target, (await source.listings())[0], standing)
+        await move_run(source, target, (await source.listings())[0], _standing)
         assert await target.due("job") == [run.id] * owed and not await source.listings()
