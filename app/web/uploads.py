@@ -67,7 +67,19 @@ class _Parser(MultiPartParser):
 
     def __init__(self, request: Request, max_message: int) -> None:
         super().__init__(request.headers, request.stream(), max_fields=MOST_FIELDS)
-        self._max_message, self._size = max_message, 0
+        self._max_message, self._size, self._ended = max_message, 0, False
+
+    async def parse(self) -> FormData:
+        parts = await super().parse()
+        if not self._ended:  # Starlette would drop the unfinished part without a word.
+            for file in self._files_to_close_on_error:
+                file.close()
+            raise MultiPartException("It ends before its closing boundary.")
+        return parts
+
+    def on_end(self) -> None:
+        super().on_end()
+        self._ended = True
 
     def on_headers_finished(self) -> None:
         super().on_headers_finished()

@@ -121,3 +121,13 @@ async def test_an_upload_is_refused_before_it_has_all_come(path, user, declared,
         answer = await asyncio.wait_for(reader.readuntil(b"}"), 10)
         writer.close()
         assert answer.split()[1] == expected
+
+
+async def test_a_form_that_is_cut_short_is_refused_and_not_stored_without_its_file():
+    part = b'--B\r\nContent-Disposition: form-data; name="%s\r\n\r\n%s'
+    body = part % (b'message"', b"Look\r\n") + part % (b'files"; filename="a.png"', b"half")
+    async with service() as http:
+        headers = {"Content-Type": "multipart/form-data; boundary=B"}
+        answer = await http.post("/runs", content=body, headers=headers)
+        assert answer.status_code == 400 and "closing boundary" in answer.text
+        assert not (await http.get("/runs")).json()["runs"]
