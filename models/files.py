@@ -1,6 +1,5 @@
 """How files reach a model: images and PDFs as they are, text inline, and the rest by name."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +9,10 @@ from .messages import File, Message
 PDF = "application/pdf"
 VISUAL = {"image/png", "image/jpeg", "image/gif", "image/webp", PDF}
 TEXT = r"text/.+|.+\+(json|xml|yaml)|application/(x-)?((nd)?json|jsonl|xml|yaml|toml|sql)"
+# Python knows no media type for several of these, and Windows calls a CSV file a spreadsheet.
+TEXT_NAMES = (".csv", ".tsv", ".md", ".log", ".ini", ".jsonl", ".yaml", ".yml", ".toml", ".sql")
+NOT_SHOWN = "[its content is not shown to you]"
+NOT_UTF8 = "[it is not valid UTF-8, so each \ufffd below stands for something that was lost]"
 MOST_CHARACTERS = 100_000  # Of one text file. A large one would otherwise overflow every request.
 
 
@@ -50,19 +53,24 @@ def _written_out(message: Message, text_only: bool) -> Message:
     for file in message.files:
         if file.data and file.media_type in VISUAL and not text_only:
             shown.append(file)
-        elif file.data and re.fullmatch(TEXT, file.media_type):
+        elif file.data and _is_text(file):
             texts.append(f"{file}\n{_text(file.data)}\n[end of {file.name or 'file'}]")
         else:
-            texts.append(str(file))
+            texts.append(f"{file}\n{NOT_SHOWN}")
     return replace(message, content=_joined(message.content, *texts), files=tuple(shown))
 
 
+def _is_text(file: File) -> bool:
+    if re.fullmatch(TEXT, file.media_type):
+        return True
+    return file.media_type not in VISUAL and file.name.lower().endswith(TEXT_NAMES)
+
+
 def _text(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
-    if len(text) <= MOST_CHARACTERS:
-        return text
-    return f"{text[:MOST_CHARACTERS]}\n[cut: {len(text) - MOST_CHARACTERS:,} more characters]"
+    text = data.decode("utf-8-sig", "replace")
+    if len(text) > MOST_CHARACTERS:
+        text = f"{text[:MOST_CHARACTERS]}\n[cut: {len(text) - MOST_CHARACTERS:,} more characters]"
+    return f"{NOT_UTF8}\n{text}" if "\ufffd" in text else text
 
 
 def _joined(*texts: str) -> str:

@@ -38,7 +38,7 @@ def data(messages):
 
 
 async def test_each_kind_of_file(api):
-    notes = File("Café".encode("utf-16"), "text/plain", "notes.txt")
+    notes = File("Café".encode("utf-8-sig"), "text/plain", "notes.txt")
     order = File(b'{"id": 17}', "application/ld+json", "order.json")
     (got,) = await sent([Message("user", "Look", files=(PHOTO, notes, BILL, SONG, order))], api)
     assert [(f.data, f.media_type, f.name) for f in got.files] == [
@@ -48,6 +48,19 @@ async def test_each_kind_of_file(api):
     assert got.content.startswith("Look") and "ID3" not in got.content
     for text in (PHOTO, BILL, SONG, f"{notes}\nCafé\n", f'{order}\n{{"id": 17}}\n'):
         assert str(text) in got.content
+
+
+async def test_a_text_file_is_known_by_its_name_too():
+    config = File(b"city: Oslo", "application/octet-stream", "trip.YAML")
+    sales = File(b"May,12", "application/vnd.ms-excel", "sales.csv")  # As Windows uploads it.
+    (got,) = await sent([Message("user", files=(config, sales))])
+    assert "city: Oslo" in got.content and "May,12" in got.content
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+async def test_text_in_another_encoding_says_so(encoding):
+    (got,) = await sent([Message("user", files=(File("Zoë".encode(encoding), "text/csv"),))])
+    assert ("Zoë" if encoding == "utf-8" else "not valid UTF-8") in got.content
 
 
 async def test_a_long_text_is_cut_and_says_so():
@@ -76,7 +89,9 @@ async def test_joining_messages_keeps_files():
 async def test_a_text_only_model_gets_names_and_text(api):
     notes = File(b"A dent.", "text/plain")
     got = await sent([*LOOKED, Message("user", files=(notes,))], api, text_only=True)
-    assert not data(got) and [got[0].content, got[2].content] == [str(BILL), str(PHOTO)]
+    assert not data(got)
+    for message, file in [(got[0], BILL), (got[2], PHOTO)]:
+        assert message.content == f"{file}\n[its content is not shown to you]"
     assert "A dent." in got[-1].content
 
 
