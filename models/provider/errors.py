@@ -16,13 +16,14 @@ BROKEN = (
     ai.ModelInvalidResponseError,
 )
 BUSY = (ai.ModelRateLimitError, ai.ModelUnavailableError, ai.ModelServerError)
+MODEL_FAULT = 424  # Bedrock's status for a model that failed, also in the middle of a stream.
 
 
 def explain(fault: Exception, request: Request, provider: str, key: str) -> ModelError:
     who, words = f"The provider {provider}", failures.one_line(str(fault), key)
     if isinstance(fault, ai.ModelAPIError):
         status = getattr(fault, "status_code", 0)
-        failure = Failure(fault.body or str(fault), status if status >= 400 else 0)
+        failure = Failure(_body(fault), status if status >= 400 else 0)
         failure.retry_after = fault.retry_after
     else:
         failure = Failure(str(fault))
@@ -32,6 +33,8 @@ def explain(fault: Exception, request: Request, provider: str, key: str) -> Mode
         return ContextOverflow(f"{who} found the request too long for its context: {words}")
     if isinstance(fault, ai.ModelQuotaExceededError):
         return ModelError(f"{who} {failures.CAUSES[402]}: {words}")
+    if provider == "bedrock" and failure.status == MODEL_FAULT:
+        return ModelUnavailable(f"{who} had an error in its model: {words}")
     if failure.status:
         return failures.explain(failure, who, key, _causes(provider))
     if isinstance(fault, BROKEN):
@@ -46,6 +49,13 @@ def explain(fault: Exception, request: Request, provider: str, key: str) -> Mode
     return ModelUnavailable(
         f"{who} gave no reply that can be read: {type(fault).__name__}: {words}"
     )
+
+
+def _body(fault: ai.ModelAPIError) -> object:
+    match fault.body:
+        case {"Error": {"Message": str(words), "Code": str(code)}}:  # From boto3.
+            return {"message": words, "code": code}
+    return fault.body or str(fault)
 
 
 def _causes(provider: str) -> dict[int, str]:

@@ -69,7 +69,10 @@ class Session:
         return quirks.marked(await self._ask(request, settings, afresh), afresh)
 
     async def _ask(self, request: Request, settings: Json, dialect: Dialect) -> Reply:
-        messages = translate.history(quirks.history(request.messages, dialect), dialect)
+        ours = quirks.history(request.messages, dialect)
+        if self._model.system == "bedrock" and not request.tools:
+            ours = translate.without_calls(ours)
+        messages = translate.history(ours, dialect)
         options: dict[str, Any] = {
             "model_settings": dict(settings),
             "model_request_parameters": translate.parameters(request),

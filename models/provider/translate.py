@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import messages as ai
@@ -38,8 +39,11 @@ def parameters(request: Request) -> ModelRequestParameters:
 
 def history(messages: Sequence[Message], dialect: Dialect) -> list[ai.ModelMessage]:
     written, names = list[ai.ModelMessage](), dict[str, str]()
-    for message in messages:
+    for before, message in pairwise([Message("system"), *messages]):
         if message.role == "assistant":
+            if before.role in ("system", "assistant"):
+                # In a history the assistant may speak first, or twice. Bedrock refuses both.
+                written.append(ai.ModelRequest([ai.UserPromptPart(wire.SILENCE)]))
             names |= {call.id: legal_name(call.name) or "_" for call in message.calls}
             written.append(_response(message, dialect))
         elif written and isinstance(last := written[-1], ai.ModelRequest):
@@ -47,6 +51,21 @@ def history(messages: Sequence[Message], dialect: Dialect) -> list[ai.ModelMessa
         else:
             written.append(ai.ModelRequest([_part(message, names)]))
     return written
+
+
+def without_calls(messages: Sequence[Message]) -> list[Message]:
+    """Earlier calls and results as text. Bedrock refuses them in a request that has no tools."""
+    plain, names = list[Message](), dict[str, str]()
+    for message in messages:
+        names |= {call.id: call.name for call in message.calls}
+        if message.role == "tool":
+            text = f"Result of {names.get(message.call_id, 'the call')}: {message.content}"
+            message = Message("user", text, files=message.files)
+        elif message.calls:
+            calls = (f"(called {call.name} with {call.arguments})" for call in message.calls)
+            message = Message("assistant", "\n".join([message.content, *calls]).strip())
+        plain.append(message)
+    return plain
 
 
 def reply(response: ai.ModelResponse, dialect: Dialect) -> Reply:

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 from model_server import Raw
-from provider_server import KEY, NAMES, THOUGHT, ProviderServer, refusal
+from provider_server import KEY, NAMES, THOUGHT, ProviderServer
+from provider_wire import refusal, stream_error
 from pydantic import BaseModel
 
 from phasegate.fsm import Controller, Workflow
@@ -226,6 +227,35 @@ async def test_a_stream_that_stops_short_is_no_reply(provider):
             await ask(server.client(), streamed=True)
 
 
+async def test_an_error_inside_a_stream_may_pass(provider):
+    with (
+        ProviderServer(provider, [stream_error(provider)]) as server,
+        pytest.raises(ModelUnavailable, match="Try again"),
+    ):
+        await ask(server.client(), streamed=True)
+
+
+async def test_a_fault_of_bedrocks_model_may_pass():
+    with (
+        ProviderServer("bedrock", [refusal("bedrock", 424, "Try again")]) as server,
+        pytest.raises(ModelUnavailable, match="Try again"),
+    ):
+        await ask(server.client())
+
+
+async def test_a_history_may_open_with_the_assistant(provider):
+    greeted = [HELLO[0], Message("assistant", "Welcome!"), Message("assistant", "Ask."), HELLO[1]]
+    with ProviderServer(provider, ["Hi"]) as server:
+        assert (await ask(server.client(), greeted)).text == "Hi"
+
+
+async def test_a_phase_with_no_tools_may_see_earlier_calls(provider):
+    with ProviderServer(provider, [SEARCH, "Tea it is."]) as server:
+        model = server.client()
+        await ask(model, answered(await ask(model, tools=TOOLS)))
+    assert all(word in str(server.requests[1]) for word in ("search", "tea", "found"))
+
+
 async def test_geminis_limit_for_a_minute_is_waited_for():
     raw = refusal("google", 429, "You exceeded your current quota. Please retry in 12.5s.")
     with ProviderServer("google", [raw]) as server, pytest.raises(ModelUnavailable) as caught:
@@ -244,7 +274,7 @@ async def test_a_silent_server_times_out(provider):
 async def test_a_wrong_key_is_not_shown(provider):
     with (
         ProviderServer(provider, [], key="another") as server,
-        pytest.raises(ModelError, match="did not accept the API key") as caught,
+        pytest.raises(ModelError, match="API key not valid") as caught,
     ):
         await ask(server.client())
     assert type(caught.value) is ModelError and caught.value.__context__ is None

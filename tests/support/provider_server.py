@@ -5,18 +5,17 @@
 
 It takes replies as `ModelServer` does, and has the same attributes. Every reply with calls carries
 signed thinking, and a request that does not bring it back unchanged is refused. The formats follow
-each provider's API reference and the types of its SDK. `refusal` makes each provider's errors.
+the SDKs' types. docs/providers.md says which parts were compared with the providers' docs.
 """
 
 import base64
 import json
-import struct
 import uuid
-import zlib
 from dataclasses import replace
 
 import model_server
 from model_server import SIGNED, ModelServer, Raw, check, need, pieces
+from provider_wire import aws_events, events, refusal, wrong_key
 
 from phasegate.models import Call, File, Message, ProviderModel, Request, ToolSpec, Usage
 
@@ -49,7 +48,7 @@ class ProviderServer(ModelServer):
         self.headers.append(headers)
         given = headers.get(self.api.key_header, "").removeprefix("Bearer ")
         if self.key and given != self.key:
-            return refusal(self.provider, 401, f"The key {given} is not valid")
+            return wrong_key(self.provider, given)
         try:
             streamed = self.api.streams(path, body)
             request = self.api.read(body)
@@ -64,27 +63,6 @@ class ProviderServer(ModelServer):
         calls = [replace(call, id=SIGNED + uuid.uuid4().hex[:20]) for call in reply.calls]
         reply = replace(reply, calls=calls, usage=reply.usage or Usage(0, len(content) // 4, 9))
         return self.api.stream(reply) if streamed else Raw(200, self.api.write(reply))
-
-
-KINDS = {  # The names of an error at Anthropic, Google and Bedrock.
-    400: ("invalid_request_error", "INVALID_ARGUMENT", "ValidationException"),
-    401: ("authentication_error", "UNAUTHENTICATED", "UnrecognizedClientException"),
-    404: ("not_found_error", "NOT_FOUND", "ResourceNotFoundException"),
-    429: ("rate_limit_error", "RESOURCE_EXHAUSTED", "ThrottlingException"),
-    503: ("overloaded_error", "UNAVAILABLE", "ServiceUnavailableException"),
-}
-
-
-def refusal(provider, status, message, headers=None):
-    (anthropic, google, bedrock), headers = KINDS[status], headers or {}
-    if provider == "bedrock":
-        return Raw(status, {"message": message}, {"x-amzn-errortype": bedrock, **headers})
-    body = {
-        "anthropic": {"type": "error", "error": {"type": anthropic, "message": message}},
-        "google": {"error": {"code": status, "message": message, "status": google}},
-        "azure": {"error": {"code": str(status), "message": message}},
-    }
-    return Raw(status, body[provider], headers)
 
 
 def signature(call_id):
@@ -112,11 +90,6 @@ def result(call_id, blocks):
 
 def fresh(usage):
     return usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
-
-
-def events(items):
-    text = "".join(f"event: {item['type']}\ndata: {json.dumps(item)}\n\n" for item in items)
-    return Raw(200, text, {"content-type": "text/event-stream"})
 
 
 class Anthropic:
@@ -292,6 +265,9 @@ class Bedrock:
         need(roles == (["user", "assistant"] * len(roles))[: len(roles)], "roles must alternate")
         messages = turn("system", self.blocks(body["system"])) if body.get("system") else []
         for message in body["messages"]:
+            kinds = [kind for block in message["content"] for kind in block]
+            need("text" in kinds or "document" not in kinds, "a document needs a text block")
+            need(kinds.count("document") <= 5 and kinds.count("image") <= 20, "too many files")
             messages += turn(message["role"], self.blocks(message["content"]))
             if calls := messages[-1].calls:
                 need(config, "The toolConfig field must be defined when using toolUse")
@@ -354,20 +330,7 @@ class Bedrock:
             items.append(("contentBlockStop", at))
         items.append(("messageStop", {"stopReason": whole["stopReason"]}))
         items.append(("metadata", {"usage": whole["usage"], "metrics": whole["metrics"]}))
-        body = b"".join(self.frame(*item) for item in items)
-        return Raw(200, body, {"content-type": "application/vnd.amazon.eventstream"})
-
-    def frame(self, kind, payload):
-        """One message of AWS's binary event stream: lengths, headers, payload and checksums."""
-        fields = {b":event-type": kind.encode(), b":message-type": b"event"}
-        head = b"".join(
-            bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
-            for name, value in fields.items()
-        )
-        data = json.dumps(payload).encode()
-        message = struct.pack(">II", len(head) + len(data) + 16, len(head))
-        message += struct.pack(">I", zlib.crc32(message)) + head + data
-        return message + struct.pack(">I", zlib.crc32(message))
+        return aws_events(items)
 
 
 class Azure:
