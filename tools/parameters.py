@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, get_args, get_origin
 
@@ -21,6 +22,8 @@ _INJECTED = {
     "InjectedToolCallId": "ctx.idempotency_key",
     "InjectedToolArg": "ctx.deps",
 }
+# These have no JSON form. A parameter with any of the others can be an ordinary argument.
+_CONTEXTS = ("RunContext", "RunContextWrapper", "ToolRuntime")
 
 
 def split_parameters(
@@ -33,8 +36,12 @@ def split_parameters(
         raise WorkflowError(f"Tool {name!r} yields, but a tool has one result. Return a list.")
     context = context_parameter(fn)
     for parameter, marker in injected(fn).items():
-        if parameter != context:
-            raise cannot_inject(name, parameter, marker)
+        if parameter == context:
+            continue
+        error = cannot_inject(name, parameter, marker)
+        if marker in _CONTEXTS:
+            raise error
+        warnings.warn(f"{error} Until then, the model chooses {parameter!r}.", stacklevel=4)
     return context, [p for p in open_parameters(fn) if p.name != context]
 
 

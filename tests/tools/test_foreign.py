@@ -253,7 +253,6 @@ def orders(user: Annotated[str, lc.InjectedToolArg]):
 def configured(config: RunnableConfig): ...
 def postponed(ctx: "RunContextWrapper[str]"): ...  # noqa: F821
 def runtime(rt: "ToolRuntime"): ...  # noqa: F821
-def stateful(state: "Annotated[dict, InjectedState]"): ...  # noqa: F821
 
 
 @pytest.mark.parametrize(
@@ -265,17 +264,31 @@ def stateful(state: "Annotated[dict, InjectedState]"): ...  # noqa: F821
         (ai.Tool(spent), r"reads RunContext\.usage"),
         (ai.Tool(cautious), "approval=True"),
         (lc.tool(orders), "'user', whose InjectedToolArg"),
-        (orders, "'user', whose InjectedToolArg"),
         (spent, r"RunContext.*ctx: Context\[State\].*pydantic_ai\.Tool"),
-        (configured, "RunnableConfig"),
         (postponed, "RunContextWrapper"),
         (runtime, "ToolRuntime"),
-        (stateful, r"InjectedState.*ctx\.state"),
     ],
 )
 def test_what_cannot_be_kept_is_refused_with_advice(theirs, why):
     with pytest.raises(WorkflowError, match=why):
         tool(theirs, idempotent=True)
+
+
+@pytest.mark.parametrize(("fn", "parameter"), [(orders, "user"), (configured, "config")])
+def test_a_plain_function_with_langchains_marker_works_with_a_warning(fn, parameter):
+    with pytest.warns(UserWarning, match=f"ctx: Context.*the model chooses '{parameter}'"):
+        assert [*tool(fn).parameters["properties"]] == [parameter]
+
+
+async def test_a_tool_of_langchains_mcp_adapters_works_without_its_runtime():
+    async def call_tool(runtime: Annotated[object | None, lc.InjectedToolArg()] = None, **given):
+        return f"{runtime} {given}"
+
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}}
+    theirs = lc.StructuredTool(name="weather", args_schema=schema, coroutine=call_tool)
+    assert (await call(theirs, city="Oslo")).text == "None {'city': 'Oslo'}"
+    with pytest.raises(ArgumentError, match="runtime: no such argument"):
+        await call(theirs, runtime="mine")
 
 
 def test_a_limit_on_retries_is_not_dropped_in_silence():

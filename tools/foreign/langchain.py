@@ -10,6 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools.base import get_all_basemodel_annotations
 from pydantic import BaseModel
 
+from ..callables import open_parameters
 from ..context import HIDDEN, Context
 from ..definition import Tool, refuse_tool
 from ..errors import ArgumentError, BusinessError
@@ -29,8 +30,10 @@ def from_langchain(theirs: Any, options: dict[str, Any]) -> Tool:
     hints = get_all_basemodel_annotations(model) if model else {}
     hidden = {name: marker for name, hint in hints.items() if (marker := marker_in(hint, {}))}
     supplied = hidden | injected(body)
+    # The tools of langchain-mcp-adapters take `runtime=None`, and work without one.
+    optional = [p.name for p in open_parameters(body) if p.name == "runtime" and p.default is None]
     for parameter, marker in supplied.items():
-        if marker not in _SUPPLIED:
+        if marker not in _SUPPLIED and parameter not in optional:
             raise cannot_inject(theirs.name, parameter, marker)
     schema, parse_json = strict_parser(theirs.name, _schema(theirs, supplied))
     call_ids = {name: "id" for name, marker in hidden.items() if marker == "InjectedToolCallId"}
