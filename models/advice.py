@@ -14,6 +14,8 @@ PREFIXES = {
     "openai": r"openai|openai-chat|openai-responses",
     "ollama": r"ollama",
 }
+# More of Pydantic AI's prefixes. These providers need a ready model.
+OTHERS = r"(google-cloud|groq|openrouter|xai|cohere|cerebras|together|fireworks):.+"
 # How the names of each provider's own models begin.
 NAMES = {
     "anthropic": r"claude-",
@@ -60,6 +62,8 @@ def is_from(package: str, given: object) -> bool:
 
 def _instead(given: object) -> str:
     kind = type(given).__name__
+    if isinstance(given, str) and re.fullmatch(OTHERS, given):
+        return f"ProviderModel(pydantic_ai.models.infer_model({given!r}))"
     if isinstance(given, str) and given.strip():
         provider, name = split_prefix(given.strip())
         guesses = (owner for owner, start in NAMES.items() if re.match(start, name))

@@ -23,6 +23,7 @@ def foreign(module, name, **fields):
         ("gpt-5", "OpenAIModel('gpt-5')"),
         ("mistral:7b", "OpenAIModel('mistral:7b', base_url="),
         ("gpt-oss:20b", "OpenAIModel('gpt-oss:20b', base_url="),
+        ("groq:llama-3.3", "ProviderModel(pydantic_ai.models.infer_model('groq:llama-3.3'))"),
         ("qwen3", "OpenAIModel('qwen3'), with base_url="),
         (OpenAIModel, "with the brackets"),
         (["a", "b"], "FallbackModel("),
