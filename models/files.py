@@ -1,5 +1,6 @@
 """How files reach a model: images and PDFs as they are, text inline, and the rest by name."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,7 +68,7 @@ def _is_text(file: File) -> bool:
 
 
 def _text(data: bytes) -> str:
-    text = data.decode("utf-8-sig", "replace")
+    text = data.decode(json.detect_encoding(data), "replace")  # UTF-8, 16 or 32.
     if len(text) > MOST_CHARACTERS:
         text = f"{text[:MOST_CHARACTERS]}\n[cut: {len(text) - MOST_CHARACTERS:,} more characters]"
     return f"{NOT_UTF8}\n{text}" if "\ufffd" in text else text

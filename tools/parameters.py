@@ -30,6 +30,8 @@ def split_parameters(
     fn: Callable[..., Any], name: str
 ) -> tuple[str | None, list[inspect.Parameter]]:
     """The name of the parameter that takes the `Context`, if any, and the other parameters."""
+    if not callable(fn) and type(fn).__name__.endswith(("Toolset", "Toolkit")):
+        raise WorkflowError(f"A {type(fn).__name__} is not one tool. List the tools that it holds.")
     if not callable(fn):
         raise WorkflowError(f"{fn!r} is not a function, so it cannot be a tool.")
     if yields(fn):

@@ -58,10 +58,12 @@ class Session:
         raise error  # Outside `except`, so no chained exception can expose the API key.
 
     async def _negotiate(self, request: Request, settings: Json, dialect: Dialect) -> Reply:
-        """Send the request. If earlier reasoning is refused as stale, send it again without."""
+        """Send the request. If streaming or earlier reasoning is refused, send it again without."""
         try:
             return await self._ask(request, settings, dialect)
         except ModelAPIError as fault:
+            if request.on_text and "in streaming mode" in str(fault):  # Some models at Bedrock.
+                return await self._negotiate(replace(request, on_text=None), settings, dialect)
             stale = re.search(quirks.QUIRKS[quirks.STALE], str(fault).lower())
             if not (stale and any(map(dialect.echo, request.messages))):
                 raise

@@ -60,7 +60,7 @@ async def test_a_text_file_is_known_by_its_name_too():
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 async def test_text_in_another_encoding_says_so(encoding):
     (got,) = await sent([Message("user", files=(File("Zoë".encode(encoding), "text/csv"),))])
-    assert ("Zoë" if encoding == "utf-8" else "not valid UTF-8") in got.content
+    assert ("Zoë" if "utf" in encoding else "not valid UTF-8") in got.content
 
 
 async def test_a_long_text_is_cut_and_says_so():

@@ -360,3 +360,10 @@ async def test_a_file_that_cannot_be_sent_is_only_named():
     outcome = await call(plain(lambda: loop))
     assert (outcome.kind, outcome.files) == ("ok", ())
     assert str(PHOTO) in outcome.text and "left out" in outcome.text
+
+
+def test_a_toolset_gets_advice():
+    from pydantic_ai import FunctionToolset
+
+    with pytest.raises(WorkflowError, match="List the tools that it holds"):
+        tool(FunctionToolset())
