@@ -246,7 +246,7 @@ async def test_a_fault_of_bedrocks_model_may_pass():
 async def test_a_model_that_cannot_stream_with_tools_is_asked_plainly():
     no = refusal("bedrock", 400, "This model doesn't support tool use in streaming mode.")
     with ProviderServer("bedrock", [no, "Hi"]) as server:
-        assert (await ask(server.client(), on_text=print)).text == "Hi"
+        assert (await server.client().complete(Request(HELLO, on_text=print))).text == "Hi"
 
 
 async def test_a_history_may_open_with_the_assistant(provider):
