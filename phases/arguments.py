@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 
 from ..models.base import without_keys
 from ..tools import Tool
-from ..tools.state.codec import faithful
+from ..tools.state.codec import faithful, is_flat
 from .events import adapter
 
 Keywords = dict[str, Any]
@@ -31,8 +31,10 @@ def keywords(tool: Tool, text: str, pinned: str) -> Keywords:
 
 def dump(values: Keywords) -> str:
     """The values as JSON, the same in every process, and with secrets masked."""
-    data = to_jsonable_python(values, by_alias=False, fallback=lambda v: type(v).__name__)
-    return without_keys(to_json(faithful(values, data, secrets=False)).decode())
+    if not is_flat(values):
+        data = to_jsonable_python(values, by_alias=False, fallback=lambda v: type(v).__name__)
+        values = faithful(values, data, secrets=False)
+    return without_keys(to_json(values).decode())
 
 
 def _restored(value: Any, now: Any, then: Any) -> Any:

@@ -17,11 +17,9 @@ from .definition import Tool
 from .errors import TransientError
 from .files import take_files
 from .outcome import Outcome, failure, is_transient
-from .state.codec import Codec, Json, StateError
+from .state.codec import Codec, Json, StateError, is_flat
 from .state.compare import Snapshot, snapshot
 from .text import MAX_ITEMS, as_text, drain, explain, incomplete, trace
-
-_IMMUTABLE = {str, int, float, bool, type(None)}
 
 
 async def execute(
@@ -64,7 +62,7 @@ async def execute(
 
 def _copy(arguments: dict[str, Any]) -> dict[str, Any]:
     """A copy of the arguments that a try cannot alter, where they can be copied."""
-    if not _IMMUTABLE.issuperset(map(type, arguments.values())):
+    if not is_flat(arguments):
         with suppress(Exception):
             return deepcopy(arguments)
     return arguments

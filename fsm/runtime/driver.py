@@ -98,7 +98,7 @@ class Driver:
     async def _run(self, stack: AsyncExitStack) -> None:
         codec = self.binding.plan.codec if self.binding else None
         while True:
-            if self._cancelled:
+            if self.lease.inbox and self._cancelled:
                 self._stop("cancel")
             if self.lease.inbox and not self.fold.progress.busy:
                 if any(vars(command).get("patch") for command in self.lease.inbox):

@@ -34,6 +34,8 @@ class Observer:
         """These events are now durable. The fold has passed them all."""
         chatty = log.isEnabledFor(logging.INFO)
         for event in events:
+            if not chatty and isinstance(event, Intent):
+                continue
             if traceback := vars(event).get("traceback"):
                 self._log(logging.ERROR, f"met an error.\n{traceback}", event.type)
             if trouble := self._trouble(event):

@@ -1,13 +1,13 @@
 """HTTP through the `openai` package, by its cheapest path. Importing this takes about a second.
 
-`post` with bytes skips the package's walk over the history and its reply classes. Its default
-transport scans every connection on each request, which aiohttp's does not.
+Requests go straight to the package's aiohttp transport. That skips its walk over the history, its
+retries and its reply classes. Only a client that the user gave is asked through its own `post`.
 """
 
 import copy
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
 from math import inf
@@ -21,9 +21,6 @@ from ..keys import hide_headers
 from ..lifetime import Lifetime
 from .arguments import Extras
 from .wire import Failure, parse
-
-# The package's headers about itself are left out: it copies each many times for every request.
-CHATTER = ("X-Stainless-Async", "X-Stainless-Read-Timeout", "X-Stainless-Retry-Count")
 
 _tls = cache(httpx2.create_ssl_context)
 
@@ -39,45 +36,46 @@ class Connection:
     def __init__(
         self, server: str | openai.AsyncOpenAI, timeout: float | None, extras: Extras
     ) -> None:
-        self._options: openai.RequestOptions = {"max_retries": 0}
-        if timeout:
-            self._options["timeout"] = httpx2.Timeout(timeout, connect=min(timeout, 15))
-        self._headers: dict[str, str | openai.Omit] = {}
-        self._own = isinstance(server, str)
+        self._timeout = httpx2.Timeout(timeout, connect=min(timeout, 15)) if timeout else None
+        self._query, self._headers = extras.query, httpx2.Headers()
+        self._http: httpx2.AsyncClient | None = None
         if isinstance(server, str):
-            http = openai.DefaultAioHttpClient(verify=_tls())
-            server = openai.AsyncOpenAI(base_url=server, api_key="none", http_client=http)
-            self._headers |= dict.fromkeys([*server.platform_headers(), *CHATTER], openai.omit)
-        elif extras.query:  # Our own client gets whole addresses, which hold the query.
-            self._options["params"] = extras.query
-        self._headers |= extras.headers
-        self._needs_key = self._own and "authorization" not in map(str.lower, extras.headers)
-        self._client = server
-        self._lifetime = Lifetime(server.close if self._own else _leave_open)
+            self._http = openai.DefaultAioHttpClient(verify=_tls())
+            server = openai.AsyncOpenAI(base_url=server, api_key="none", http_client=self._http)
+            for name, value in server.default_headers.items():  # Such as OpenAI-Organization.
+                if isinstance(value, str) and not name.startswith("X-Stainless"):
+                    self._headers[name] = value
+        self._headers.update(extras.headers)
+        self._needs_key = self._http and "authorization" not in map(str.lower, extras.headers)
+        self._client, self._plain = server, server.base_url.scheme == "http"
+        self._lifetime = Lifetime(server.close if self._http else _leave_open)
 
     async def post(
         self, url: str, body: bytes, key: str, stream: bool, on_event: Callable[[str], None]
     ) -> str | None:
         """The reply's body, or None if it was a stream, whose events went to `on_event`."""
-        headers = dict(self._headers)
-        if self._needs_key:
-            headers["Authorization"] = f"Bearer {key}" if key else openai.omit
-        if stream and self._client.base_url.scheme == "http":
+        headers = self._headers.copy()
+        if self._needs_key and key:
+            headers["Authorization"] = f"Bearer {key}"
+        elif self._needs_key:
+            headers.pop("Authorization", None)
+        if stream and self._plain:
             # llama.cpp hangs up after a stream without saying so, which fails the next request.
             # Without TLS, a new connection costs little.
             headers["Connection"] = "close"
         try:
-            async with self._response(url, body, {**self._options, "headers": headers}) as response:
-                if "text/event-stream" not in response.headers.get("content-type", ""):
-                    return (await response.aread()).decode("utf-8-sig", "replace")
-                async for event in httpx2.EventSource(response, max_event_size=None):
+            async with (
+                self._lifetime.in_use(),
+                aclosing(await self._send(url, body, headers)) as reply,
+            ):
+                if not reply.is_success:
+                    await reply.aread()
+                    raise Failure(_body(reply.text), reply.status_code, _wait(reply.headers))
+                if "text/event-stream" not in reply.headers.get("content-type", ""):
+                    return (await reply.aread()).decode("utf-8-sig", "replace")
+                async for event in httpx2.EventSource(reply, max_event_size=None):
                     on_event(event.data)
                 return None
-        except openai.APIStatusError as error:
-            refusal = error.response
-            raise Failure(
-                _body(refusal.text), refusal.status_code, _wait(refusal.headers)
-            ) from None
         except (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError) as error:
             raise ConnectionError(_reason(error)) from None
 
@@ -85,21 +83,30 @@ class Connection:
         """Close now, or when the requests in flight have ended."""
         await self._lifetime.end()
 
-    @asynccontextmanager
-    async def _response(
-        self, url: str, body: bytes, options: openai.RequestOptions
-    ) -> AsyncIterator[httpx2.Response]:
-        # Azure's client reads the deployment from the body, so the user's client gets no bytes.
-        sent: dict[str, Any] = {"content": body} if self._own else {"body": parse(body.decode())}
-        client = self._client if self._own else _hiding_tokens(self._client)
-        async with self._lifetime.in_use():
-            response = await client.post(
-                url, cast_to=httpx2.Response, options=options, stream=True, **sent
+    async def _send(self, url: str, body: bytes, headers: httpx2.Headers) -> httpx2.Response:
+        """The reply, whatever its status. Our own addresses hold the query already."""
+        if http := self._http:
+            sent = http.build_request(
+                "POST", url, content=body, headers=headers, timeout=self._timeout
             )
-            try:
-                yield response
-            finally:
-                await response.aclose()
+            return await http.send(sent, stream=True)
+        options: openai.RequestOptions = {
+            "max_retries": 0,
+            "headers": headers,
+            "params": self._query,
+        }
+        if self._timeout:
+            options["timeout"] = self._timeout
+        try:  # Azure's client reads the deployment from the body, so it must not be bytes.
+            return await _hiding_tokens(self._client).post(
+                url,
+                cast_to=httpx2.Response,
+                body=parse(body.decode()),
+                options=options,
+                stream=True,
+            )
+        except openai.APIStatusError as error:
+            return error.response
 
 
 def _hiding_tokens(client: openai.AsyncOpenAI) -> openai.AsyncOpenAI:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from ...tools.state.codec import Json, faithful
+from ...tools.state.codec import Json, faithful, is_flat
 from ...tools.state.patch import Patch
 
 REPEATS = 3  # After this many identical calls, the next is refused.
@@ -24,9 +24,12 @@ def fingerprint(tool: str, values: Json, again: Json, *, exact: bool) -> str:
     `again` is a second parse of the arguments. What differs in it, such as a new id, is left out.
     Calls by code are compared `exact`ly, since code makes no difference by accident.
     """
-    data, other = (faithful(v, to_jsonable_python(v, fallback=str)) for v in (values, again))
-    data = _common(data, other)
+    data = _common(_as_json(values), _as_json(again))
     return blake2b(to_json([tool, data if exact else _plain(data)]), digest_size=6).hexdigest()
+
+
+def _as_json(values: Json) -> Any:
+    return values if is_flat(values) else faithful(values, to_jsonable_python(values, fallback=str))
 
 
 def _common(one: Any, other: Any) -> Any:

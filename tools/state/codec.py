@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from .unknown import with_unknown
 
 Json = dict[str, Any]
 T = TypeVar("T")
+SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class StateError(ValueError):
@@ -37,11 +37,13 @@ class Codec:
 
     def load(self, data: Json) -> Any:
         """The state that some stored JSON describes, less any fields that the model lacks."""
-        read = partial(self.model.model_validate_json, to_json(data), by_alias=False, by_name=True)
-        with suppress(ValidationError):
-            return read()
+        read, text = self.model.model_validate_json, to_json(data)
         try:
-            return read(extra="ignore")
+            return read(text, by_alias=False, by_name=True)
+        except ValidationError:
+            pass
+        try:
+            return read(text, by_alias=False, by_name=True, extra="ignore")
         except ValidationError as error:
             raise StateError(_explain(error)) from None
 
@@ -176,8 +178,15 @@ def storable(value: T, what: str) -> T:
     return value
 
 
+def is_flat(values: Mapping[Any, Any]) -> bool:
+    """Whether the values are all plain texts, numbers and the like, as most arguments are."""
+    return SCALARS.issuperset(map(type, values.values()))
+
+
 def faithful(value: Any, data: Any, *, secrets: bool = True) -> Any:
     """Correct `data`, pydantic's dump of `value`: sort sets and, with `secrets`, unmask them."""
+    if type(value) in SCALARS or (type(value) is dict and is_flat(value)):
+        return data
     inner = partial(faithful, secrets=secrets)
     if isinstance(value, Secret | SecretStr | SecretBytes) and secrets:
         return to_jsonable_python(value.get_secret_value())
