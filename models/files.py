@@ -42,11 +42,12 @@ def out_of_results(messages: Sequence[Message]) -> list[Message]:
 
 
 def parts(message: Message) -> list[str | File]:
-    """The message's text, and then each file after a line with its name, which images lack."""
-    named: list[str | File] = [message.content] if message.content.strip() else []
-    for file in message.files:
-        named += [str(file), file]
-    return named
+    """Each file after a line with its name, which images lack, and then the message's text.
+
+    A small model answers whatever comes last, so that must be the user's words.
+    """
+    named: list[str | File] = [part for file in message.files for part in (str(file), file)]
+    return [*named, message.content] if message.content.strip() else named
 
 
 def _written_out(message: Message, text_only: bool) -> Message:
@@ -58,7 +59,7 @@ def _written_out(message: Message, text_only: bool) -> Message:
             texts.append(f"{file}\n{_text(file.data)}\n[end of {file.name or 'file'}]")
         else:
             texts.append(f"{file}\n{NOT_SHOWN}")
-    return replace(message, content=_joined(message.content, *texts), files=tuple(shown))
+    return replace(message, content=_joined(*texts, message.content), files=tuple(shown))
 
 
 def _is_text(file: File) -> bool:

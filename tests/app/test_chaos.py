@@ -17,6 +17,7 @@ from benchmarks.chaos.records import Ask, Order
 @pytest.mark.parametrize(
     "stores", ["sentinel postgres", pytest.param("redis sqlite", marks=pytest.mark.optin)]
 )
+@pytest.mark.slow
 async def test_no_run_is_lost_no_effect_doubled_and_no_caller_misled(stores, tmp_path_factory):
     async def faults(store):
         folder = tmp_path_factory.mktemp(store)

@@ -266,6 +266,7 @@ async def test_a_second_signal_cuts_the_drain_short(client, launch):
     assert (process.returncode, '"cause":"stop"' in last) == (0, True)
 
 
+@pytest.mark.slow
 async def test_a_run_that_kills_its_workers_fails_alone(client, launch):
     before = await submit(client, nap=0.6)
     poison = await submit(client, nap=0.1, fate="poison")

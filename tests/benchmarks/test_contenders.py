@@ -20,6 +20,7 @@ def test_the_script_has_the_stated_shape():
 
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
+@pytest.mark.slow
 def test_phasegate_and_the_loop_make_the_same_calls():
     with Arena() as arena:
         for player in Player(arena, "phasegate"), Player(arena, "baseline"):

@@ -53,6 +53,7 @@ def verify(number):
     return Call("verify_customer", {"order_number": number, "email": "ada@example.com"})
 
 
+@pytest.mark.slow
 async def test_a_refund_is_rejected_lowered_approved_lost_and_retried(phasegate, ledger, tmp_path):
     refunds = [Call("refund", {"amount": amount}) for amount in (240, 120)]
     with ModelServer([verify("A-2"), Call("go_to_refund"), *refunds]) as server:
@@ -71,6 +72,7 @@ async def test_a_refund_is_rejected_lowered_approved_lost_and_retried(phasegate,
     ]
 
 
+@pytest.mark.slow
 async def test_a_change_is_paid_for_lost_and_confirmed(phasegate, ledger, tmp_path):
     replies = [
         verify("A-1"),

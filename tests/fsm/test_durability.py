@@ -66,6 +66,7 @@ MARKS = [
 ]
 
 
+@pytest.mark.slow
 async def test_killed_in_any_phase_a_gift_run_resumes_and_repeats_nothing_journaled(
     url, stores, tmp_path
 ):

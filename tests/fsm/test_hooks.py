@@ -260,6 +260,7 @@ SyncController(flow(hooks=Dies()), model=ScriptedModel([FINISH]), store=sys.argv
 """
 
 
+@pytest.mark.slow
 async def test_a_rest_is_told_again_after_a_kill(tmp_path):
     store, keys = str(tmp_path / "db"), []
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -69,6 +69,7 @@ def test_on_stored_runs(path):
 
 
 @pytest.mark.parametrize("workflow", [EVERY_WAIT, trips.workflow], ids=["waits", "forms"])
+@pytest.mark.slow
 def test_on_runs_with_hostile_models_faults_and_crashes(workflow, monkeypatch):
     journals, create = [], MemoryStore._create
 

@@ -45,7 +45,7 @@ async def test_each_kind_of_file(api):
         (PHOTO.data, "image/png", ""),
         (BILL.data, "application/pdf", "bill.pdf"),
     ]
-    assert got.content.startswith("Look") and "ID3" not in got.content
+    assert got.content.endswith("Look") and "ID3" not in got.content
     for text in (PHOTO, BILL, SONG, f"{notes}\nCafé\n", f'{order}\n{{"id": 17}}\n'):
         assert str(text) in got.content
 

@@ -51,6 +51,7 @@ def s3(tmp_path, monkeypatch):
         server.wait()
 
 
+@pytest.mark.slow
 async def test_large_events_go_to_s3_and_leave_with_their_run(s3):
     store = open_store(":memory:", blobs="s3://runs/shop")
     for run in ("a", "ab"):

@@ -64,6 +64,7 @@ def test_an_exit_that_is_never_taken_fails_unless_that_is_expected():
 
 
 @pytest.mark.parametrize("source", ["examples", "model", "own model", "run", "events", "worked"])
+@pytest.mark.slow
 async def test_it_gets_deep_with_a_little_help_also_inside_an_event_loop(source):
     async with Controller(LOCKED, model=ScriptedModel([RIGHT]), store=":memory:") as controller:
         run = await controller.start("It is me")
@@ -241,6 +242,7 @@ def never_failed(run):
     return run.status != "failed"
 
 
+@pytest.mark.slow
 def test_hypothesis_s_seed_and_database_work():
     def report(seed):
         return str(check(SIMPLE, seed=seed, settings=settings(max_examples=12, database=None)))

@@ -33,6 +33,7 @@ def test_the_bug_is_found_with_default_settings_and_its_code_reproduces_it(name)
     ids=["quick", "long"],
 )
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.slow
 def test_the_mended_workflow_passes(name, effort):
     workflow, options = BUGS[name][0](mended=True)
     report = check(workflow, settings=effort, seed=0 if effort is QUICK else None, **options)

@@ -60,6 +60,7 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
 
+@pytest.mark.slow
 async def test_tokens_name_their_holders_and_sigterm_drains(tmp_path):
     (tmp_path / "slow.py").write_text(SLOW)
     flags = f"{tmp_path}/slow.py:flow", "--store", tmp_path / "runs.db"
@@ -94,6 +95,7 @@ async def test_tokens_name_their_holders_and_sigterm_drains(tmp_path):
     assert (run.owner, [call.outcome for call in run.calls]) == ("ana", ["ok"])
 
 
+@pytest.mark.slow
 async def test_with_redis_it_works_on_its_own_queue(redis_url):
     async with serving("--store", redis_url) as (http, process):
         run = await post(http, "/runs", message="for my dad, who loves camping")
