@@ -9,7 +9,7 @@ import pytest
 PROGRAM = Path(__file__).with_name("typed_program.py")
 ROOT = PROGRAM.parents[2]
 CHECKERS = {
-    "mypy": ["--strict", "--follow-imports=silent", f"--cache-dir={ROOT / '.mypy_cache'}"],
+    "mypy": ["--strict", f"--cache-dir={ROOT / '.mypy_cache'}"],
     "pyright": ["--pythonpath", sys.executable],
 }
 
