@@ -44,7 +44,7 @@ bench: .venv/dev .venv-peers/installed
 	.venv-peers/bin/pip install -q -r $<
 	touch $@
 
-# Takes about half an hour, so it is not part of CI.
+# Takes about an hour, so it is not part of CI.
 .PHONY: mutation
 mutation: .venv/dev
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt mutmut
