@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ..fsm import Run, Workflow, WorkflowError
 from ..fsm.runtime.stored import StoredRuns
 from ..models import Model, OpenAIModel, ProviderModel
-from ..models.advice import split_prefix
+from ..models.advice import OLLAMA, split_prefix
 from ..models.provider.catalog import PROVIDERS
 from ..phases import Budget
 from ..store import Store, open_store
@@ -96,7 +96,7 @@ def _model(
 def _refuse_prefix(name: str) -> None:
     provider, rest = split_prefix(name)
     if provider:
-        others = {"openai": "", "ollama": " --base-url http://localhost:11434/v1"}
+        others = {"openai": "", "ollama": f" --base-url {OLLAMA}"}
         flags = f"--model {rest}{others.get(provider, f' --provider {provider}')}"
         raise ValueError(f"--model takes the model's name alone. Write {flags}")
 

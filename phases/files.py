@@ -1,6 +1,7 @@
 """The limits on a run's files, and the two forms of one: with its bytes, and as a reference."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 from ..models import File, Message
@@ -35,8 +36,12 @@ def references(files: Iterable[File]) -> tuple[File, ...]:
 
 
 def loaded(files: Iterable[File], contents: Mapping[str, bytes]) -> tuple[File, ...]:
-    """The files with their bytes, which `contents` has by digest."""
-    return tuple(replace(file, data=contents[file.digest]) for file in files)
+    """The files with their bytes, which `contents` has by digest and has checked."""
+    copies = tuple(map(copy, files))
+    for file in copies:
+        # `replace` would hash the bytes again, for every request and every call.
+        object.__setattr__(file, "data", contents[file.digest])
+    return copies
 
 
 def with_bytes(files: Iterable[File], contents: Mapping[str, bytes]) -> tuple[File, ...]:
