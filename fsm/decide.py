@@ -102,7 +102,9 @@ class Decision:
         if turn and turn.closing and turn.chosen:  # It overrides the exit that was about to fire.
             return route.trigger in turn.chosen
         match route.exit.cause:
-            case "turn":  # A tool must have succeeded. With a guard, a choice or a correction does.
+            case "turn":
+                # Due after a tool has succeeded. An exit with a guard is also due after the model
+                # has chosen an exit, or a person has corrected the state.
                 prompted = visit.chosen or visit.corrected
                 return visit.succeeded or idle or bool(prompted and route.exit.when)
             case "offer":
@@ -157,7 +159,8 @@ class Decision:
         elif route.exit.offer and not text:  # Models often answer first, and leave a turn later.
             parts = [*self.visit.unsaid, turn.speech]
         else:
-            # Words beside a call that never ran are not true, and those before a halt were ignored.
+            # A signal or a timer passes on only a reply with no call, since text such as "I have
+            # paid" may come with a call that never ran. An `exhausted` exit passes on none.
             waited = route.exit.cause in ("signal", "expiry") and turn.spoke
             own = waited or route.exit.cause in ("turn", "offer")
             parts = [text or (turn.speech if own and route.exit.to in ENDS else "")]

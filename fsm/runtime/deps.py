@@ -22,6 +22,7 @@ def source_of(workflow: Workflow, given: Any) -> tuple[Any, bool]:
     if not inspect.isfunction(given):
         return given, False
     body = inspect.unwrap(given)
+    # A plain @contextmanager opens the deps only if it needs exactly (options, owner).
     plain = body is not given and inspect.isgeneratorfunction(body) and takes(body, 2)
     return given, inspect.isasyncgenfunction(body) or (plain and not takes(body, 1))
 
@@ -41,7 +42,10 @@ def opener(
 
 @asynccontextmanager
 async def _on_a_thread(manager: AbstractContextManager[Any]) -> AsyncIterator[Any]:
-    """It may block, and a connection may have to be closed on the thread that opened it."""
+    """Open and close a plain context manager on one thread of its own.
+
+    It may block, and a connection may have to be closed on the thread that opened it.
+    """
     thread, context = ThreadPoolExecutor(1), copy_context()
     entered = thread.submit(context.run, manager.__enter__)
 
