@@ -103,11 +103,11 @@ def _refuse_prefix(name: str) -> None:
 
 def require_models(workflow: Workflow, model: Model | None) -> None:
     """Raise if a phase needs a model and neither it, the workflow nor the user names one."""
-    if model is not None or workflow.model is not None:
-        return
-    for phase in workflow.phases:
-        if phase.uses_model and phase.model is None:
-            raise ValueError(f"Phase {phase.name!r} needs a model. Name one with --model NAME.")
+    for plan, default in workflow.plan.family(model or workflow.model):
+        for phase in plan.phases.values():
+            if phase.uses_model and not (phase.model or default):
+                mend = "Name one with --model NAME."
+                raise ValueError(f"Phase {phase.name!r} needs a model. {mend}")
 
 
 def remember(model: Model | None) -> dict[str, Any]:

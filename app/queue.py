@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -91,7 +91,10 @@ async def run_worker(
         raise ValueError("A worker needs concurrency >= 1, drain >= 0 and retain >= 0.")
     for warning in await controller.store.warnings():
         log.warning("%s", warning)
-    worker = Scheduler(controller.dispatcher, concurrency)
+    stack, worker = AsyncExitStack(), Scheduler(controller.dispatcher, concurrency)
+    if redis_url and controller.workflow.plan.may_have_children:
+        waker = queue_waker(redis_url, controller.workflow.name)
+        worker.wake = await stack.enter_async_context(waker)
     jobs = [repeat(SWEEP_SECONDS if redis_url else POLL_SECONDS, worker.sweep)]
     if redis_url:
         import docket  # noqa: F401  Its absence is an error now, not a line in the log.
@@ -114,6 +117,7 @@ async def run_worker(
             await _finish([*worker.driving], drain)
         finally:
             await _finish(chores, WAKE_SECONDS)
+            await stack.aclose()
 
 
 async def _consume(worker: Scheduler, url: str, workflow_name: str, concurrency: int) -> None:

@@ -3,10 +3,10 @@
 import hashlib
 import html
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..phases.exit import ENDS
-from .graph import ANY, COLOURS, Edge, Graph, Node, lines
+from .graph import ANY, COLOURS, FRAME, Edge, Graph, Node, lines
 
 # Fonts of equal widths, so that a browser's text fits where Graphviz measured it.
 _SANS = "Arial,Liberation Sans,Helvetica,sans-serif"
@@ -20,20 +20,37 @@ _WAIT, _QUIET, _BACK = "#9a5200", "#5a6375", "#7b4bb3"
 
 
 def dot(graph: Graph) -> str:
-    ids, forks = (
-        graph.ids,
-        Counter(e.source for e in graph.edges if not e.back and e.to not in ENDS),
-    )
-    title = _rows([graph.name], 'point-size="17"', "b") + _rows(
-        graph.facts, _small(_QUIET), width=48
-    )
-    rows = [
-        f'start [shape=plaintext, style="", label={_table(title)}]',
-        *(f"{ids[node.name]} [{_node(node)}]" for node in graph.nodes),
-        "start -> n0 [weight=10]",
-        *(_edge(edge, ids, forks[edge.source] > 2) for edge in graph.edges),
-    ]
-    return _HEAD + "".join(f"  {row}\n" for row in rows) + "}\n"
+    return _HEAD + "".join(f"  {row}\n" for row in _statements(graph, "")) + "}\n"
+
+
+def _statements(graph: Graph, stem: str) -> Iterator[str]:
+    """`stem` begins the ids, so that a child's differ from its parent's."""
+    ids, forks = graph.ids(stem), Counter(e.source for e in graph.edges if _goes_on(e))
+    title = _rows([graph.name], f'point-size="{13 if stem else 17}"', "b")
+    title += _rows(graph.facts, _small(_QUIET), width=48)
+    yield f'{stem}start [shape=plaintext, style="", label={_table(title)}]'
+    for node in graph.nodes:
+        yield from _phase(node, ids[node.name])
+    yield f"{stem}start -> {stem}n0 [weight=10]"
+    yield from (_edge(edge, ids, forks[edge.source] > 2) for edge in graph.edges)
+
+
+def _goes_on(edge: Edge) -> bool:
+    return not edge.back and edge.to not in ENDS
+
+
+def _phase(node: Node, id: str) -> Iterator[str]:
+    """A phase with children is a frame round its own box and their diagrams."""
+    box = f"{id} [{_node(node)}]"
+    if not node.children:
+        yield box
+        return
+    frame = f'style="rounded,filled", fillcolor="{FRAME}", color="{COLOURS[node.look][1]}"'
+    yield from (f"subgraph cluster_{id} {{ graph [{frame}]", box)
+    for number, (tool, child) in enumerate(node.children):
+        yield from _statements(child, f"{id}c{number}")
+        yield f"{id} -> {id}c{number}start [style=dotted, dir=none, label=<  {_escape(tool)}()>]"
+    yield "}"
 
 
 def picture(graph: Graph, format: str) -> bytes:
@@ -76,7 +93,8 @@ def _edge(edge: Edge, ids: dict[str, str], fans_out: bool) -> str:
         f'label=<{label}>, color="{line}", fontcolor="{text}", penwidth={2.2 if edge.count else 1}'
     )
     source, to = ids[edge.source], ids[edge.to]
-    onward = int(to[1:]) == int(source[1:]) + 1 and not fans_out  # Kept straight.
+    places = [*ids]
+    onward = places.index(edge.to) == places.index(edge.source) + 1 and not fans_out  # Straight.
     return f"{source} -> {to} [{style}{', style=dashed' * edge.back}{', weight=10' * onward}]"
 
 

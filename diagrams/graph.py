@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..fsm.validate import reach
 from ..phases import Budget, Phase
+from ..phases.child import ChildTool
 from ..phases.exit import ENDS, Route
 from ..phases.phase import FILL_IN
 from ..tools import Tool
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 ANY = ""  # The source of the workflow's own exits. No phase can have this name.
 MOST_TOOLS = 12
+FRAME = "#fbfcfe"  # The fill round a phase and its children.
 FROM_DEPS = "tools come from the deps"
 Look = Literal["phase", "done", "gave_up", "any", "visited", "current", "unvisited"]
 COLOURS: dict[Look, tuple[str, str, str]] = {  # Fill, line, text.
@@ -39,6 +41,7 @@ class Node:
     facts: Sequence[str] = ()  # Its limits and its waits.
     notes: Sequence[str] = ()  # Lines that an overlay adds.
     look: Look = "phase"
+    children: Sequence[tuple[str, "Graph"]] = ()  # The workflows among its tools, by tool.
 
     @property
     def title(self) -> str:
@@ -70,16 +73,26 @@ class Graph:
     edges: Sequence[Edge]
     facts: Sequence[str] = ()
 
-    @property
-    def ids(self) -> dict[str, str]:
+    def ids(self, stem: str = "") -> dict[str, str]:
         """A safe id for each node, since a phase's name may be any text."""
-        return {node.name: f"n{number}" for number, node in enumerate(self.nodes)}
+        return {node.name: f"{stem}n{number}" for number, node in enumerate(self.nodes)}
+
+    def family(self) -> Iterator["Graph"]:
+        """This graph and all that are drawn inside it."""
+        yield self
+        for node in self.nodes:
+            for _, child in node.children:
+                yield from child.family()
 
 
-def graph(workflow: "Workflow", deps: Any = None) -> Graph:
-    """Build a workflow's graph. `deps` are needed only to list tools that come from them."""
+def graph(workflow: "Workflow", deps: Any = None, above: Sequence[str] = ()) -> Graph:
+    """Build a workflow's graph. `deps` are needed only to list tools that come from them.
+
+    `above` names the workflows that it is drawn inside, which are not drawn again.
+    """
+    above = (*above, workflow.name)
     deps = workflow.deps if deps is None and not callable(workflow.deps) else deps
-    nodes = [_node(phase, workflow.plan.routes[phase.name], deps) for phase in workflow.phases]
+    nodes = [_node(p, workflow.plan.routes[p.name], deps, above) for p in workflow.phases]
     routes = workflow.plan.all_routes
     edges = [
         Edge(
@@ -116,7 +129,7 @@ def mark_ways_back(order: Sequence[str], edges: Sequence[Edge]) -> list[Edge]:
     ]
 
 
-def _node(phase: Phase, routes: Sequence[Route], deps: Any) -> Node:
+def _node(phase: Phase, routes: Sequence[Route], deps: Any, above: Sequence[str]) -> Node:
     known = deps is not None or not callable(phase.tools)
     tools = list(phase.toolbox(deps).values()) if known else []
     facts = [
@@ -126,7 +139,13 @@ def _node(phase: Phase, routes: Sequence[Route], deps: Any) -> Node:
         *_limits(phase.budget, "a visit"),
     ]
     form = [f"{FILL_IN}({', '.join(dict.fromkeys(phase.fills))})"] * bool(phase.fills)
-    return Node(phase.name, listed([*form, *(f"{tool.name}()" for tool in tools)]), facts)
+    children = [
+        (tool.name, graph(tool.workflow, deps if tool.workflow.deps is None else None, above))
+        for tool in tools
+        if isinstance(tool, ChildTool) and tool.workflow.name not in above
+    ]
+    names = listed([*form, *(f"{tool.name}()" for tool in tools)])
+    return Node(phase.name, names, facts, children=children)
 
 
 def listed(tools: Sequence[str]) -> Sequence[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..phases.exit import ENDS
-from .graph import ANY, COLOURS, Edge, Graph, Node, lines
+from .graph import ANY, COLOURS, FRAME, Edge, Graph, Node, lines
 
 # Escape all but words and harmless punctuation: Mermaid reads Markdown, HTML, maths and icons in a
 # label, and finds "direction TB" anywhere in a line.
@@ -15,18 +15,35 @@ _MARKUP = re.compile(
 
 
 def mermaid(graph: Graph) -> str:
-    ids = graph.ids
-    rows = [
-        f'start(["{_label([graph.name], graph.facts)}"]):::any',
-        *(f"{ids[node.name]}{_shape(node)}:::{node.look}" for node in graph.nodes),
-        "start --> n0",
-        *(
-            f'{ids[e.source]} {_arrow(e)}|"{_label([], [e.caption], 24)}"| {ids[e.to]}'
-            for e in graph.edges
-        ),
-        *_styles(graph),
-    ]
+    links: list[Edge | None] = []  # Mermaid styles a link by its place in the text.
+    rows = [*_rows(graph, "", links), *_styles(graph, links)]
     return "flowchart TD\n" + "".join(f"    {row}\n" for row in rows)
+
+
+def _rows(graph: Graph, stem: str, links: list[Edge | None]) -> Iterator[str]:
+    """`stem` begins the ids, so that a child's differ from its parent's."""
+    ids = graph.ids(stem)
+    yield f'{stem}start(["{_label([graph.name], graph.facts)}"]):::any'
+    for node in graph.nodes:
+        yield from _phase(node, ids[node.name], links)
+    yield f"{stem}start --> {stem}n0"
+    links += [None, *graph.edges]
+    for e in graph.edges:
+        yield f'{ids[e.source]} {_arrow(e)}|"{_label([], [e.caption], 24)}"| {ids[e.to]}'
+
+
+def _phase(node: Node, id: str, links: list[Edge | None]) -> Iterator[str]:
+    """A phase with children is a frame round its own box and their diagrams."""
+    box = f"{id}{_shape(node)}:::{node.look}"
+    if not node.children:
+        yield box
+        return
+    yield from (f'subgraph {id}frame [" "]', box)
+    for number, (tool, child) in enumerate(node.children):
+        yield from _rows(child, f"{id}c{number}", links)
+        yield f'{id} -.-|"{_label([], [f"{tool}()"])}"| {id}c{number}start'
+        links.append(None)
+    yield from ("end", f"style {id}frame fill:{FRAME},stroke:{COLOURS['phase'][1]}")
 
 
 def _shape(node: Node) -> str:
@@ -49,12 +66,12 @@ def _escape(text: str) -> str:
     return _MARKUP.sub(lambda found: f"#{ord(found[0])};", text)
 
 
-def _styles(graph: Graph) -> Iterator[str]:
-    used = {"any", *(node.look for node in graph.nodes)}
+def _styles(graph: Graph, links: list[Edge | None]) -> Iterator[str]:
+    used = {"any", *(node.look for each in graph.family() for node in each.nodes)}
     for look, (fill, line, text) in COLOURS.items():
         if look in used:
             width = ",stroke-width:3px" * (look == "current")
             yield f"classDef {look} fill:{fill},stroke:{line},color:{text}{width}"
-    taken = [str(number) for number, edge in enumerate(graph.edges, 1) if edge.count]
+    taken = [str(number) for number, edge in enumerate(links) if edge and edge.count]
     if taken:
         yield f"linkStyle {','.join(taken)} stroke:{COLOURS['visited'][1]},stroke-width:3px"

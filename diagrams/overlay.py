@@ -8,7 +8,7 @@ from ..fsm import Event, Workflow
 from ..fsm import events as ev
 from ..fsm.fold import Fold
 from ..models import Usage
-from ..phases.events import Asked, Called
+from ..phases.events import Asked, Called, Spawned
 from ..phases.exit import ENDS
 from ..tools.text import counted
 from .figures import spent
@@ -27,6 +27,7 @@ class Overlay:
         notes: Text to add to a phase, by the phase's name.
         current: The phase or end where the run stands.
         title: A line to add to the workflow's name.
+        children: Overlays for the workflows that are drawn inside it, at any depth, by name.
     """
 
     visits: Mapping[str, int] = field(default_factory=dict)
@@ -34,6 +35,7 @@ class Overlay:
     notes: Mapping[str, str] = field(default_factory=dict)
     current: str | None = None
     title: str = ""
+    children: Mapping[str, "Overlay"] = field(default_factory=dict)
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Overlay":
@@ -58,12 +60,18 @@ class Overlay:
 def lay(overlay: Overlay, graph: Graph) -> Graph:
     edges = [each for edge in graph.edges for each in _edges(overlay, graph, edge)]
     facts = [*graph.facts, *overlay.title.splitlines()]
-    if gone := [name for name in overlay.visits if name not in graph.ids]:
+    if gone := [name for name in overlay.visits if name not in graph.ids()]:
         facts.append(f"visited, but no longer here: {', '.join(gone)}")
     return Graph(graph.name, [_node(overlay, node) for node in graph.nodes], edges, facts)
 
 
+def _inside(overlay: Overlay, child: Graph) -> Graph:
+    own = overlay.children.get(child.name)
+    return lay(replace(own, children=overlay.children), child) if own else child
+
+
 def _node(overlay: Overlay, node: Node) -> Node:
+    node = replace(node, children=[(tool, _inside(overlay, g)) for tool, g in node.children])
     visits, here = overlay.visits.get(node.name, 0), node.name == overlay.current
     notes = overlay.notes.get(node.name, "").splitlines()
     if node.name in ENDS and (visits or here):
@@ -95,7 +103,8 @@ def _edges(overlay: Overlay, graph: Graph, edge: Edge) -> list[Edge]:
 def run_graph(events: Sequence[Event], workflow: Workflow | None) -> Graph:
     """A run's graph: the whole workflow if one is given, or else only the path that it took."""
     known = _recorded(events)
-    if workflow:
+    is_child = any(vars(event).get("descent") for event in events[:1])
+    if workflow and not is_child:  # The workflow is then its root's.
         tools, whole = {node.name: node.tools for node in known.nodes}, graph(workflow)
         known = replace(whole, nodes=[_with_tools(n, tools.get(n.name, ())) for n in whole.nodes])
     return lay(Overlay.of(events), known)
@@ -123,7 +132,7 @@ def _recorded(events: Iterable[Event]) -> Graph:
                 tools[phase] += [
                     t.name for t in event.tools or () if not t.name.startswith("go_to_")
                 ]
-            case Called():
+            case Called() | Spawned():
                 tools[phase].append(event.tool)
         tools.setdefault(phase, [])
     nodes = [

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ..fsm import events as ev
 from ..fsm.fold import Fold
+from ..fsm.journal import Journals
 from ..models import File, Message, ToolSpec, Usage
 from ..phases import events as pe
 from ..phases import long_results
@@ -43,6 +44,8 @@ class Row:
     seconds: float = 0.0  # How long its work took.
     step: int = 0
     until: float = 0.0  # The run's working time when it ended.
+    child: str = ""  # The id of the run that this call is.
+    below: Sequence["Row"] = ()  # That run's rows, once `Timeline.shown` has added them.
 
 
 class Timeline:
@@ -51,8 +54,10 @@ class Timeline:
     `rows` still hold secrets. Pass each through `shown`, which masks all secrets known by then.
     """
 
-    def __init__(self, run_id: str, events: Iterable[pe.Event] = ()) -> None:
-        self.fold = Fold.of(run_id)
+    def __init__(
+        self, run_id: str, events: Iterable[pe.Event] = (), children: Journals | None = None
+    ) -> None:
+        self.fold, self.children = Fold.of(run_id), children or {}
         self.rows: list[Row] = []
         self._began: dict[str, tuple[pe.Intent, Row]] = {}
         self._turns: dict[int, Entry] = {}
@@ -70,6 +75,8 @@ class Timeline:
             rows: Iterable[Row] = ()
         elif isinstance(event, pe.Result):
             rows = [self._finish(event)]
+        elif isinstance(event, pe.Spawned | ev.ChildRested | ev.Allowed):
+            rows = self._tree(event)
         elif isinstance(event, ev.Command):
             rows = [_command(event, waits, f"after {duration(event.at - since)}" * bool(waits))]
         elif isinstance(event, ev.Moved):
@@ -93,7 +100,24 @@ class Timeline:
                 if text
             ]
             messages = [*map(mask.message, row.messages)] if mask.values else row.messages
-            yield replace(row, details=details, messages=messages)
+            row = replace(row, details=details, messages=messages)
+            yield self._with_child(row) if row.child in self.children else row
+
+    def _with_child(self, row: Row) -> Row:
+        child = Timeline(row.child, self.children[row.child], self.children)
+        child.fold.secrets.add(self.fold.secrets.values)
+        below = [*child.shown([*child.rows, *child.busy()])]
+        return replace(row, figures=" · ".join(child.heading()), below=below)
+
+    def _tree(self, event: pe.Spawned | ev.ChildRested | ev.Allowed) -> Iterator[Row]:
+        calls = self.fold.progress.calls
+        if isinstance(event, pe.Spawned):
+            given = [_input(calls[event.key].call.arguments)]
+            yield Row("call", event.tool, f"run {event.child}", given, child=event.child)
+        elif isinstance(event, ev.ChildRested) and event.cause != "allowance":
+            call, why = calls[event.call], [("why", event.reason)] * (event.status != "completed")
+            tone: Tone = "warn" if why else "plain"
+            yield Row("call", call.call.name, f"run {call.child}: {event.status}", why, tone)
 
     def heading(self) -> list[str]:
         fold, after = self.fold, self.fold.after
@@ -136,6 +160,8 @@ class Timeline:
         state = fold.progress.calls[intent.key]
         if isinstance(intent, pe.Summarising):
             return Row("call", f"summary of {state.call.name} by {intent.model}")
+        if state.child:
+            return Row("call", f"result of {state.call.name}")
         again = f" (attempt {state.attempts})" * (state.attempts > 1)
         return Row("call", state.call.name + again, details=[_input(state.call.arguments)])
 
@@ -197,14 +223,15 @@ class Timeline:
                 yield Row("rest", f"interrupted by a {event.cause}", details=lost, tone="bad")
             case pe.Withdrawn():
                 self._began = {k: v for k, v in self._began.items() if k not in event.keys}
-            case ev.Rested():
+            case ev.Rested() if event.cause != "allowance":
                 tone: Tone = "warn" if event.status in ("waiting", "paused") else "bad"
                 details = [("why", event.reason), ("traceback", event.traceback or "")]
                 details += [_input(each.call.arguments) for each in event.pending if each.call]
                 yield Row("rest", event.status, details=details, tone=tone)
             case ev.Heard():
                 details = [_changes("sets", event.patch), ("refused", event.refused)]
-                yield Row("check", f"takes up signal {event.name}", details=details)
+                verb = "passes on" if event.to else "takes up"
+                yield Row("check", f"{verb} signal {event.name}", details=details)
             case ev.Notified() if event.error:
                 details = [("why", event.error), ("traceback", event.traceback or "")]
                 yield Row("rest", "on_rest failed, and will be called again", "", details, "bad")
@@ -212,7 +239,7 @@ class Timeline:
                 yield Row("phase", event.phase, f"migrated to version {event.version}")
             case ev.Forked():
                 yield Row("rest", f"forked here from {event.source}")
-            case ev.Dropped():
+            case ev.Dropped() if "-" not in event.id:  # Others pass between the runs of a tree.
                 yield Row(
                     "person", "command dropped", details=[("why", event.reason or "a repeat")]
                 )

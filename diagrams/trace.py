@@ -11,6 +11,7 @@ Line = list[tuple[str, str]]  # Pieces of text, each with its style.
 _TONES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
 _MARKS = {"person": "  ● ", "turn": "  ", "call": "    ", "check": "  ? ", "exit": "  → "}
 _MARKS |= {"phase": "", "rest": "  ■ ", "busy": "    … "}
+_BELOW = "      │ "  # Before the lines of a child run.
 BRIEF = 2  # Lines for each text.
 
 
@@ -29,6 +30,8 @@ def lines(rows: Iterable[Row], width: int, *, full: bool = False) -> Iterator[Li
                 legible(text).splitlines() if whole else _brief(text, room)
             ):
                 yield [(f"{indent}{'' if number else label:<7} ", "dim"), (piece, "")]
+        for line in filter(None, lines(row.below, width - len(_BELOW), full=full)):
+            yield [(_BELOW, "dim"), *line]
 
 
 def request_lines(row: Row) -> Iterator[Line]:

@@ -23,7 +23,8 @@ Read in this order:
     perform   runtime/driver.py, runtime/lease.py, phases/perform/performers.py
     commands  controller.py, runtime/dispatcher.py, commands.py
 
-`audit/` and `otel/` only look on. docs/architecture.md has a picture, and follows an approval.
+`tree/` adds child runs. `audit/` and `otel/` only look on.
+docs/architecture.md has a picture, and follows an approval.
 """
 
 from ..phases.events import Event

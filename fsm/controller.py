@@ -19,17 +19,19 @@ from ..tools.state.codec import Codec, faithful, storable
 from ..tools.state.patch import Patch, portable
 from . import events as ev
 from .errors import CommandError
-from .fold import Fold
+from .fold import FINAL, Fold
 from .journal import decode
 from .migrate import current_state
-from .run import Run, to_run
-from .runtime.dispatcher import Dispatcher, may_be_stored
+from .run import Run
+from .runtime.dispatcher import Dispatcher
+from .runtime.doubt import may_be_stored
 from .runtime.files import contents
 from .runtime.inputs import History, Source, check_id, read_history
 from .runtime.intake import incoming, screened
 from .runtime.new_run import fork_point, new_id, started
 from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
+from .tree.routing import holder_of, root_of
 from .workflow import Output, State, Workflow
 
 
@@ -74,7 +76,8 @@ class Controller(StoredRuns[State, Output]):
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
         """Give the work under way this long to finish. Unfinished runs can be resumed."""
         await super().aclose(timeout)
-        for model in self.workflow.plan.models(self.dispatcher.model or self.workflow.model):
+        family = self.workflow.plan.family(self.dispatcher.model or self.workflow.model)
+        for model in {id(m): m for plan, usual in family for m in plan.models(usual)}.values():
             await model.aclose()
 
     async def start(
@@ -102,6 +105,8 @@ class Controller(StoredRuns[State, Output]):
         if history and after:
             raise ValueError("Pass history= or after=, not both: a follow-up has its own history.")
         before = await self.dispatcher.load(after, owner) if after else None
+        if before and before.link:
+            raise CommandError(f"Run {after} is a child run. Follow up {root_of(before.id)}.")
         self.dispatcher.check_prices(budget)
         owner, workflow = before.owner if before else owner, self.workflow
         run_id = new_id(workflow.name, owner, key)
@@ -152,15 +157,18 @@ class Controller(StoredRuns[State, Output]):
         wait: bool = True,
     ) -> Run[State, Output]:
         """Pass on news from outside. It is kept until a phase has an exit for it."""
-        fold, plan = await self.dispatcher.open(run_id, owner), self.workflow.plan
-        if name not in plan.signals:
-            raise ValueError(f"No exit waits for the signal {name!r}. There are: {plan.signals}.")
+        fold = await self.dispatcher.open(run_id, owner)
+        workflow = await self.dispatcher.workflow_for(fold)
+        plan, awaited = workflow.plan, {pending.id for pending in fold.pending}
+        known = sorted({name for each, _ in plan.family(None) for name in each.signals})
+        if name not in known and f"signal-{name}" not in awaited:
+            raise ValueError(f"No exit waits for the signal {name!r}. There are: {known}.")
         data = storable(faithful(data, to_jsonable_python(data)), "The signal's data")
-        if name in plan.codec.fields:
+        if name in plan.signals and name in plan.codec.fields:
             # An early signal is held to the invariants only when its time comes.
             due = any(r.exit.signal == name for r in plan.routes.get(fold.visit.phase, ()))
-            codec = plan.codec if due else Codec(self.workflow.state, invariants=())
-            codec.assign_json(current_state(self.workflow, fold), {name: data})
+            codec = plan.codec if due else Codec(workflow.state, invariants=())
+            codec.assign_json(current_state(workflow, fold), {name: data})
         signalled = ev.Signalled(name=name, data=data, key=key, **self._header(by, owner))
         return await self.dispatcher.post(fold, signalled, wait)
 
@@ -211,7 +219,11 @@ class Controller(StoredRuns[State, Output]):
             raise ValueError("The outcome is 'happened', with a result and a state, or 'retry'.")
         check_id(pending_id, "pending")
         fold = await self.dispatcher.open(run_id, owner)
-        patch = self._patch(fold, state)
+        holder = holder_of(fold, pending_id)
+        whose = fold if holder == fold.id else await self.dispatcher.open(holder)
+        if whose.link and whose.status in FINAL and (state or outcome == "retry"):
+            raise CommandError(f"Run {holder} has ended, so only a plain 'happened' is recorded.")
+        patch = await self._patch(whose, state)
         header = self._header(by, owner)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
@@ -237,7 +249,7 @@ class Controller(StoredRuns[State, Output]):
         fold = await self.dispatcher.open(run_id, owner)
         if fold.status == "running":
             raise CommandError(f"Run {run_id} is working. Correct it once it waits or is paused.")
-        patch, header = self._patch(fold, state), self._header(by, owner)
+        patch, header = await self._patch(fold, state), self._header(by, owner)
         corrected = ev.Corrected(patch=patch, reason=reason, seen=fold.strides, **header)
         return await self.dispatcher.post(fold, corrected, wait)
 
@@ -267,6 +279,8 @@ class Controller(StoredRuns[State, Output]):
     ) -> Run[State, Output]:
         """A new run that shares the first `at` steps. Its at-most-once tools need approval."""
         source, now = await self.dispatcher.open(run_id, owner), round(self.dispatcher.clock(), 3)
+        if source.link:
+            raise CommandError(f"Run {run_id} is a child run. Fork {root_of(run_id)}.")
         events: list[Event] = [*map(decode, await self.store.read(run_id))]
         events = fork_point(run_id, events, at, before_wait=bool(message))
         options = to_jsonable_python({**source.options, **(options or {})})
@@ -292,14 +306,23 @@ class Controller(StoredRuns[State, Output]):
         return await self.dispatcher.carry_on(fold, wait=True)
 
     async def drive(self, run_id: str) -> Run[State, Output]:
-        """Do whatever a run is due for, unless another driver has it."""
-        fold = await self.dispatcher.open(run_id)
+        """Do whatever a run is due for, unless another driver has it.
+
+        The children that it starts go to `wake` or, with none, are driven here too.
+        """
+        dispatcher = self.dispatcher
+        fold = await dispatcher.open(run_id, to_drive=True)
         try:
-            await self.dispatcher.drive(fold)
+            await dispatcher.drive(fold, follow=dispatcher.pass_on if dispatcher.wake else None)
         except Fenced:
-            fold = await self.dispatcher.load(run_id)
-        self.dispatcher.folds.keep(fold)
-        return to_run(fold, self.workflow)
+            fold = await dispatcher.load(run_id)
+        if (fold.link or fold.children.live) and not dispatcher.wake:
+            dispatcher.folds.keep(fold)
+            await dispatcher.scheduler.finish(root_of(run_id))
+            fold = await dispatcher.load(run_id)
+        run = await dispatcher.view(fold)
+        dispatcher.folds.keep(fold)
+        return run
 
     async def sweep(self, limit: int = 100) -> list[str]:
         """Set going the runs whose wait has expired or whose driver has died, and name them.
@@ -313,9 +336,10 @@ class Controller(StoredRuns[State, Output]):
             await self.dispatcher.hand_off(fold.id, partial(scheduler.take_up, fold))
         return [fold.id for fold in due]
 
-    def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
+    async def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
         """The validated change that sets these fields."""
-        data, codec = current_state(self.workflow, fold), self.workflow.plan.codec
+        workflow = await self.dispatcher.workflow_for(fold)
+        data, codec = current_state(workflow, fold), workflow.plan.codec
         return portable(data, codec.diff(data, codec.assign(data, fields))) if fields else []
 
     async def _post(

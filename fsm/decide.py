@@ -5,6 +5,7 @@ can happen, the run takes up a signal or else rests.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,16 +17,18 @@ from ..phases.decide.prompt import next_request
 from ..phases.decide.scope import Scope, SetupError
 from ..phases.decide.verify import review, verifying
 from ..phases.decide.window import to_skip
-from ..phases.events import Event
+from ..phases.events import Event, Spawned
 from ..phases.exit import ENDS, Route
 from ..tools.state.codec import StateError
 from ..tools.state.patch import Patch
 from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
+from .tree.legs import next_leg, standstill, vetted
 from .workflow import Workflow
 
 MOST_CRASHES = 5  # In a row, with no work finished in between.
+MOST_NAMED = 3  # Of what children wait for, in a run's reason.
 _AWAITED = {
     "question": "an answer",
     "approval": "approval of {}",
@@ -52,15 +55,19 @@ class Decision:
     def next(self) -> Event | None:
         """None means that work is under way, and that its result comes next."""
         at_gate = gate.advance(self.scope) if self.mid_turn else None
+        if isinstance(at_gate, Spawned):
+            return vetted(self.scope, self.fold, at_gate)
         if isinstance(at_gate, Event):
             return at_gate
-        if self.progress.busy:
+        if self.fold.children.live and (leg := next_leg(self.scope, self.fold, self.now)):
+            return leg
+        if self.progress.busy or self.fold.children.working:
             return None
         if self.progress.fatal:
             return ev.Rested(status="failed", reason=self.progress.fatal)
         if self.fold.wait.expired and (timer := self._timer()):
             return self._move(timer)
-        choice = at_gate or self._between_turns()
+        choice = at_gate or standstill(self.scope, self.fold) or self._between_turns()
         # A pause gives way to a signal too, unless that could skip calls that code must make.
         if isinstance(choice, Await) or (isinstance(choice, Halt) and not self.scope.phase.calls):
             choice = self._on_signal() or choice
@@ -124,12 +131,14 @@ class Decision:
             return review(self.scope, route)
         return self._last_word(route) or self._move(route)
 
-    def _last_word(self, route: Route) -> Event | None:
+    def _last_word(self, route: Route) -> Next | None:
         """If no model would read the user's last message after this move, one reads it now."""
         ahead = self.workflow.plan.phases.get(route.exit.to)
         last = self.scope.phase.uses_model and not (ahead and ahead.uses_model)
         if last and self.progress.conversation.unread and not self.mid_turn:
-            return None if why_no_turn(self.scope) else next_request(self.scope, closing=True)
+            if halt := why_no_turn(self.scope):
+                return halt if halt.cause == "allowance" else None  # A child can ask for more.
+            return next_request(self.scope, closing=True)
         return None
 
     def _move(self, route: Route, reason: str = "") -> ev.Moved:
@@ -195,14 +204,26 @@ class Decision:
             for route in self._ways_out("signal")
             if route.exit.signal in self.visit.heard and not self.visit.verdicts.get(route.trigger)
         )
-        return self._take(route) if route else self._hear()
+        return self._take(route) if route else self._hear() or self._pass_on()
+
+    def _pass_on(self) -> ev.Heard | None:
+        """Give the oldest kept signal that a child waits for to the first such child."""
+        children = self.fold.children
+        for signal in self.fold.commands.signals:
+            for key in children.waiting_for("signal"):
+                if f"signal-{signal.name}" in children.waits[key]:
+                    return ev.Heard(name=signal.name, to=key)
+        return None
 
     def _timer(self) -> Route | None:
         return self._first(sorted(self._ways_out("expiry"), key=lambda route: route.exit.seconds))
 
     def _ways_out(self, cause: str) -> list[Route]:
-        """No wait leads to an end while an outcome is unknown, as nobody could then resolve it."""
-        closed = ENDS if self.progress.ledger.unknown else ()
+        """No wait ends a run or a child whose outcome is unknown, as nobody could resolve it."""
+        lost = self.fold.children.waiting_for("outcome")
+        if any(key in self.fold.children.live for key in lost):
+            return []
+        closed = ENDS if self.progress.ledger.unknown or lost else ()
         return [r for r in self.scope.routes if r.exit.cause == cause and r.exit.to not in closed]
 
     def _halt(self, halt: Halt) -> Event:
@@ -221,13 +242,17 @@ class Decision:
             if wake_at <= self.now:
                 return self._move(timer)
         pending = [*wait.pending, *self.progress.ledger.unknown.values()]
-        what = " or ".join(_AWAITED[p.kind].format(p.description) for p in pending) or "a timer"
+        theirs = [*islice(self.fold.children.pending(questions=True), MOST_NAMED + 1)]
+        named = [_AWAITED[p.kind].format(p.description) for p in (*pending, *theirs[:MOST_NAMED])]
+        what = " or ".join([*named, *["more"] * (len(theirs) > MOST_NAMED)]) or "a timer"
         reason = f"Waiting for {what.rstrip('.')}."
         return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
 
 
 def forced_end(fold: Fold) -> ev.Rested | None:
     """The ends that need no workflow: a cancel, and too many crashes."""
+    if fold.held:
+        return None
     if cancel := fold.commands.cancel:
         who = f" by {cancel.by}" if cancel.by else ""
         why = f": {cancel.reason}" if cancel.reason else "."
@@ -245,6 +270,8 @@ def on_error(fold: Fold, error: Exception) -> Event | None:
     if isinstance(error, SetupError):
         traceback = trace(error.__cause__) if error.__cause__ else None
         return ev.Rested(status="paused", cause="setup", reason=str(error), traceback=traceback)
+    if fold.children.working:
+        return None
     what = str(error) if isinstance(error, StateError) else f"its code raised {explain(error)}"
     reason = f"The workflow failed in phase {fold.visit.phase}: {what}"
     return ev.Rested(status="failed", reason=reason, traceback=trace(error))

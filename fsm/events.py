@@ -1,14 +1,24 @@
 """What happens to a run as a whole, as the journal records it. See also `phases/events.py`."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..models import File, Message
+from ..models import File, Message, Usage
 from ..phases import Budget
-from ..phases.events import Event, Pending, PhaseEvent
+from ..phases.events import FREE, Event, Pending, PhaseEvent
 from ..phases.exit import Cause
 from ..tools.state.codec import Json
 from ..tools.state.patch import Patch
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where a child run comes from."""
+
+    root: str  # The name of the workflow at the top of its tree.
+    path: tuple[tuple[str, str, str], ...]  # From there down: each call's phase, tool and workflow.
+    since: float  # When its parent was created, since a key can give a later run the same id.
+    forked: bool = False  # It is part of a fork.
 
 
 class Started(Event):
@@ -32,6 +42,7 @@ class Started(Event):
     secrets: tuple[str, ...] = ()  # Names of the fields and arguments that exports mask.
     hidden: tuple[str, ...] = ()  # Secret values that it inherits from the run that it follows.
     trace: str = ""  # The W3C context of the run's span.
+    descent: Descent | None = None
 
 
 class Moved(Event):
@@ -55,6 +66,7 @@ class Heard(Event):
     name: str
     patch: Patch = field(default_factory=list)
     refused: str = ""  # Why the state could not take its data, so that it fires nothing.
+    to: str = ""  # The call whose child run waits for it, if it is passed on.
 
 
 class Rested(Event):
@@ -72,13 +84,30 @@ class Rested(Event):
 
 
 class Notified(Event):
-    """The `on_rest` hook was called with this key. If it failed, it will be called again."""
+    """The `on_rest` hook was called with this key. If it failed, it will be called again.
+
+    A child run tells its parent instead.
+    """
 
     type: Literal["notified"] = "notified"
     key: str
     error: str = ""
     traceback: str | None = None
     crashed: bool = False  # The process died before it could record the call.
+
+
+class Granted(Event):
+    """A call's child run may work until it next rests, or has spent these totals."""
+
+    type: Literal["granted"] = "granted"
+    key: str
+    allowance: Budget
+
+
+class Delivered(Event):
+    """All that the run had for its children is in their inboxes."""
+
+    type: Literal["delivered"] = "delivered"
 
 
 class Migrated(Event):
@@ -107,6 +136,7 @@ class Command(Event):
     sent: float
     by: str | None = None
     key: str | None = None  # A second command of this type with this key is dropped.
+    to: str = ""  # If it is for a child run: the keys of the calls down to it, as in "3.0-1.2".
 
 
 class Said(Command):
@@ -158,6 +188,35 @@ class Cancelled(Command):
     reason: str = ""
 
 
+class Allowed(Command):
+    """A `Granted`, as the child gets it. `leg` counts them from 1."""
+
+    type: Literal["allowed"] = "allowed"
+    leg: int
+    allowance: Budget
+
+
+class ChildRested(Command):
+    """A child run has ended its leg: it waits, has paused or has ended.
+
+    The inbox has all of `pending`, `taken` and `hidden`. The journal keeps only what is news.
+    """
+
+    type: Literal["child_rested"] = "child_rested"
+    call: str  # The key.
+    leg: int
+    status: Literal["waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
+    reason: str = ""
+    cause: str = ""
+    spent: Usage = FREE  # In all.
+    message: str = ""  # For the user, if it waits for an answer or a signal.
+    pending: tuple[Pending, ...] = ()
+    gone: tuple[str, ...] = ()  # The ids of what is pending no more.
+    wake_at: float | None = None
+    taken: dict[str, str] = field(default_factory=dict)  # As in `Commands`.
+    hidden: tuple[str, ...] = ()  # As in `Started`.
+
+
 class Dropped(Event):
     """A command that no longer applied when its turn came. With no reason, it was a repeat."""
 
@@ -188,5 +247,6 @@ class Reported(Live):
 
 
 _Step = Started | Moved | Heard | Rested | Notified | Migrated | Forked | Dropped
-_Command = Said | Signalled | Decided | Corrected | Resumed | Cancelled
-AnyEvent = PhaseEvent | _Step | _Command | Text | Reported  # A test of `type` narrows it.
+AnyCommand = Said | Signalled | Decided | Corrected | Resumed | Cancelled | Allowed | ChildRested
+# A test of `type` narrows it.
+AnyEvent = PhaseEvent | _Step | Granted | Delivered | AnyCommand | Text | Reported

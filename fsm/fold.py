@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ..models import Message, Usage
-from ..phases.events import Event, Interrupted, Pending, Result, dispatch
+from ..phases.events import Event, Interrupted, Pending, Result, Spawned, dispatch
 from ..phases.exit import ENDS
 from ..phases.fold.conversation import Conversation
 from ..phases.fold.progress import WHOLE_RUN, Progress
@@ -15,9 +15,11 @@ from ..tools.state.codec import Json
 from . import events as ev
 from .masking import Mask
 from .secrets import Secrets
+from .tree.children import Children, Link
 
 Status = Literal["running", "waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
 FINAL = ("completed", "gave_up", "failed", "cancelled")
+_PROGRESS = (Result, ev.Rested, ev.Delivered, ev.ChildRested, ev.Allowed)  # After a crash.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,17 +70,18 @@ class Notices:
 
 def _repeat_key(command: ev.Command) -> tuple[str, str]:
     kind = f"signal {command.name}" if isinstance(command, ev.Signalled) else command.type
-    return kind, command.key or ""
+    return kind + command.to * isinstance(command, ev.Signalled), command.key or ""
 
 
 @dataclass(eq=False)
 class Fold:
-    """Where a run stands, as plain data: its status and five parts.
+    """Where a run stands, as plain data: its status and its parts.
 
     `progress` is what has happened inside phases, `wait` what the run rests for, `commands` what
-    people have sent, `secrets` what must be masked, and `notices` what the app has been told. An
-    `on_<type>` method folds the event of that type from `events.py`. No mutable object is in two
-    places, so `journal.save` can write it as JSON.
+    people have sent, `secrets` what must be masked, `notices` what the app has been told, and
+    `children` and `link` its place in a tree of runs. An `on_<type>` method folds the event of that
+    type from `events.py`. No mutable object is in two places, so `journal.save` can write it as
+    JSON.
     """
 
     progress: Progress
@@ -102,6 +105,8 @@ class Fold:
     output: Any = None
     crashes: int = 0  # Since any work last finished.
     notices: Notices = field(default_factory=Notices)
+    children: Children = field(default_factory=Children)
+    link: Link | None = None  # If it is a child.
 
     @classmethod
     def of(cls, run_id: str, events: Iterable[Event] = ()) -> "Fold":
@@ -116,6 +121,11 @@ class Fold:
     @property
     def owner(self) -> str | None:
         return self.progress.owner
+
+    @property
+    def root_workflow(self) -> str:
+        """The name of the workflow whose controllers and workers drive it."""
+        return self.link.descent.root if self.link else self.workflow
 
     @property
     def state(self) -> Json:
@@ -140,14 +150,33 @@ class Fold:
 
     @property
     def pending(self) -> list[Pending]:
-        awaited = self.awaited if self.status == "waiting" else ()
-        return [*awaited, *self.progress.ledger.unknown.values()]
+        waiting = self.status == "waiting"
+        own = [*(self.awaited if waiting else ()), *self.progress.ledger.unknown.values()]
+        return [*own, *self.children.pending(questions=waiting)] if self.children.waits else own
+
+    @property
+    def timer(self) -> float | None:
+        """When its own wait or a child's expires. A run that cannot be set up can wake no child."""
+        below = () if self.wait.cause == "setup" else self.children.timers.values()
+        return min(filter(None, [self.wait.wake_at, *below]), default=None)
+
+    @property
+    def wake_at(self) -> float | None:
+        """When a run at rest needs a driver for a timer. A child leaves that to its parent."""
+        return None if self.link or self.status in FINAL else self.timer
 
     @property
     def due_at(self) -> float | None:
-        """When a run at rest needs a driver: for its timer, or at once if `on_rest` may be owed."""
+        """As `wake_at`, or at once if it may owe a notice or has something for its children."""
         owed = self.notices.wanted and self.notices.position != self.position
-        return self.updated if owed else self.wait.wake_at
+        return self.updated if owed or self.children.outbox else self.wake_at
+
+    @property
+    def held(self) -> bool:
+        """Whether it may do nothing until it hears from its parent, or from cancelled children."""
+        if self.commands.cancel:
+            return bool(self.children.working)
+        return bool(self.link and not self.link.open and self.status not in FINAL)
 
     @property
     def strides(self) -> int:
@@ -163,16 +192,24 @@ class Fold:
         before = self.progress.state
         event.position, self.updated = self.position, event.at
         self.position += 1
-        late = self.status in FINAL and isinstance(event, ev.Dropped)
-        if not (late or isinstance(event, ev.Notified)):  # Those two leave a run at rest.
+        if self.status != "running" and self._wakes(event):
             self.status, self.reason = "running", ""
         if isinstance(event, ev.Command):
             self.commands.take(event)
-        elif self.crashes and isinstance(event, Result | ev.Rested):
+        if self.crashes and isinstance(event, _PROGRESS):
             self.crashes = 0
         self.progress.apply(event)
-        dispatch(self, event)
+        if isinstance(event, ev.AnyCommand) and event.to:
+            self._relay(event, event.to)
+        else:
+            dispatch(self, event)
         self.secrets.learn(event, self.progress.state, before)
+
+    def _wakes(self, event: Event) -> bool:
+        """Whether a run at rest is running after this event. Only a command wakes a held child."""
+        if self.held or self.status in FINAL:
+            return isinstance(event, ev.Command | ev.Forked)
+        return not isinstance(event, ev.Notified | ev.Delivered)
 
     def on_started(self, event: ev.Started) -> None:
         self.workflow, self.version, self.options = event.workflow, event.version, event.options
@@ -192,6 +229,8 @@ class Fold:
         )
         self.progress.keep(talk.files)
         self.progress.enter(event.phase)
+        if event.descent:
+            self.link, self.progress.forked = Link(event.descent), event.descent.forked
         self.path = [event.phase]
 
     def on_moved(self, event: ev.Moved) -> None:
@@ -201,6 +240,7 @@ class Fold:
         self.progress.enter(event.to, event.skip, after_wait=waited)
         self.path.append(event.to)
         self.wait = Wait()
+        self.children.dismiss(f"its parent moved to {event.to}.", event.at)
         if event.to in ENDS:
             self.status, self.reason, self.output = ENDS[event.to], event.reason, event.output
 
@@ -211,8 +251,14 @@ class Fold:
         if event.status == "waiting":
             since = since or event.at
             self.progress.share_reply()
+            for text in self.children.speak():
+                if text not in self.progress.conversation.told:
+                    self.progress.conversation.tell(text)
         elif event.status in FINAL:
             self.progress.ledger.close()
+            self.children.dismiss("its parent has ended.", event.at)
+        if self.link:
+            self.link.open = False
         revision, expired = self.progress.revision, self.wait.expired
         self.wait = Wait(
             event.pending, revision, event.exit, event.cause, since, event.wake_at, expired
@@ -228,8 +274,10 @@ class Fold:
 
     def on_heard(self, event: ev.Heard) -> None:
         signals = self.commands.signals
-        signals.remove(next(signal for signal in signals if signal.name == event.name))
-        if not event.refused:
+        signals.remove(signal := next(each for each in signals if each.name == event.name))
+        if event.to:
+            self._relay(signal, event.to)
+        elif not event.refused:
             self.progress.hear_signal(event.name, event.patch)
 
     def on_interrupted(self, event: Interrupted) -> None:
@@ -242,12 +290,13 @@ class Fold:
     def on_forked(self, event: ev.Forked) -> None:
         self.options, self.created, self.trace = event.options, event.at, event.trace
         self.wait, self.commands.cancel = Wait(), None
-        self.notices = Notices(self.notices.wanted)
+        self.notices, self.children = Notices(self.notices.wanted), Children()
         self.progress.fork()
 
     def on_said(self, event: ev.Said) -> None:
         kinds = {pending.kind for pending in self.awaited}
         self.progress.hear_message(event.text, event.files)
+        self.children.tell_all(event)
         if self.wait.is_late(event):
             self.wait = replace(self.wait, expired=True)
         elif kinds and "signal" not in kinds:  # Chatting does not put off a signal's deadline.
@@ -279,13 +328,46 @@ class Fold:
             self.wait = replace(self.wait, expired=True)
 
     def on_resumed(self, event: ev.Resumed) -> None:
-        self.progress.resume(self.wait.cause, event.budget)
+        theirs = self.wait.cause == "child_budget"
+        self.progress.resume(self.wait.cause, None if theirs else event.budget)
+        self.children.resume(event, with_budget=theirs)
 
     def on_cancelled(self, event: ev.Cancelled) -> None:
         self.commands.cancel = event
+        self.children.dismiss(event.reason, event.at, event.by)
 
     def on_dropped(self, event: ev.Dropped) -> None:
         self.commands.taken.setdefault(event.id, event.reason)
+
+    # A tree of runs: see `tree/`.
+
+    def on_spawned(self, event: Spawned) -> None:
+        self.children.spawn(event.key)
+
+    def on_granted(self, event: ev.Granted) -> None:
+        self.children.grant(event, self.usage.seconds)
+
+    def on_delivered(self, event: ev.Delivered) -> None:
+        self.children.outbox = []
+
+    def on_allowed(self, event: ev.Allowed) -> None:
+        assert self.link
+        self.link.leg, self.link.open, self.progress.allowance = event.leg, True, event.allowance
+
+    def on_child_rested(self, event: ev.ChildRested) -> None:
+        self.progress.charge(self.children.hear(event, self.usage.seconds))
+        self.commands.taken |= self.children.outcomes(event)
+        if event.status in FINAL:
+            call = self.progress.calls[event.call]
+            call.status, call.outcome = "new", "ok" if event.status == "completed" else "business"
+
+    def _relay(self, command: ev.AnyCommand, route: str) -> None:
+        if isinstance(command, ev.Said):
+            self.progress.conversation.overhear(command.text, command.files)
+            self.progress.keep(command.files)
+        self.children.relay(command, route)
+        if self.children.live:
+            self.wait = replace(self.wait, expired=True) if self.wait.is_late(command) else Wait()
 
 
 def _call_key(approval_id: str) -> str:

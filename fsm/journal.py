@@ -16,6 +16,7 @@ from .fold import Fold
 FORMAT = 3  # The newest that can be read. A run is written in the oldest that suits it.
 # An older release would overlook an event's files. With this after its type, it refuses the event.
 WITH_FILES = "+files"
+Journals = dict[str, list[Event]]  # Of a tree of runs, by id. A parent comes before its children.
 
 
 def encode(event: Event) -> str:

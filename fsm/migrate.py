@@ -25,20 +25,19 @@ def migration(workflow: Workflow, fold: Fold) -> Migrated | None:
 
 def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
     """The state as the workflow's own type, and the migration that makes it so."""
-    refusal = f"Run {fold.id} is left as it was: "
     mend = (
         f" Set version={fold.version + 1} on the workflow, with migrations={{{fold.version}: ...}}."
     )
     if fold.workflow != workflow.name:
-        raise Misfit(f"{refusal}it belongs to the workflow {fold.workflow!r}.")
+        raise misfit(fold, f"it belongs to the workflow {fold.workflow!r}.")
     if fold.version > workflow.version:
-        raise Misfit(f"{refusal}it is at version {fold.version}, newer than this workflow.")
+        raise misfit(fold, f"it is at version {fold.version}, newer than this workflow.")
     state, phase = fold.state, fold.visit.phase
     missing = [
         old for old in range(fold.version, workflow.version) if old not in workflow.migrations
     ]
     if missing:
-        raise Misfit(f"{refusal}the workflow has no migration from version {missing[0]}.")
+        raise misfit(fold, f"the workflow has no migration from version {missing[0]}.")
     current = fold.version == workflow.version
     try:
         for old in range(fold.version, workflow.version):
@@ -52,11 +51,15 @@ def fit(workflow: Workflow, fold: Fold) -> tuple[Any, Migrated | None]:
             raise ValueError(f"the field {gone[0]!r} would be lost")
         state = state if current else codec.store(typed)
     except Exception as error:
-        raise Misfit(
-            f"{refusal}its state does not fit. {fold.mask.text(explain(error))}.{mend * current}"
+        raise misfit(
+            fold, f"its state does not fit. {fold.mask.text(explain(error))}.{mend * current}"
         ) from error
     if phase not in workflow.plan.phases and phase not in ENDS:
-        raise Misfit(f"{refusal}the workflow has no phase {phase!r}.{mend * current}")
+        raise misfit(fold, f"the workflow has no phase {phase!r}.{mend * current}")
     if current:
         return typed, None
     return typed, Migrated(version=workflow.version, phase=phase, patch=diff(fold.state, state))
+
+
+def misfit(fold: Fold, why: str) -> Misfit:
+    return Misfit(f"Run {fold.id} is left as it was: {why}")

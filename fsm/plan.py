@@ -12,6 +12,7 @@ from transitions import Machine
 from ..models import Model
 from ..models.messages import legal_name
 from ..phases import Budget, Exit, Phase, Reviewer
+from ..phases.child import ChildTool
 from ..phases.exit import ENDS, ModelSource, Route
 from ..phases.form import form
 from ..tools import Tool
@@ -76,6 +77,27 @@ class Plan:
         """Those of the phase's tools that are known without the deps."""
         own = self.forms.get(phase.name)
         return phase.static_tools | ({own.name: own} if own else {})
+
+    @cached_property
+    def children(self) -> list[tuple[str, ChildTool]]:
+        """The workflows among those tools, each with its phase."""
+        tools = [(p.name, tool) for p in self.phases.values() for tool in p.static_tools.values()]
+        return [(phase, tool) for phase, tool in tools if isinstance(tool, ChildTool)]
+
+    @cached_property
+    def depth(self) -> int:
+        """How many levels of children it has, less any that come from the deps."""
+        return max((1 + tool.workflow.plan.depth for _, tool in self.children), default=0)
+
+    @cached_property
+    def may_have_children(self) -> bool:
+        return bool(self.children) or any(callable(p.tools) for p in self.phases.values())
+
+    def family(self, model: Model | None) -> Iterator[tuple["Plan", Model | None]]:
+        """This plan and those of its `children` at any depth, each with its default model."""
+        yield self, model
+        for child in dict.fromkeys(tool.workflow for _, tool in self.children):
+            yield from child.plan.family(child.model or model)
 
     def model_sources(self, phase: Phase, default: Model | None) -> Iterator[ModelSource]:
         """Whatever the phase asks: for its turns, its summaries and its reviews."""

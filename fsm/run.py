@@ -16,6 +16,7 @@ from .fold import Fold, Status
 from .masking import Mask
 from .migrate import fit
 from .secrets import Secrets
+from .tree.children import OUT_OF_BUDGET
 from .workflow import Output, State, Workflow
 
 # What the user is told of a rest. The cause can quote an error or a call, so it goes to `reason`.
@@ -40,6 +41,7 @@ class CallRecord:
     arguments: str  # JSON.
     phase: str
     outcome: str  # "ok", "empty", a kind of failure, "unknown", or "" while it runs.
+    child: str = ""  # The id of its child run, if its tool is a workflow.
 
 
 class Run(BaseModel, Generic[State, Output]):
@@ -54,7 +56,8 @@ class Run(BaseModel, Generic[State, Output]):
         state: The workflow's model, or plain JSON if it was read with no workflow that fits.
         output: What the workflow's `output` gave, once the run has completed.
         pending: What it waits for.
-        calls: The calls whose tools were started, each with its `name`, `arguments` and `outcome`.
+        calls: The calls whose tools were started, each with its `name`, `arguments` and `outcome`,
+            and the id of its `child` run if it has one.
         command: The id of the command that was just sent, if the run has yet to take it. The
             event with this `id` will say whether it applied or was `dropped`.
         labels: Those that it was started with.
@@ -126,7 +129,7 @@ def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
         updated=datetime.fromtimestamp(fold.updated, UTC),
         options=deepcopy(fold.options),
         calls=[
-            CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome)
+            CallRecord(s.call.name, mask.arguments(s.call.arguments), s.phase, s.outcome, s.child)
             for s in fold.progress.ledger.history()
         ],
         labels=fold.labels,
@@ -137,6 +140,8 @@ def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
 
 
 def _masked(pending: Pending, mask: Mask) -> Pending:
+    if not mask.values:
+        return pending
     call = pending.call and replace(pending.call, arguments=mask.arguments(pending.call.arguments))
     return pending.model_copy(update={"description": mask.text(pending.description), "call": call})
 
@@ -146,7 +151,7 @@ def notice(fold: Fold) -> str:
     kinds = [pending.kind for pending in fold.pending if fold.status == "waiting"]
     if "question" in kinds or (fold.status == "gave_up" and fold.progress.conversation.told):
         return ""
-    if fold.status == "paused" and fold.wait.cause in ("budget", "phase_budget"):
+    if fold.status == "paused" and fold.wait.cause in OUT_OF_BUDGET:
         return NOTICES["limit"]
     return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")
 

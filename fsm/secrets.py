@@ -33,12 +33,12 @@ class Secrets:
         if names := fields.get("secrets"):
             self.names.update(names)
         if values := fields.get("hidden"):
-            self._add(values)
+            self.add(values)
         if self.names:
-            self._add(self._within([state] if names or state is not before else []))
-            self._add(self._within(list(_carried(event))))
+            self.add(self._within([state] if names or state is not before else []))
+            self.add(self._within(list(_carried(event))))
 
-    def _add(self, values: Iterable[str]) -> None:
+    def add(self, values: Iterable[str]) -> None:
         for value in values:
             if value.strip():
                 self.values.setdefault(value, len(self.values) + 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Generic, cast
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 from pydantic import BaseModel
 from transitions import Machine
@@ -11,10 +11,15 @@ from typing_extensions import TypeVar
 
 from ..models import Model
 from ..phases import Budget, Exit, Phase
+from ..tools import Tool
 from ..tools.state.codec import Json
 from .hooks import Hooks
 from .plan import Plan
+from .tree.tool import child_tool
 from .validate import validate
+
+if TYPE_CHECKING:
+    from .run import Run
 
 State = TypeVar("State", bound=BaseModel, default=Any, covariant=True)
 Output = TypeVar("Output", default=Any, covariant=True)
@@ -68,6 +73,25 @@ class Workflow(Generic[State, Output]):
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name}: {', '.join(phase.name for phase in self.phases)}>"
+
+    def as_tool(
+        self,
+        description: str | None = None,
+        name: str | None = None,
+        then: "Callable[[Any, Run[State, Output]], object] | None" = None,
+    ) -> Tool:
+        """This workflow as a tool of another, with one parameter, `message`.
+
+        A call is a child run, and its result is the child's output or else its message. Calls of
+        one turn run in parallel. A child that names no model, deps or hooks has its parent's.
+
+        Args:
+            description: What the parent's model is told that it does.
+            name: What the model calls it. By default the workflow's name.
+            then: A function `(state, child)` that may change the parent's state, given the `Run`
+                of a child that has completed. It is called in the order of the calls.
+        """
+        return child_tool(self, description, name, then)
 
     def _repr_markdown_(self) -> str:
         """A notebook shows the workflow's diagram."""

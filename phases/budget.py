@@ -54,7 +54,9 @@ class Budget:
 class Halt:
     """Why no more work may start. The run pauses, unless an `exhausted` exit takes it on."""
 
-    cause: str  # "budget", "phase_budget", "loop", "stuck" or "model".
+    # "budget", "phase_budget", "loop", "stuck" or "model". In a tree of runs, also "allowance",
+    # "child" or "child_budget".
+    cause: str
     reason: str
 
 

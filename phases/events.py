@@ -174,6 +174,16 @@ class Returned(Result):
     files: tuple[File, ...] = ()
 
 
+class Spawned(Event):
+    """The gate let a call through whose work is a child run. See `fsm/tree/`."""
+
+    type: Literal["spawned"] = "spawned"
+    key: str
+    tool: str
+    like: str  # As in `Called`.
+    child: str  # Its id.
+
+
 class Merged(Event):
     """A returned call's change takes effect."""
 
@@ -187,7 +197,9 @@ class Refused(Event):
 
     type: Literal["refused"] = "refused"
     key: str
-    why: Literal["phase", "cut_off", "argument", "loop", "guard", "void", "unknown", "skipped"]
+    why: Literal[
+        "phase", "cut_off", "argument", "loop", "guard", "void", "unknown", "skipped", "limit"
+    ]
     text: str
 
 
@@ -267,5 +279,5 @@ class Interrupted(Event):
 
 AnyIntent = Asked | Called | Summarising | Verifying
 _Results = Replied | Unanswered | Returned | Summarised | Verified | Faulted
-_AtTheGate = Merged | Refused | Chose | Read | ReadState
+_AtTheGate = Spawned | Merged | Refused | Chose | Read | ReadState
 PhaseEvent = AnyIntent | _Results | _AtTheGate | Questioned | Recalled | Withdrawn | Interrupted

@@ -226,7 +226,7 @@ def _write(run: _Run, write: Write, packed: Packed, now: float) -> None:
         run.releases.add(write.id)
         run.news = None
         run.token, run.due = None, math.inf if write.wake_at is None else write.wake_at
-    if write.status == "running":
+    if write.status == "running" and (write.then == "hold" or write.wake_at is None):
         run.due = min(run.due, now) if write.then == "hold" else now
     if write.then == "end":
         run.ended, run.due = now, math.inf

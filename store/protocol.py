@@ -120,8 +120,9 @@ class Store(ABC):
     async def due(self, workflow: str, limit: int = 100) -> list[str]:
         """Return the ids of runs that need a driver and have no live lease, longest overdue first.
 
-        A run needs one while its status is "running", its inbox has entries or its `wake_at`
-        has passed.
+        A run needs one while its inbox has entries, its `wake_at` has passed, or its status is
+        "running". A running run that was released with a `wake_at` is waiting for its children,
+        and should be left out until then. To list it all the same only wastes work.
         """
 
     @abstractmethod

@@ -45,7 +45,7 @@ def diagram(
     if format == "png" and not output and sys.stdout.isatty():
         raise ValueError("A terminal cannot show a PNG. Name a file with -o.")
     if run:
-        _, events = read_run(run, store)
+        _, events, _ = read_run(run, store)
         drawn = run_graph(events, workflow_of(events, workflow))
     else:
         options = {**gift_options(catalog, None, None, None), **pairs(option, "--option")}

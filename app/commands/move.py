@@ -71,6 +71,7 @@ async def move_all(
     import asyncio
 
     from ...fsm.runtime.paging import newest_first
+    from ...fsm.tree.routing import listed_as
     from ...store import StoreError
     from ...store.move import check_apart, move_run
 
@@ -96,10 +97,11 @@ async def move_all(
     for warning in await target.warnings():
         say(warning)
     batch: list[Listing] = []
-    async for listing in newest_first(source, workflow=workflow):
-        batch.append(listing)
-        if len(batch) == AT_ONCE:
-            await flush(batch)
+    for name in (listed_as(workflow), workflow) if workflow else (None,):
+        async for listing in newest_first(source, workflow=name):
+            batch.append(listing)
+            if len(batch) == AT_ONCE:
+                await flush(batch)
     await flush(batch)
     return arrived
 

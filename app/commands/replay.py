@@ -26,11 +26,11 @@ def replay(
     from ...fsm.audit.replay import replayed
     from ...tools.text import counted
 
-    run_id, events = read_run(run, store)
+    run_id, events, children = read_run(run, store)
     today = workflow_of(events, workflow)
     if today is None:
         raise ValueError("Name the run's workflow with --workflow module:attribute.")
-    result = asyncio.run(replayed(today, run_id, events, exported=is_export(run)))
+    result = asyncio.run(replayed(today, run_id, events, children, exported=is_export(run)))
     failure = result.failure(strict)
     if as_json:
         print(json.dumps({"id": run_id, "same": not failure, **asdict(result)}, indent=2))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...diagrams.timeline import Row, Timeline
     from ...diagrams.trace import Line
     from ...fsm import Event, Workflow
+    from ...fsm.journal import Journals
     from ...fsm.runtime.stored import StoredRuns
 
 RunOrFile = Annotated[
@@ -48,39 +49,37 @@ def show(
 
     if (follow and (step or as_json or html)) or (step and html):
         raise ValueError("Give only one of --follow, --step and --html. --follow has no --json.")
-    run_id, events = read_run(run, store)
+    run_id, events, children = read_run(run, store)
     if html:
-        html.write_text(run_page(run_id, events, workflow_of(events, workflow)), "utf-8")
+        page = run_page(run_id, events, workflow_of(events, workflow), children=children)
+        html.write_text(page, "utf-8")
         say(f"Wrote {html}")
     if step:
         _print_step(Timeline(run_id, events), step, as_json)
     elif as_json:
-        print(json.dumps(export(run_id, events), indent=2))
+        print(json.dumps(export(run_id, events, children), indent=2))
     elif follow and not is_export(run):
-        with_runs(store, lambda runs: _follow(runs, Timeline(run_id, events)))
+        with_runs(store, lambda runs: _follow(runs, Timeline(run_id, events, children)))
     elif not html:
-        _print_trace(Timeline(run_id, events))
+        _print_trace(Timeline(run_id, events, children))
 
 
 def is_export(run: str) -> bool:
     return run.lower().endswith(".json")
 
 
-def read_run(run: str, store: str | None) -> tuple[str, "list[Event]"]:
-    """The id and the events so far, from the store or from an export."""
+def read_run(run: str, store: str | None) -> "tuple[str, list[Event], Journals]":
+    """The id, the events so far and those of its children, from the store or from an export."""
     from ...fsm import UnknownRun
     from ...fsm.audit.export import read_export
-    from ...fsm.fold import Fold
-    from ...fsm.journal import decode
+    from ...fsm.runtime.family import read_tree
     from ..loading import with_runs
 
     if is_export(run):
         return read_export(run)
-    lines = with_runs(store, lambda runs: runs.store.read(run))
-    events = Fold.of(run).extend(map(decode, lines))
-    if not events:
+    if not (journals := with_runs(store, lambda runs: read_tree(runs.store, run))):
         raise UnknownRun(f"There is no run {run!r}.")
-    return run, events
+    return run, journals.pop(run), journals
 
 
 def workflow_of(events: "list[Event]", name: str | None) -> "Workflow | None":
@@ -90,7 +89,8 @@ def workflow_of(events: "list[Event]", name: str | None) -> "Workflow | None":
     """
     from ..loading import GIFTS, load_workflow
 
-    recorded = vars(events[0])["workflow"]
+    first = vars(events[0])
+    recorded = first["descent"].root if first["descent"] else first["workflow"]
     workflow = load_workflow(name) if name or recorded == GIFTS else None
     if workflow and workflow.name != recorded:
         raise ValueError(f"The run is of the workflow {recorded!r}, not of {workflow.name!r}.")
@@ -115,6 +115,8 @@ def _print_footing(timeline: "Timeline") -> None:
 
 
 async def _follow(runs: "StoredRuns", timeline: "Timeline") -> None:
+    from ...fsm.runtime.family import read_tree
+
     fold, printed = timeline.fold, len(timeline.rows)
     _print_heading(timeline)
     _print_rows(timeline, [*timeline.rows, *timeline.busy()])
@@ -126,6 +128,10 @@ async def _follow(runs: "StoredRuns", timeline: "Timeline") -> None:
         begun = timeline.busy()[-1:] if event.type in ("called", "asked") else []
         _print_rows(timeline, [*timeline.rows[printed:], *begun])
         printed = len(timeline.rows)
+        if event.type == "child_rested" and event.call not in fold.children.live:
+            child = fold.progress.calls[event.call].child
+            timeline.children |= await read_tree(runs.store, child)
+            _print_rows(timeline, [row for row in timeline.rows if row.child == child])
     _print([[]])
     _print_heading(timeline)
     _print_footing(timeline)

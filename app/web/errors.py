@@ -2,7 +2,7 @@
 
 import logging
 
-from ...fsm.runtime.dispatcher import CommandLost
+from ...fsm.runtime.doubt import CommandLost
 from ...fsm.runtime.listing import Unreadable
 from ...store import StoreError
 

@@ -8,7 +8,7 @@ from ...fsm import CommandError
 from ...fsm.events import Dropped, Live, Notified
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
-from ...fsm.runtime.dispatcher import CommandLost
+from ...fsm.runtime.doubt import CommandLost
 from ...fsm.runtime.folds import LONG
 from ...store import StoreError
 from .feeds import Listener, News, looks

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request
 
 from ...diagrams.page import run_style
+from ...fsm import Event
 from ...fsm.audit.export import export
 from ...fsm.fold import Fold, Status
 from ...fsm.journal import decode, encode
 from ...fsm.run import to_run
+from ...fsm.runtime.family import read_below
 from ...store import Listing
 from .access import Operator, Served, as_operator
 from .filters import Filters
@@ -34,6 +36,7 @@ async def details(service: Service, run_id: str, calls: bool = True) -> dict[str
         "request": fold.mask.text(fold.request),
         "files": [Attachment.of(file).model_dump() for file in files],
         "labels": fold.mask.data(fold.labels),
+        "children_at_work": len(fold.children.working),
         "calls": [asdict(call) for call in run.calls if calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
@@ -89,7 +92,9 @@ async def overview(
 async def waiting(request: Request) -> list[Row]:
     """The runs with an approval, a review or an unknown outcome to settle, oldest first."""
     rows: list[Row] = []
-    for status in ("waiting", "paused"):
+    # A child may wait for a person while the rest of its tree is at work.
+    trees = request.app.state.rows.service.workflow.plan.depth > 0
+    for status in ("waiting", "paused", *["running"] * trees):
         rows += await request.app.state.rows.of(status, status, None, EVERY_RUN)
     needy = [row for row in rows if row["needs"]]
     return sorted(needy, key=lambda row: datetime.fromisoformat(row["created"]))
@@ -107,16 +112,18 @@ async def journal(
 ) -> dict[str, Any]:
     """What `phasegate show --json` prints, with the events from position `start`."""
     fold, store = await service.reader.read(id), service.controller.store
-    if fold.secrets.names or fold.secrets.values:  # Masking an event takes all those before it.
-        whole = await asyncio.to_thread(_export, id, await store.read(id))
+    # Masking an event takes all those before it.
+    if fold.secrets.names or fold.secrets.values or fold.children.all:
+        events = await asyncio.to_thread(_decoded, id, await store.read(id))
+        whole = await asyncio.to_thread(export, id, events, await read_below(store, events))
         return {**whole, "events": whole["events"][start:]}
     run, count = to_run(fold).model_dump(mode="json"), max(fold.position - start, 0)
     lines = (await store.read(id, start))[:count]
     return {**run, "events": [json.loads(encode(decode(line))) for line in lines]}
 
 
-def _export(run_id: str, lines: list[str]) -> dict[str, Any]:
-    return export(run_id, Fold.of(run_id).extend(map(decode, lines)))
+def _decoded(run_id: str, lines: list[str]) -> list[Event]:
+    return Fold.of(run_id).extend(map(decode, lines))
 
 
 @router.get("/runs/{id}/trace", include_in_schema=False)

@@ -64,5 +64,5 @@ class Reader:
 
     def check(self, fold: Fold, owner: str | None) -> None:
         check_access(fold, owner)
-        if fold.workflow != self.controller.workflow.name:  # Workflows may share a store.
+        if fold.root_workflow != self.controller.workflow.name:  # Workflows may share a store.
             raise UnknownRun(f"There is no run {fold.id!r}.")

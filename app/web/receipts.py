@@ -13,6 +13,7 @@ from ...fsm.events import Command, Dropped
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
 from ...fsm.runtime.notifier import rest_key
+from ...fsm.tree.routing import root_of
 from ...store import Write
 from .reading import Reader, Turns
 
@@ -39,6 +40,11 @@ class Receipts:
 
     async def of(self, run_id: str, command: str, owner: str | None) -> Receipt:
         fold = await self.reader.read(run_id, owner)
+        if fold.link and command not in fold.commands.taken:  # It enters by the root.
+            run_id = root_of(run_id)
+            fold = await self.reader.read(run_id, owner)
+        if command in fold.children.carried:
+            return Receipt(id=command, status="queued", reason="")
         if (reason := fold.commands.taken.get(command)) is not None:
             reason = fold.mask.text(reason)
             return Receipt(id=command, status="dropped" if reason else "applied", reason=reason)
@@ -51,7 +57,7 @@ class Receipts:
         # A run cannot end with a command in its inbox. One that is at work will rest or end.
         lost = fold.status in FINAL
         if not lost and fold.status != "running":
-            rest = Write("", "", fold.position, [], fold.status, 0, "release", fold.wait.wake_at)
+            rest = Write("", "", fold.position, [], fold.status, 0, "release", fold.wake_at)
             # Shielded, or a caller who leaves would leave the lease to lapse.
             lost = await asyncio.shield(self._is_missing(run_id, command, rest))
         return Receipt(id=command, status="lost" if lost else "queued", reason=LOST * lost)

@@ -14,6 +14,7 @@ from ...fsm.runtime.finding import Finder
 from ...fsm.runtime.inputs import LONGEST_MESSAGE
 from ...fsm.runtime.listing import Unreadable
 from ...fsm.runtime.new_run import new_id
+from ...fsm.tree.routing import names_of
 from ...models import File
 from ...phases import Budget
 from ...phases.files import why_no_room
@@ -173,7 +174,8 @@ class Service:
         self._entering.append(run_id)
         ahead = len(set(self._entering[: self._entering.index(run_id)]))
         try:
-            over = ahead + await self.controller.store.backlog(self.workflow.name) - self.max_queue
+            queued = [await self.controller.store.backlog(name) for name in names_of(self.workflow)]
+            over = ahead + sum(queued) - self.max_queue
             # Runs that nobody can drive stay due, and must not keep the others out.
             if over >= 0 and over >= await self.controller.dispatcher.scheduler.count_stuck():
                 raise Busy(f"The queue is at its limit of {self.max_queue:,}. Try again shortly.")

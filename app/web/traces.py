@@ -7,10 +7,12 @@ from copy import copy
 from ...diagrams.page import diagram_html, header_html, rows_html
 from ...diagrams.timeline import Timeline
 from ...fsm import Event, Workflow
-from ...fsm.journal import decode
+from ...fsm.journal import Journals, decode
+from ...fsm.runtime.family import read_below
 from ...store import Store
 
 MOST_KEPT = 8
+MOST_CHILDREN = 50  # The latest are shown under their calls. The others open by their ids.
 _DRAWING_THREAD = ThreadPoolExecutor(1)  # Drawing is slow, and Graphviz is not thread-safe.
 
 
@@ -20,12 +22,15 @@ class _Trace:
     def __init__(self, run_id: str) -> None:
         self.timeline, self.events, self.last_line = Timeline(run_id), list[Event](), ""
 
-    def draw(self, lines: list[str], workflow: Workflow, last: int | None) -> tuple[str, int]:
+    def add(self, lines: list[str]) -> None:
         for line in lines:
             self.events.append(event := decode(line))
             self.timeline.add(event)
             self.last_line = line
+
+    def draw(self, workflow: Workflow, last: int | None, children: Journals) -> tuple[str, int]:
         shown = copy(self.timeline)
+        shown.children = children
         shown.rows = shown.rows[-last:] if last else shown.rows
         html = (
             f'<div class="phasegate-run"><header>{header_html(shown)}</header>'
@@ -50,7 +55,9 @@ class Traces:
             del lines[0]
         else:
             trace, lines = _Trace(run_id), await self.store.read(run_id)
-        drawing = _DRAWING_THREAD.submit(trace.draw, lines, self.workflow, last)
+        await asyncio.wrap_future(_DRAWING_THREAD.submit(trace.add, lines))
+        children = await read_below(self.store, reversed(trace.events), MOST_CHILDREN)
+        drawing = _DRAWING_THREAD.submit(trace.draw, self.workflow, last, children)
         drawn = await asyncio.wrap_future(drawing)
         self._kept[run_id] = trace
         if len(self._kept) > MOST_KEPT:

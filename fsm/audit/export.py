@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...phases.events import Asked, Called, Event, Returned
+from ...phases.events import Asked, Called, Event, Returned, Spawned
 from ...store import StoreError
 from ...tools.state.codec import Json
 from ...tools.state.patch import Change, Patch, apply
 from .. import events as ev
 from ..fold import Fold
-from ..journal import decode, encode
+from ..journal import Journals, decode, encode
 from ..masking import Mask
 from ..run import to_run
 from ..secrets import Secrets
@@ -20,31 +20,40 @@ from ..secrets import Secrets
 # Fields that are never masked: ids and kinds, and names from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
     model workflow phase to exit source after secrets trace parameters digest
-    media_type""".split()  # noqa: SIM905
+    media_type call child gone root path""".split()  # noqa: SIM905
 _DATA = ("state", "options", "output", "echo")
 
 
-def export(run_id: str, events: Sequence[Event]) -> Json:
-    fold = Fold.of(run_id, events)
-    stored = [json.loads(encode(event)) for event in events]
-    if fold.mask.values:
-        stored = _Exporter(fold.secrets).events(events, stored)
-    return {**to_run(fold).model_dump(mode="json"), "events": stored}
+def export(run_id: str, events: Sequence[Event], children: Journals | None = None) -> Json:
+    """`children` has all the runs below it, which go into one list."""
+    journals = {run_id: events, **(children or {})}
+    folds = {id: Fold.of(id, each) for id, each in journals.items()}
+    # One run may hold a secret that only another knows to be one.
+    values = dict.fromkeys(value for fold in folds.values() for value in fold.secrets.values)
+    runs = []
+    for id, fold in folds.items():
+        stored = [json.loads(encode(event)) for event in journals[id]]
+        fold.secrets.add(values)
+        if fold.mask.values:
+            stored = _Exporter(fold.secrets).events(journals[id], stored)
+        runs.append({**to_run(fold).model_dump(mode="json"), "events": stored})
+    return runs[0] | ({"children": runs[1:]} if children else {})
 
 
-def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event]]:
-    """The run's id and its events."""
-    content = Path(path).read_bytes()
+def read_export(path: str | os.PathLike[str]) -> tuple[str, list[Event], Journals]:
+    """The run's id, its events, and those of the runs below it."""
+    content, journals = Path(path).read_bytes(), Journals()
     try:
         document = json.loads(content)
-        events: list[Event] = [decode(json.dumps(event)) for event in document["events"]]
-        if not to_run(Fold.of(document["id"], events)).workflow:
+        for run in document, *document.get("children", ()):
+            journals[str(run["id"])] = [decode(json.dumps(event)) for event in run["events"]]
+        if not all(to_run(Fold.of(*journal)).workflow for journal in journals.items()):
             raise ValueError("no start")
     except StoreError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError, StopIteration):
         raise ValueError(f"{path} is not a whole run from `phasegate show RUN --json`.") from None
-    return str(document["id"]), events
+    return str(document["id"]), journals.pop(str(document["id"])), journals
 
 
 class _Exporter(Mask):
@@ -65,9 +74,9 @@ class _Exporter(Mask):
             masked.append(self._fields(fields))
             if isinstance(event, Called):  # Its hash would give a short secret away.
                 seen[event.key] = fold.state
-                masked[-1]["like"] = self.fingerprints.setdefault(
-                    event.like, str(len(self.fingerprints))
-                )
+                masked[-1]["like"] = self._number(event.like)
+            elif isinstance(event, Spawned):
+                masked[-1]["like"] = self._number(event.like)
             elif isinstance(event, ev.Signalled) and "data" in fields:
                 masked[-1]["data"] = self.data(event.data, event.name in self.names)
             elif isinstance(event, Asked) and event.view:
@@ -76,6 +85,9 @@ class _Exporter(Mask):
                 masked[-1]["patch"] = self._patch(patch, base)
             fold.apply(event)
         return masked
+
+    def _number(self, fingerprint: str) -> str:
+        return self.fingerprints.setdefault(fingerprint, str(len(self.fingerprints)))
 
     def _fields(self, value: Any, name: str = "") -> Any:
         if name in _DATA:

@@ -1,6 +1,7 @@
 """What a workflow would make of the stored runs that have not ended. Nothing is written."""
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,8 +9,10 @@ from ...store import Store, StoreError
 from ..errors import CommandError
 from ..fold import FINAL, Fold
 from ..migrate import migration
+from ..runtime.binding import Binding
 from ..runtime.folds import Folds
 from ..runtime.paging import newest_first
+from ..tree.routing import listed_as
 from ..workflow import Workflow
 
 
@@ -24,9 +27,16 @@ class Finding:
 
 
 async def findings(workflow: Workflow, store: Store) -> AsyncIterator[Finding]:
+    """Those of its runs, and then those of their children."""
+    for name in workflow.name, listed_as(workflow.name):
+        async for finding in _findings(workflow, store, name):
+            yield finding
+
+
+async def _findings(workflow: Workflow, store: Store, name: str) -> AsyncIterator[Finding]:
     folds = Folds(store)
     # Listing each status in turn would miss a run whose status changes meanwhile.
-    async for listing in newest_first(store, workflow=workflow.name):
+    async for listing in newest_first(store, workflow=name):
         if listing.status in FINAL:
             continue
         try:
@@ -39,11 +49,14 @@ async def findings(workflow: Workflow, store: Store) -> AsyncIterator[Finding]:
             yield Finding(listing.id, "unreadable", cause.replace(f" {listing.id!r}", ""))
         else:
             if fold.position and fold.status not in FINAL:
-                yield _judge(workflow, fold)
+                yield await _judge(workflow, fold)
 
 
-def _judge(workflow: Workflow, fold: Fold) -> Finding:
+async def _judge(workflow: Workflow, fold: Fold) -> Finding:
     try:
+        if fold.link:
+            async with AsyncExitStack() as stack:
+                workflow = (await Binding(workflow, fold, None, None).descend(stack)).workflow
         migrated = migration(workflow, fold)
     except CommandError as error:
         cause = str(error).removeprefix(f"Run {fold.id} is left as it was: ")
@@ -60,7 +73,7 @@ def _lost_waits(workflow: Workflow, fold: Fold, name: str) -> Iterator[str]:
     if (phase := plan.phases.get(name)) is None:  # A migration has led it to an end.
         return
     signals = {route.exit.signal for route in plan.routes[name]}
-    for pending in fold.pending:
+    for pending in fold.awaited if fold.status == "waiting" else ():
         signal = pending.id.removeprefix("signal-")
         if pending.kind == "signal" and signal not in signals:
             yield f"it waits for the signal {signal!r}, for which phase {name!r} has no exit."

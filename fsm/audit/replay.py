@@ -23,13 +23,15 @@ from ...tools.text import as_text, cut
 from .. import events as ev
 from ..errors import CommandError
 from ..fold import Fold
+from ..journal import Journals
 from ..migrate import current_state, migration
 from ..runtime.binding import Binding
 from ..workflow import Workflow
 from .export import read_export
 
-_AT_THE_GATE = (pe.Refused, pe.Chose, pe.Read, pe.ReadState)
-_DECISIONS = (pe.Intent, *_AT_THE_GATE, pe.Questioned, pe.Recalled, ev.Moved, ev.Heard)
+_AT_THE_GATE = (pe.Refused, pe.Chose, pe.Read, pe.ReadState, pe.Spawned)
+_STARTS = (pe.Called, pe.Spawned)
+_DECISIONS = (pe.Intent, *_AT_THE_GATE, pe.Questioned, pe.Recalled, ev.Moved, ev.Heard, ev.Granted)
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,12 @@ class Difference:
     phase: str
     recorded: str
     today: str
+    child: str = ""  # The id of the child run that it is in, if any.
 
     def __str__(self) -> str:
-        where = f"step {self.step}, in {self.phase}"
+        where = f"step {self.step}, in {self.phase}" + f" of the child {self.child}" * bool(
+            self.child
+        )
         return f"{where}\n  recorded: {self.recorded}\n  today:    {self.today}"
 
 
@@ -69,9 +74,9 @@ def assert_replays(
         strict: Also fail if a prompt, a tool's schema, a view or a message has changed.
     """
     __tracebackhide__ = True
-    run_id, events = read_export(export)
+    run_id, events, children = read_export(export)
     with ThreadPoolExecutor(1) as thread:  # The caller may be in an event loop.
-        work = replayed(workflow, run_id, events, deps=deps, exported=True)
+        work = replayed(workflow, run_id, events, children, deps=deps, exported=True)
         failure = thread.submit(asyncio.run, work).result().failure(strict)
     if failure:
         raise AssertionError(f"{export} now differs at {failure}")
@@ -81,22 +86,48 @@ async def replayed(
     workflow: Workflow,
     run_id: str,
     events: Sequence[Event],
+    children: Journals | None = None,
     *,
     deps: Any = None,
     exported: bool = False,
 ) -> Replay:
-    whole, binding = Fold.of(run_id, events), Binding(workflow, Fold.of(run_id), _Silent(), deps)
-    if whole.workflow != workflow.name:
-        raise ValueError(f"Run {run_id} is of {whole.workflow!r}, not {workflow.name!r}.")
+    """Replay a run and then, until one differs, each of the runs below it."""
+    result, first = Replay(), vars(events[0])
+    name = first["descent"].root if first["descent"] else first["workflow"]
+    if name != workflow.name:
+        raise ValueError(f"Run {run_id} is of {name!r}, not {workflow.name!r}.")
+    for id, journal in {run_id: events, **(children or {})}.items():
+        binding, whole = Binding(workflow, Fold.of(id), _Silent(), deps), Fold.of(id, journal)
+        async with AsyncExitStack() as stack:
+            one = await _replay_one(binding, whole, journal, exported, stack)
+        child = "" if id == run_id else id
+        result.steps = result.steps if child else one.steps
+        said = {each.recorded for each in result.wording}
+        result.wording += [replace(w, child=child) for w in one.wording if w.recorded not in said]
+        if one.difference:
+            return replace(result, difference=replace(one.difference, child=child))
+    return result
+
+
+async def _replay_one(
+    binding: Binding, whole: Fold, events: Sequence[Event], exported: bool, stack: AsyncExitStack
+) -> Replay:
+    binding.fold.apply(events[0])
+    try:
+        binding = await binding.descend(stack) if whole.link else binding
+    except CommandError as error:
+        return Replay(difference=Difference(0, whole.path[0], "starts", _cause(error)))
+    if _needs_deps(binding.workflow) and (failure := await binding.open(stack)):
+        raise ValueError(failure.reason)
     replayer = _Replayer(binding, whole, masked=exported and bool(whole.mask.values))
-    replayer.feed(events[0])
-    async with AsyncExitStack() as stack:
-        if _needs_deps(workflow) and (failure := await binding.open(stack)):
-            raise ValueError(failure.reason)
-        for event in events[1:]:
-            if not replayer.result.difference:
-                replayer.feed(event)
+    for event in events:
+        if not replayer.result.difference:
+            replayer.feed(event)
     return replayer.result
+
+
+def _cause(error: Exception) -> str:
+    return str(error).rpartition("left as it was: ")[2]
 
 
 class _Silent(Model):
@@ -129,10 +160,11 @@ class _Replayer:
 
     def feed(self, recorded: Event) -> None:
         try:
-            self.fold.apply(self._judge(recorded) if _is_decision(recorded) else recorded)
+            if not isinstance(recorded, ev.Started):  # The binding needed that one first.
+                self.fold.apply(self._judge(recorded) if _is_decision(recorded) else recorded)
             self._check_state(recorded)
         except (CommandError, StateError) as error:
-            self._differ(recorded, "goes on", str(error).rpartition("left as it was: ")[2])
+            self._differ(recorded, "goes on", _cause(error))
         self.result.steps = self.fold.usage.steps
 
     def _check_state(self, event: Event) -> None:
@@ -168,7 +200,7 @@ class _Replayer:
         for (what, old), (_, new) in zip(self._words(recorded), self._words(today), strict=True):
             self._compare(recorded, what, old, new)
         # An export's fingerprints and calls are masked, so today's code could not match them later.
-        if isinstance(today, pe.Called) and isinstance(recorded, pe.Called):
+        if isinstance(today, _STARTS) and isinstance(recorded, _STARTS):
             return replace(recorded, like=today.like)
         if isinstance(today, ev.Rested) and isinstance(recorded, ev.Rested) and self.masked:
             return replace(recorded, arguments=today.arguments)
@@ -197,6 +229,10 @@ class _Replayer:
                 return f"has code call {', '.join(calls)}"
             case pe.Called():
                 return f"runs {event.tool} (call {event.key})"
+            case pe.Spawned():
+                return f"starts a child run for {event.tool} (call {event.key})"
+            case ev.Granted():
+                return f"lets {self._tool(event.key)} work"
             case pe.Refused():
                 return f"refuses {self._tool(event.key)} ({event.why})"
             case pe.Verifying():
@@ -208,6 +244,8 @@ class _Replayer:
             case pe.Summarising() | pe.Merged() | pe.Read() | pe.ReadState() | pe.Chose():
                 verbs = {"summarising": "summarises", "merged": "keeps the change of"}
                 return f"{verbs.get(event.type, 'accepts')} {self._tool(event.key)}"
+            case ev.Heard() if event.to:
+                return f"passes the signal {event.name} to {self._tool(event.to)}"
             case ev.Heard():
                 return f"{'refuses' if event.refused else 'takes up'} the signal {event.name}"
             case ev.Moved():

@@ -32,6 +32,7 @@ _HAPPENINGS = {
     "cancelled": ("id", "by"),
     "interrupted": ("cause",),
     "rested": ("status", "cause"),
+    "child_rested": ("call", "status", "cause"),
 }
 
 
@@ -64,13 +65,12 @@ def happening(event: pe.Event, mask: Mask | None) -> Attributes | None:
 def work(scope: Scope, intent: pe.Intent) -> tuple[str, Attributes]:
     step = {"phasegate.step": scope.progress.usage.steps + isinstance(intent, pe.Asked)}
     if isinstance(intent, pe.Called):
-        return f"execute_tool {intent.tool}", step | {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": intent.tool,
-            "gen_ai.tool.type": "function",
-            "gen_ai.tool.description": scope.tools[intent.tool].description,
-            "gen_ai.tool.call.id": scope.progress.calls[intent.key].call.id,
-        }
+        state = scope.progress.calls[intent.key]
+        if state.child:  # The call's own span holds the child run.
+            return f"take_result {intent.tool}", step | {"phasegate.child.id": state.child}
+        name, attributes = tool_call(state.call)
+        about = {"gen_ai.tool.description": scope.tools[intent.tool].description}
+        return name, {**step, **attributes, **about}
     if not intent.model:
         return f"verify {intent.key}", step
     purpose, model = _model(scope, intent)
@@ -83,6 +83,15 @@ def work(scope: Scope, intent: pe.Intent) -> tuple[str, Attributes]:
         "gen_ai.provider.name": model.provider,
         "gen_ai.request.model": intent.model,
         "phasegate.purpose": purpose,
+    }
+
+
+def tool_call(call: Call) -> tuple[str, Attributes]:
+    return f"execute_tool {call.name}", {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": call.name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": call.id,
     }
 
 

@@ -17,6 +17,7 @@ from opentelemetry.metrics import CallbackOptions, Observation
 
 from ...store import Store, StoreError
 from ..fold import Status
+from ..tree.routing import listed_as
 from .waits import OldestWait
 
 READ_SECONDS = 30.0  # Between readings, and the longest that one may take.
@@ -55,10 +56,12 @@ async def watch(store: Store, workflow: str) -> None:
 
 async def _read(store: Store, workflow: str, waits: OldestWait, labels: dict[str, str]) -> Reading:
     census, since = await store.census(workflow, get_args(Status)), await waits.look()
+    children = await store.census(listed_as(workflow), ())  # They need workers too.
+    ages = [census.overdue, children.overdue]
     values = {
         "phasegate.store.up": 1,
-        "phasegate.queue.depth": census.due,
-        "phasegate.queue.age": census.overdue,
+        "phasegate.queue.depth": census.due + children.due,
+        "phasegate.queue.age": None if None in ages else max(filter(None, ages), default=0),
         "phasegate.wait.age": None if since is None else max(time.time() - since, 0.0),
     }
     return [(name, value, labels) for name, value in values.items() if value is not None] + [

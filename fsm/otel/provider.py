@@ -24,10 +24,11 @@ Signal = Literal["TRACES", "METRICS"]  # As the standard variables spell them.
 log = logging.getLogger("phasegate")
 
 
-def observer_for(fold: Fold, new: Sequence[Event] = ()) -> Observer:
+def observer_for(fold: Fold, new: Sequence[Event] = (), under: Observer | None = None) -> Observer:
     """One that also makes spans or counts, if the program has such a provider or asks for one.
 
     `new` are the events of a run that is about to be stored. They get its span's context.
+    `under` is the observer of its parent, if it is a child.
     """
     traced, measured = _is_traced(), _is_measured()
     if not (traced or measured):
@@ -39,7 +40,9 @@ def observer_for(fold: Fold, new: Sequence[Event] = ()) -> Observer:
         return Counters(fold)
     spans = CountedSpans(fold) if measured else Spans(fold)
     for first in [event for event in new if isinstance(event, Started | Forked)][-1:]:
-        first.trace = fold.trace = spans.begin()
+        first.trace = fold.trace = (
+            spans.begin_under(under) if isinstance(under, Spans) else spans.begin()
+        )
     return spans
 
 

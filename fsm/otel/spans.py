@@ -38,6 +38,7 @@ class Spans(Observer):
         self._capture = os.environ.get(CAPTURE, "").lower() in genai.CAPTURING
         self._run: Span | None = None
         self._phase: Span | None = None
+        self._call: Span | None = None  # Of a child run: the call that it is.
         self._since = time.time_ns()  # When the phase's span is to begin.
         self._unended: list[Callable[[], None]] = []
 
@@ -52,11 +53,22 @@ class Spans(Observer):
         _W3C.inject(carrier, trace.set_span_in_context(self._run))
         return " ".join(carrier.values())
 
+    def begin_under(self, parent: "Spans") -> str:
+        """As `begin` for a child run, under a span for its call in the parent's phase."""
+        call = parent.fold.progress.calls[self.fold.id.rpartition("-")[2]].call
+        name, attributes = genai.tool_call(call)
+        phase = trace.set_span_in_context(parent._open_phase(parent.fold.visit.phase))  # noqa: SLF001
+        attributes = {**genai.common(parent.fold), **attributes, "phasegate.child.id": self.fold.id}
+        self._call = self._tracer.start_span(name, phase, attributes=attributes)
+        return self.begin(trace.set_span_in_context(self._call))
+
     def written(self, events: Sequence[Event]) -> None:
         super().written(events)
         if self._phase is None and self.fold.status in FINAL:
             # A late call of `on_rest` is no work in a phase, and must not end the run once more.
-            events = [e for e in events if not isinstance(e, ev.Notified | ev.Dropped)]
+            events = [
+                e for e in events if not isinstance(e, ev.Notified | ev.Dropped | ev.Delivered)
+            ]
         moves = sum(isinstance(event, ev.Moved) for event in events)
         for event in events:
             span = self._open_phase(self.fold.path[-1 - moves] if moves else self.fold.visit.phase)
@@ -147,7 +159,9 @@ class Spans(Observer):
                 reason = self.fold.mask.text(self.fold.reason) if self._capture else None
                 span.set_status(StatusCode.ERROR, reason)
             span.end()
-        self._phase = self._run = None
+        if self._call:
+            self._call.end()
+        self._phase = self._run = self._call = None
 
 
 def _context(stored: str) -> Context:

@@ -1,18 +1,17 @@
 """`Dispatcher`: gets runs driven, by this process or by whichever has their lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ...models import File, Model
 from ...phases import Budget
 from ...phases.decide.scope import require_price
 from ...phases.events import Event, checked
-from ...store import Extras, Fenced, InboxFull, Listing, Store, StoreError
-from ...store.blob_store import Full
+from ...store import Extras, Fenced, Listing, Store
 from ...store.forks import reset_after_fork
 from .. import events as ev
 from ..commands import MOST_UNREAD, admit, has_ended
@@ -22,9 +21,13 @@ from ..journal import encode
 from ..migrate import migration
 from ..otel.provider import observer_for
 from ..run import Run, to_run
+from ..tree.routing import answered_by, from_root, listed_as, root_of
 from ..workflow import Workflow
 from .binding import Binding
+from .courier import Courier, Follow
+from .doubt import CommandLost, may_be_stored
 from .driver import Driver
+from .family import Family
 from .finding import tags
 from .folds import Folds
 from .inputs import check_id
@@ -35,21 +38,7 @@ from .notifier import notify
 from .observer import Observer
 from .scheduler import Scheduler
 
-
-class CommandLost(StoreError):
-    """The store acknowledged a command, and no longer has it."""
-
-
-@contextmanager
-def may_be_stored(what: str) -> Iterator[None]:
-    """Around a write and what follows it, where a store's error does not show that it failed."""
-    try:
-        yield
-    except (InboxFull, Full, CommandLost):
-        raise
-    except StoreError as error:
-        doubt = f"{what} may have been stored: look at the run before you repeat it."
-        raise type(error)(f"{str(error).rstrip('.')}. {doubt}") from error
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -75,11 +64,11 @@ class Dispatcher:
         self.background: dict[asyncio.Task[Any], str] = {}  # With each one's run.
         self.publisher, self.folds = Publisher(self.store), Folds(self.store)
         self.watchers = Watchers(self.store, self.publisher)
-        self.scheduler = Scheduler(self)
+        self.scheduler, self.family = Scheduler(self), Family(self)
         self._drivers: set[Driver] = set()
         self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
         self._latest: dict[str, ev.Command | None] = {}  # For each run that `_tend` has.
-        self._draining = False
+        self.draining = False
         self._closes = 0  # A command that waits through a close must not then take the run up.
 
     async def load(self, run_id: str, owner: str | None = None) -> Fold:
@@ -89,28 +78,60 @@ class Dispatcher:
         check_access(fold, owner)
         return fold
 
-    async def open(self, run_id: str, owner: str | None = None) -> Fold:
-        """Load a run, and refuse it unless the workflow can carry it on or it has ended."""
+    async def open(self, run_id: str, owner: str | None = None, to_drive: bool = False) -> Fold:
+        """Load a run, and refuse it unless the workflow can carry it on or it has ended.
+
+        A driver must see the inbox of a child first, and needs no workflow to finish a cancel.
+        """
         fold = await self.load(run_id, owner)
-        if self.workflow and fold.status not in FINAL:
-            migration(self.workflow, fold)
+        later = to_drive and (fold.link or fold.commands.cancel)
+        if self.workflow and fold.status not in FINAL and not later:
+            migration(await self.workflow_for(fold), fold)
         return fold
+
+    async def workflow_for(self, fold: Fold) -> Workflow:
+        """The controller's workflow or, for a child run, the one below it."""
+        assert self.workflow
+        if not fold.link:
+            return self.workflow
+        async with AsyncExitStack() as stack:
+            root = Binding(self.workflow, fold, self.model, self.deps)
+            return (await root.descend(stack)).workflow
+
+    async def view(self, fold: Fold) -> Run:
+        """The run for a caller. A child's state has its own workflow's type, if that is found."""
+        if fold.link and self.workflow and self.workflow.name == fold.root_workflow:
+            with suppress(Misfit):
+                return to_run(fold, await self.workflow_for(fold))
+        return to_run(fold, self.workflow)
 
     async def create(
         self, run_id: str, events: list[Event], files: Mapping[str, bytes], key: str | None = None
     ) -> Fold:
         """Store a new run, with its files by digest. If its id is taken, give that run instead."""
+        return await self.store_new(run_id, events, files, key) or await self.open(run_id)
+
+    async def store_new(
+        self,
+        run_id: str,
+        events: list[Event],
+        files: Mapping[str, bytes],
+        key: str | None = None,
+        under: Observer | None = None,
+    ) -> Fold | None:
+        """None if the id is taken. `under` observes the parent of a child run."""
         events = [checked(event) for event in events]
         fold = Fold.of(run_id, events)
-        if self.workflow and fold.progress.forked:
+        if self.workflow and fold.progress.forked and not fold.link:
             migration(self.workflow, fold)
-        observer = observer_for(fold, new=events)
-        listing = Listing(run_id, fold.workflow, fold.owner, "running", fold.created, fold.created)
+        observer = observer_for(fold, new=events, under=under)
+        name = listed_as(fold.link.descent.root) if fold.link else fold.workflow
+        listing = Listing(run_id, name, fold.owner, "running", fold.created, fold.created)
         extras = Extras(files, tags(fold.labels, key), fold.visit.phase)
         plain = not (files or extras.tags)  # Its first append will give its phase.
         create = self.store.create if plain else partial(self.store.create_with, extras=extras)
         if not await create(listing, [encode(event) for event in events]):
-            return await self.open(run_id)
+            return None
         observer.created()
         self._observers[run_id] = observer
         return fold
@@ -124,14 +145,20 @@ class Dispatcher:
         plan, phases = self.workflow.plan, self.workflow.phases
         whole = (plan.budget | budget).cost is not None
         capped = [p for p in phases if whole or (p.budget and p.budget.cost is not None)]
-        for model in plan.models(self.model or self.workflow.model, capped):
-            require_price(model)
+        for each, default in plan.family(self.model or self.workflow.model):
+            for model in each.models(default, capped if each is plan else None if whole else ()):
+                require_price(model)
 
     async def post(
         self, fold: Fold, command: ev.Command, wait: bool, files: Sequence[File] = ()
     ) -> Run:
         """Put a command into the run's inbox, and see that a driver takes it."""
         command = checked(command)
+        if fold.link and not isinstance(command, ev.Cancelled):
+            fold, command = await self.open(root_of(fold.id)), from_root(fold, command)
+        if (holder := answered_by(fold, command)) != fold.id:
+            with suppress(UnknownRun):
+                await self.open(holder)  # A child that the workflow refuses is refused now.
         verdict = admit(fold, command)
         if isinstance(verdict, ev.Dropped):
             if verdict.reason:
@@ -167,7 +194,7 @@ class Dispatcher:
         fold = await self._until_rest(fold, command) if wait else fold
         if command and (objection := fold.commands.taken.get(command.id)):
             raise CommandError(objection)
-        run = to_run(fold, self.workflow)
+        run = await self.view(fold)
         if command and command.id not in fold.commands.taken:  # It is still in the inbox.
             run = run.model_copy(update={"status": "running", "reason": "", "command": command.id})
         tended = fold.id in self._latest
@@ -196,13 +223,26 @@ class Dispatcher:
     async def hand_off(self, run_id: str, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         """Have a queue's worker drive the run or, with no queue, do `work` in the background."""
         if self.wake:
-            if observer := self._observers.pop(run_id, None):
-                observer.close()
-            await self.wake(run_id)
+            await self.pass_on(run_id)
         else:
-            task = asyncio.create_task(work())
-            self.background[task] = run_id
-            task.add_done_callback(self._finished)
+            self.in_background(run_id, work())
+
+    async def pass_on(self, run_id: str, wake: Follow | None = None) -> None:
+        """Leave a run to the workers of a queue, by default the controller's."""
+        self.stop_observing(run_id)
+        if wake := wake or self.wake:
+            await wake(run_id)
+
+    def stop_observing(self, run_id: str) -> None:
+        """A run that was created here will not have its first drive here."""
+        if observer := self._observers.pop(run_id, None):
+            observer.close()
+
+    def in_background(self, run_id: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self.background[task] = run_id
+        task.add_done_callback(self._finished)
+        return task
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         run_id = self.background.pop(task)
@@ -230,21 +270,27 @@ class Dispatcher:
                 if command:  # Newer code has migrated the run. It has taken the command, or will.
                     return fold
                 raise
-            if self._draining:
+            if self.draining:
                 return fold
             if not drove:
                 fold = await self._catch_up(fold)
+            while self._closes == closes and _waits_for_others(fold, command):
+                await self.family.rescue(fold)
+                fold, drove = await self._catch_up(fold), False
             if self._closes != closes:
                 return fold
             if not command or command.id in fold.commands.taken:
                 continue
-            if fold.status in FINAL and self._notifies(fold):  # It is open while its hook runs.
+            if fold.status in FINAL and (self._notifies(fold) or fold.children.all):
+                # It stays open while it has something left to tell.
                 raise CommandError(has_ended(fold))
             # A run cannot rest or end while its inbox has a command, so the store has lost it.
             if drove or fold.status in FINAL:
                 raise CommandLost(
                     f"The store lost a command to run {fold.id}, as in a failover. Send it again."
                 )
+        if fold.children.all:  # They have only their last writes to make, unless woken anew.
+            await self.scheduler.finish(fold.id, None if fold.status in FINAL else 1.0)
         return fold
 
     async def take_inbox(self, fold: Fold) -> Fold:
@@ -269,38 +315,67 @@ class Dispatcher:
             return await self.load(fold.id)
         return fold
 
-    async def drive(self, fold: Fold, cancelling: bool = False, awaited: bool = False) -> bool:
+    async def drive(
+        self,
+        fold: Fold,
+        cancelling: bool = False,
+        awaited: bool = False,
+        follow: Follow | None = None,
+    ) -> bool:
         """Drive the run here until it rests. False if it has ended, or another driver has it.
 
         `awaited` says that a caller waits for the result, so that probably nobody watches.
+        `follow` gets the other runs of its tree that it wakes. By default they are driven here.
         """
-        drove, again = await self._drive_once(fold, cancelling, awaited)
+        courier = Courier(self, follow or self.scheduler.follow)
+        drove, again = await self._drive_once(fold, cancelling, awaited, courier)
         # A worker that was woken for a command may have found the lease held for `on_rest`.
         while again and not awaited:
-            _, again = await self._drive_once(fold, cancelling, awaited)
+            _, again = await self._drive_once(fold, cancelling, awaited, courier)
         if again and fold.id not in self._latest:  # The caller has the rest that it waited for.
             await self.hand_off(fold.id, partial(self.scheduler.drive, fold.id))
         return drove
 
-    async def _drive_once(self, fold: Fold, cancelling: bool, awaited: bool) -> tuple[bool, bool]:
-        """Whether it drove the run, and whether a command came while `on_rest` was called."""
+    async def _drive_once(
+        self, fold: Fold, cancelling: bool, awaited: bool, courier: Courier
+    ) -> tuple[bool, bool]:
+        """Whether it drove the run, and whether a command came while it told of its rest."""
+        if not (fold.link and self.workflow and fold.status not in FINAL):
+            unfit = (cancelling or fold.commands.cancel) and not self._fits(fold)
+            binding = None if unfit or fold.link else self.bind(fold)
+            return await self._drive_with(binding, fold, awaited, courier)
+        async with AsyncExitStack() as stack:
+            try:
+                binding = await Binding(self.workflow, fold, self.model, self.deps).descend(stack)
+                migration(binding.workflow, fold)
+            except Misfit:  # It can still be cancelled.
+                result = await self._drive_with(None, fold, awaited, courier)
+                if fold.commands.cancel:
+                    return result
+                raise
+            return await self._drive_with(binding, fold, awaited, courier)
+
+    async def _drive_with(
+        self, binding: Binding | None, fold: Fold, awaited: bool, courier: Courier
+    ) -> tuple[bool, bool]:
         observer = self._observers.pop(fold.id, None) or observer_for(fold)
         observer.fold = fold
-        binding = None if cancelling and not self._fits(fold) else self.bind(fold)
         lease = Lease(self.store, fold, self.clock, observer)
-        board = Board(lease, self.publisher, self.watchers, self.stream or not awaited)
-        driver = Driver(lease, binding, board.streamer)
-        lease.owes_notice = self._notifies(fold)
-        driver.draining = self._draining
+        stream = self.stream or not (awaited or fold.link)
+        board = Board(lease, self.publisher, self.watchers, stream)
+        driver = Driver(lease, binding, board.streamer, courier)
+        lease.owes_notice, driver.draining = self._notifies(fold), self.draining
         self._drivers.add(driver)
         try:
             if (drove := await driver.drive()) and fold.status != "running":
                 await self.folds.save_if_due(fold)
-            at_rest = fold.status != "running" and lease.owes_notice
+            own, for_tree = self._workflow_of(fold), fold.link or fold.children.outbox
+            owes = fold.status != "running" and (lease.owes_notice or fold.children.outbox)
             # An ended run may be open for a hook that the workflow no longer has.
-            if (at_rest if drove else fold.status in FINAL) and (own := self._workflow_of(fold)):
+            if (owes if drove else fold.status in FINAL) and (own or for_tree):
                 lease = Lease(self.store, fold, self.clock, observer)
-                return drove, await notify(lease, own, driver.died_at) and not driver.draining
+                again = await notify(lease, own, courier, driver.died_at)
+                return drove, again and not driver.draining
             return drove, False
         finally:
             self._drivers.remove(driver)
@@ -309,8 +384,9 @@ class Dispatcher:
             observer.close()
 
     def _workflow_of(self, fold: Fold) -> Workflow | None:
-        """None for a run of another workflow, which any controller may cancel."""
-        return self.workflow if self.workflow and self.workflow.name == fold.workflow else None
+        """None for a child, and for a run of another workflow, which any controller may cancel."""
+        ours = self.workflow and self.workflow.name == fold.workflow and not fold.link
+        return self.workflow if ours else None
 
     def _notifies(self, fold: Fold) -> bool:
         own = self._workflow_of(fold)
@@ -323,7 +399,7 @@ class Dispatcher:
 
     def drain(self) -> None:
         """Start no more work on any run."""
-        self._draining, self._closes = True, self._closes + 1
+        self.draining, self._closes = True, self._closes + 1
         self.let_go({driver.fold for driver in self._drivers})
 
     async def aclose(self, timeout: float) -> None:
@@ -333,9 +409,16 @@ class Dispatcher:
         late = [task for task in self.background if task.cancel()]
         await asyncio.gather(*late, return_exceptions=True)
         await self.publisher.aclose()
-        self._draining = False
+        self.draining = False
         self._latest.clear()
+        self.scheduler.forget()
         self.folds.forget()
+
+
+def _waits_for_others(fold: Fold, command: ev.Command | None) -> bool:
+    """Whether the run has taken the command, and another run of its tree must act next."""
+    taken = not command or command.id in fold.commands.taken
+    return taken and fold.status == "running" and bool(fold.children.working or fold.held)
 
 
 def check_access(fold: Fold, owner: str | None) -> None:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Literal
 
 from ...phases.decide.merge import early_merge
-from ...phases.events import Event, Intent, Interrupted, Result, Withdrawn
+from ...phases.events import Called, Event, Intent, Interrupted, Result, Withdrawn
 from ...phases.exit import ENDS
 from ...store import Fenced, StoreError
 from ...tools.state.codec import Codec, Json
@@ -17,6 +17,7 @@ from ..errors import CommandError
 from ..fold import FINAL
 from ..migrate import migration
 from .binding import Binding
+from .courier import Courier
 from .files import contents
 from .lease import Lease
 from .notifier import rest_key
@@ -32,10 +33,11 @@ class Driver:
         lease: Lease,
         binding: Binding | None,
         streamer: Callable[[Intent], Callable[[str], None] | None],
+        courier: Courier,
     ) -> None:
         """With no binding it can only cancel. `streamer` gives where live news should go."""
         self.lease, self.fold, self.binding = lease, lease.fold, binding
-        self.streamer = streamer
+        self.streamer, self.courier = streamer, courier
         self.alert = asyncio.Event()  # Work has finished, or the inbox may have changed.
         self.let_go: asyncio.Event | None = None  # From when it has the lease.
         self.draining = False  # Start nothing more, and let go once the work under way is in.
@@ -97,6 +99,8 @@ class Driver:
 
     async def _run(self, stack: AsyncExitStack) -> None:
         codec = self.binding.plan.codec if self.binding else None
+        if not (self.binding or self._cancelled or self.fold.commands.cancel):
+            return await self.lease.abandon()  # As when the store has lost the cancel.
         while True:
             if self.lease.inbox and self._cancelled:
                 self._stop("cancel")
@@ -105,9 +109,10 @@ class Driver:
                     self._merge_early(codec)  # So that no call overwrites a person's change.
                 self.lease.take_commands(codec)
             event: Event | None = forced_end(self.fold)
-            if not (event or self.binding):  # The store has lost the cancel.
-                await self.lease.abandon()
-                return
+            if self.fold.held:
+                if await self._park(self.lease.now()):
+                    return None
+                continue
             if not event and self._binding.must_open:
                 event = await self._open(stack)
             now = self.lease.now()
@@ -118,14 +123,20 @@ class Driver:
                 if await self.lease.close(event, now):
                     if isinstance(event, ev.Moved):
                         self._binding.arrive()
-                    return
+                    return None
             elif event is not None and not (self.draining and isinstance(event, Intent)):
                 self._record(event, now)
             elif self.fold.progress.busy:
+                await self.courier.deliver(self.lease, self.binding)
                 await self._work()
-            else:
-                await self.lease.abandon()
-                return
+            elif event is not None or not self.fold.children.working:
+                return await self.lease.abandon()
+            elif await self._park(now):
+                return None
+
+    async def _park(self, now: float) -> bool:
+        await self.courier.deliver(self.lease, self.binding)
+        return await self.lease.park(now)
 
     def _merge_early(self, codec: Codec | None) -> None:
         while merged := early_merge(self.fold.progress, codec):
@@ -170,9 +181,9 @@ class Driver:
         """Store the intents, start their work, and wait for something to happen."""
         self.alert.clear()
         await self.lease.flush()
-        if len(self._binding.files) < len(self.fold.progress.files):
-            await self._read_files()
-        if self._cancelled or (self.lease.inbox and not self._tasks):
+        await self._read_inputs()
+        by_people = any(not isinstance(command, ev.ChildRested) for command in self.lease.inbox)
+        if self._cancelled or (by_people and not self._tasks):
             self._withdraw()
             return
         left = self._binding.scope.seconds_left()
@@ -192,11 +203,18 @@ class Driver:
             self._stop("deadline")
         self._collect()
 
-    async def _read_files(self) -> None:
-        have, wanted = self._binding.files, self.fold.progress.files.keys()
+    async def _read_inputs(self) -> None:
+        """Read what the queued work needs from the store: files, and children that have ended."""
+        binding, progress = self._binding, self.fold.progress
         try:
-            have |= await contents(self.lease.store, self.fold.id, wanted - have.keys())
-        except StoreError:
+            if len(binding.files) < len(progress.files):
+                wanted = progress.files.keys() - binding.files.keys()
+                binding.files |= await contents(self.lease.store, self.fold.id, wanted)
+            for intent, _ in self._queued:
+                if isinstance(intent, Called) and (child := progress.calls[intent.key].child):
+                    tool = binding.scope.tools[intent.tool]
+                    binding.ended[intent.key] = await self.courier.result(child, tool)
+        except (StoreError, CommandError):
             self._stop("stop")  # The queued work never started, so its outcome is not unknown.
             await self.lease.abandon()
             raise

@@ -20,6 +20,7 @@ from ..journal import decode, encode
 from .observer import Observer
 
 RENEW_SECONDS = 1.0  # Also how soon a cancel from another process is seen.
+NEVER = 1e12  # As a Unix time.
 
 Then = Literal["hold", "release", "end"]
 
@@ -101,8 +102,9 @@ class Lease:
         news = not (resting and (status, event.reason) == (self.fold.status, self.fold.reason))
         last = self._stamp(event, now)
         events = [*self._unwritten, last] if news else []
-        then: Then = "end" if status in FINAL and not self.owes_notice else "release"
-        wake_at = now if self.owes_notice else vars(event).get("wake_at")
+        owes = self.owes_notice or bool(status in FINAL and self.fold.children.live)
+        then: Then = "end" if status in FINAL and not owes else "release"
+        wake_at = now if owes else self._earliest(now, vars(event).get("wake_at"))
         phase = None if resting else vars(event)["to"]  # The fold has yet to make the move.
         self._receive(await self._append(events, status, then, wake_at, phase))
         if self.inbox:
@@ -114,10 +116,30 @@ class Lease:
         self._written()
         return True
 
+    async def park(self, now: float) -> bool:
+        """Let go of a run that has not rested, until another run of its tree posts to it.
+
+        False, with nothing written, if a command has come.
+        """
+        fold = self.fold
+        if fold.status != "running":
+            wake_at = fold.due_at
+        else:
+            wake_at = (None if fold.held else self._earliest(now, None)) or NEVER
+        self._receive(await self._append(self._unwritten, fold.status, "release", wake_at))
+        if not self.inbox:
+            self._written()
+        return not self.inbox
+
+    def _earliest(self, now: float, own: float | None) -> float | None:
+        """The next timer. A child's that is already due waits for room, which a report brings."""
+        theirs = (wake_at for wake_at in self.fold.children.timers.values() if wake_at > now)
+        return min(filter(None, [own, *theirs]), default=None)
+
     async def settle(self, retry_at: float | None) -> None:
         """Let go of a run that was already at rest. With `retry_at`, it is due again by then."""
         fold, ended = self.fold, self.fold.status in FINAL
-        wake_at = min(filter(None, [retry_at, None if ended else fold.wait.wake_at]), default=None)
+        wake_at = min(filter(None, [retry_at, fold.wake_at]), default=None)
         then: Then = "end" if ended and not retry_at else "release"
         while True:
             if ended:
@@ -181,7 +203,7 @@ class Lease:
         """Whether a cancel has come, or the run is lost. It takes nothing from the inbox."""
         try:
             inbox = map(decode, await self.store.renew(self.fold.id, self.token))
-            return any(isinstance(command, ev.Cancelled) for command in inbox)
+            return ev.Cancelled in map(type, inbox)
         except StoreError as error:
             return isinstance(error, Fenced)
 

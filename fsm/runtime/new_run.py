@@ -12,6 +12,7 @@ from ...models import Message
 from ...phases.events import Asked, Event, Replied
 from ...phases.files import references
 from ...tools.state.codec import Json, storable
+from ...tools.text import cut
 from .. import events as ev
 from ..errors import CommandError
 from ..fold import Fold
@@ -92,7 +93,20 @@ def fork_point(run_id: str, events: list[Event], step: int, *, before_wait: bool
             if isinstance(event, ev.Rested):
                 rest = rest or position
         fold.apply(event)
+    if rest is None and step < fold.usage.steps and fold.children.all:
+        why = "its children were at work then, and their runs cannot be shared"
+        raise CommandError(f"Run {run_id} cannot be forked at step {step}: {why}. {_turns(events)}")
     if rest is None:
         last = max(fold.usage.steps - 1, 0)
         raise CommandError(f"Run {run_id} has no turn after step {step}. Fork it at 0 to {last}.")
     return events[:rest]
+
+
+def _turns(events: list[Event]) -> str:
+    """Where a run with children can be forked. Their steps count among its own."""
+    fold, steps = Fold.of(""), dict[str, None]()
+    for event in events:
+        if isinstance(event, Asked | Replied):
+            steps[str(fold.usage.steps)] = None
+        fold.apply(event)
+    return f"Fork it at one of: {cut(', '.join(steps), 200)}."

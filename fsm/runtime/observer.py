@@ -4,7 +4,17 @@ import logging
 from collections.abc import Callable, Sequence
 
 from ...phases.decide.scope import Scope
-from ...phases.events import Called, Event, Intent, Interrupted, Refused, Replied, Result, Returned
+from ...phases.events import (
+    Called,
+    Event,
+    Intent,
+    Interrupted,
+    Refused,
+    Replied,
+    Result,
+    Returned,
+    Spawned,
+)
 from ...phases.exit import ENDS
 from ...phases.perform.performers import perform
 from ...tools.state.codec import Json
@@ -53,6 +63,8 @@ class Observer:
 
     def _trouble(self, event: Event) -> str:
         match event:
+            case Rested(cause="allowance"):
+                return ""
             case Rested() if (
                 event.status in ("paused", "failed") or self.fold.progress.ledger.unknown
             ):
@@ -92,6 +104,8 @@ def _news(event: Event) -> str:
             return f"took a command: {event.type}."
         case Refused():
             return f"refused call {event.key} ({event.why})."
+        case Spawned():
+            return f"calls {event.tool} as the run {event.child}."
         case Called():
             return f"calls {event.tool} as {event.key}."
         case Returned():

@@ -11,7 +11,8 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from itertools import zip_longest
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ from ...store import Fenced, StoreError
 from ...tools.text import explain
 from ..errors import CommandError, UnknownRun
 from ..fold import FINAL, Fold
+from ..tree.routing import names_of
+from .courier import Follow
 from .lease import RENEW_SECONDS
 
 if TYPE_CHECKING:
@@ -40,6 +43,9 @@ class Scheduler:
 
     def __init__(self, dispatcher: "Dispatcher", concurrency: float = inf) -> None:
         self.dispatcher, self.concurrency = dispatcher, concurrency
+        self.wake: Follow | None = None  # Spreads the runs of a tree over a queue's workers.
+        self._following: dict[str, asyncio.Task[None]] = {}  # By run.
+        self._again: set[str] = set()  # Those of them that are yet to be driven.
         self.driving: dict[asyncio.Task[bool], Fold] = {}
         self._stopping, self._surveyed = False, -inf
         self._admission = asyncio.Lock()  # Runs are let in one at a time.
@@ -63,6 +69,41 @@ class Scheduler:
             task = fold and await self._start(fold, self._drive)
         if task:
             await asyncio.wait([task])
+
+    async def follow(self, run_id: str) -> None:
+        """Have a run driven soon, since another of its tree has created it or posted to it."""
+        if self.wake:
+            await self.dispatcher.pass_on(run_id, self.wake)
+        elif not (self._stopping or self.dispatcher.draining):
+            self._again.add(run_id)
+            if run_id not in self._following:
+                self._following[run_id] = self.dispatcher.in_background(
+                    run_id, self._follow(run_id)
+                )
+
+    async def _follow(self, run_id: str) -> None:
+        """One task sees to all the reports that come meanwhile, so they share one fold."""
+        try:
+            while run_id in self._again:
+                self._again.remove(run_id)
+                await self.drive(run_id)
+        finally:
+            self._following.pop(run_id, None)
+            self.dispatcher.stop_observing(run_id)
+
+    async def finish(self, run_id: str, seconds: float | None = None) -> None:
+        """Wait until no run that is this one, or below it, is being followed."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while tasks := [t for id, t in self._following.items() if id.startswith(run_id)]:
+                    await asyncio.wait(tasks)
+
+    def forget(self) -> None:
+        """After a close: a task that was cancelled before it began has not cleared its entry."""
+        self._following.clear()
+
+    def has_failed(self, run_id: str) -> bool:
+        return run_id in self._backoff
 
     async def sweep(self) -> None:
         """Start the most overdue runs. It holds the lock, so they go ahead of queued runs."""
@@ -106,26 +147,32 @@ class Scheduler:
         self._let_go()
 
     async def _ask(self, size: int) -> list[str]:
-        store, workflow = self.dispatcher.store, self.dispatcher.workflow
-        assert workflow
         asked = self._asked = self._asked or time.monotonic()
-        found = await store.due(workflow.name, size)
+        found = await self._due(size)
         if time.monotonic() > asked + OUTAGE_SECONDS:
             await asyncio.sleep(2 * RENEW_SECONDS)  # Live drivers get to renew their leases.
-            found = await store.due(workflow.name, size)
+            found = await self._due(size)
         self._asked = None
         return found
 
+    async def _due(self, size: int) -> list[str]:
+        """Children and other runs by turns, so that neither kind keeps the other waiting."""
+        assert self.dispatcher.workflow
+        lists = [
+            await self.dispatcher.store.due(n, size) for n in names_of(self.dispatcher.workflow)
+        ]
+        return [run_id for turn in zip_longest(*lists) for run_id in turn if run_id is not None]
+
     async def _open(self, run_id: str, listed: bool) -> Fold | None:
         try:
-            fold = await self.dispatcher.open(run_id)
+            fold = await self.dispatcher.open(run_id, to_drive=True)
         except Exception as error:
             # A queued run may have been deleted since. One that the store lists has lost events.
             if listed or not isinstance(error, UnknownRun):
                 self._back_off(run_id, error)
             return None
-        # An ended run is listed as due only if its `on_rest` hook is.
-        return None if fold.status in FINAL and not listed else fold
+        # An ended run is due only if it has something left to tell.
+        return None if fold.status in FINAL and not (listed or fold.due_at) else fold
 
     async def _run(self, fold: Fold, work: Work) -> bool:
         async with self._admission:
@@ -157,7 +204,7 @@ class Scheduler:
 
     async def _drive(self, fold: Fold) -> bool:
         try:
-            drove = await self.dispatcher.drive(fold)
+            drove = await self.dispatcher.drive(fold, follow=self.follow)
         except Fenced:
             log.warning("Run %s was taken over or deleted; a late write was refused.", fold.id)
             return False
@@ -166,7 +213,7 @@ class Scheduler:
             return False
         if drove:
             log.info("Run %s is %s.", fold.id, fold.status)
-        if not drove or fold.status != "running":  # Otherwise its last events may be unwritten.
+        if not drove or fold.status != "running" or fold.children.working:
             self.dispatcher.folds.keep(fold)
         self._backoff.pop(fold.id, None)
         return drove

@@ -11,10 +11,11 @@ from typing import Any, Generic, Self, cast, get_args
 from ...phases.events import Event
 from ...store import Listing, Store, open_store
 from .. import events as ev
-from ..errors import UnknownRun
+from ..errors import CommandError, UnknownRun
 from ..fold import FINAL, Fold, Status
 from ..journal import decode
 from ..run import Run, to_run
+from ..tree.routing import is_child_listing, root_of
 from ..workflow import Output, State, Workflow
 from .dispatcher import Dispatcher
 from .files import contents
@@ -52,8 +53,9 @@ class StoredRuns(Generic[State, Output]):
     async def get(self, run_id: str, *, owner: str | None = None) -> Run[State, Output]:
         """The run as it stands now."""
         fold = await self.dispatcher.load(run_id, owner)
+        run = await self.dispatcher.view(fold)
         self.dispatcher.folds.keep(fold)
-        return to_run(fold, self.workflow)
+        return run
 
     async def file(self, run_id: str, digest: str, *, owner: str | None = None) -> bytes:
         """The bytes of the run's file that has this `File.digest`."""
@@ -76,7 +78,7 @@ class StoredRuns(Generic[State, Output]):
         after: str | None = None,
         limit: int = 50,
     ) -> list[Run[State, Output]]:
-        """A page of runs, newest first. For the next, pass its last id as `after`.
+        """A page of runs, newest first, less child runs. For the next, pass its last id as `after`.
 
         A run that cannot be read is logged once and left out, and the next takes its place.
 
@@ -93,7 +95,7 @@ class StoredRuns(Generic[State, Output]):
         finder = Finder(self.store, self._read, key, phase, check_labels(labels or {}))
 
         async def show(listing: Listing) -> Run[State, Output] | None:
-            if fold := await finder.match(listing):
+            if not is_child_listing(listing.workflow) and (fold := await finder.match(listing)):
                 self.dispatcher.folds.keep(fold)
                 return to_run(fold, self.workflow)
             return None
@@ -147,14 +149,14 @@ class StoredRuns(Generic[State, Output]):
         owner: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """End a run now, interrupting its work."""
+        """End a run and its children now, interrupting their work."""
         cancelled = ev.Cancelled(reason=reason, **self._header(by, owner))
         return await self.dispatcher.post(
             await self.dispatcher.load(run_id, owner), cancelled, wait
         )
 
     async def delete(self, run_id: str, *, owner: str | None = None) -> None:
-        """Remove every trace of a run."""
+        """Remove every trace of a run and of its children."""
         check_id(run_id)
         if owner is not None:
             try:
@@ -162,15 +164,20 @@ class StoredRuns(Generic[State, Output]):
             except (Unreadable, UnknownRun):  # Its listing still says whose it is.
                 if not await self.lister.has(run_id, owner=owner):
                     raise UnknownRun(f"There is no run {run_id!r}.") from None
-        self.dispatcher.folds.forget(run_id)
-        if not await self.store.delete(run_id):
+        if (root := root_of(run_id)) != run_id and await self.store.read(root):
+            raise CommandError(f"Run {run_id} is part of run {root}. Delete that, or cancel this.")
+        if not await self.dispatcher.family.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")
 
     async def purge(self, older_than: timedelta) -> int:
-        """Delete the runs that ended longer ago than this, and say how many."""
+        """Delete the runs that ended longer ago than this, with their children. Say how many."""
         name = self.workflow.name if self.workflow else None
+        before = self.dispatcher.clock() - older_than.total_seconds()
         self.dispatcher.folds.forget()
-        return await self.store.purge(self.dispatcher.clock() - older_than.total_seconds(), name)
+        count = await self.store.purge(before, name)
+        if name:
+            await self.dispatcher.family.purge(name, before)
+        return count
 
     def _header(self, by: str | None, owner: str | None) -> dict[str, Any]:
         """The fields that every command has."""

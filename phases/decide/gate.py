@@ -15,6 +15,7 @@ from ...tools.outcome import refusal
 from ...tools.text import as_json, as_text, cut
 from .. import events as ev
 from ..arguments import Keywords, dump, keywords
+from ..child import ChildTool
 from ..fold.ledger import CallState
 from ..fold.loop_detector import REPEATS, fingerprint
 from ..long_results import READ_RESULT, page
@@ -31,6 +32,9 @@ def advance(scope: Scope) -> Next | None:
     first = True  # Every call before this one is settled.
     for key in progress.turn.open:
         state = progress.calls[key]
+        if state.child and (not first or state.status == "spawned"):  # Its turn has not come.
+            first = False
+            continue
         tool = scope.tools.get(state.call.name)
         if state.status == "unknown":
             return scope.overrun() or Await()
@@ -76,17 +80,20 @@ def _abandoned(scope: Scope) -> str:
 def _start(scope: Scope, state: CallState, tool: Tool, values: Keywords) -> Next:
     progress, pinned, again = scope.progress, dump(values), tool.parse(state.call.arguments)
     like = fingerprint(tool.name, values, again, exact=progress.turn.reply.by_code)
-    if refused := _repeated(scope, state, like):
+    if not state.child and (refused := _repeated(scope, state, like)):
         return refused
     # An approval given by an older release pinned nothing, so it covers only steady values.
     steady = dump(again) == pinned
     approved = state.approved == progress.revision and (
         state.pinned == pinned if state.pinned else steady
     )
-    if not approved and _needs_approval(scope, tool, values):
+    if not (approved or state.child) and _needs_approval(scope, tool, values):
         if progress.conversation.unread and not progress.turn.reply.by_code:
             return _refuse(state, "void", "Not run: the user wrote before it was approved.")
         return _approval(scope, state, tool, pinned)
+    if isinstance(tool, ChildTool) and not state.child:
+        child = f"{progress.id}-{state.key}"
+        return scope.overrun() or ev.Spawned(key=state.key, tool=tool.name, like=like, child=child)
     # A person may retry an at-most-once call days later, when a default such as the date has moved.
     may_move = not steady or not (tool.idempotent or _same_json(pinned, state.call.arguments))
     return scope.overrun() or ev.Called(

@@ -36,11 +36,15 @@ class Scope:
         form: Tool | None,
         hooks: Mapping[str, Callable[..., Any]],
         files: Mapping[str, bytes],
+        ended: dict[str, Any],
     ) -> None:
-        """`files` has the bytes of the run's files by digest, by the time that work starts."""
+        """The driver fills the last two before work starts.
+
+        `files` has the bytes of the run's files by digest, and `ended` children's runs by call.
+        """
         self.phase, self.progress, self.routes, self.codec = phase, progress, routes, codec
         self.deps, self._allows, self._budget, self._model = deps, allows, budget, model
-        self.form, self.hooks, self.files = form, hooks, files
+        self.form, self.hooks, self.files, self.ended = form, hooks, files, ended
         self.tools = phase.toolbox(deps) | ({form.name: form} if form else {})
         self.offers = {route.tool: route for route in routes if route.exit.offer}
         self._secrets = set(codec.secrets).union(
@@ -86,7 +90,7 @@ class Scope:
         model = next(filter(None, found), self._model)
         if model is None:
             raise SetupError(f"Phase {self.phase.name!r} has no model. Pass model= or --model.")
-        if any(budget.cost is not None for budget, _ in self.limits):
+        if any(budget.cost is not None for budget, _ in self.all_limits):
             require_price(model)
         return model
 
@@ -97,17 +101,29 @@ class Scope:
         own = (self.phase.budget or _UNLIMITED) | given.get(self.phase.name)
         return (self._budget | given.get(WHOLE_RUN), progress.usage), (own, progress.visit.usage)
 
+    @property
+    def all_limits(self) -> tuple[tuple[Budget, Usage], ...]:
+        """`limits` and, in a child run, its allowance."""
+        allowance = self.progress.allowance
+        return (*self.limits, (allowance, self.progress.usage)) if allowance else self.limits
+
     def overrun(self, *, new_turn: bool = False) -> Halt | None:
         (whole, run), (own, visit) = self.limits
         if spent := whole.spent(run, new_turn=new_turn):
             return Halt("budget", f"The run's budget is spent: {spent}.")
         if spent := own.spent(visit, new_turn=new_turn):
             return Halt("phase_budget", f"The budget of {self.phase.name} is spent: {spent}.")
+        if (allowance := self.progress.allowance) and allowance.spent(run, new_turn=new_turn):
+            return Halt("allowance", "It has spent its share of its parent's budget.")
         return None
 
     def seconds_left(self) -> float | None:
-        left = [b.seconds - spent.seconds for b, spent in self.limits if b.seconds is not None]
-        return min(left, default=None)
+        return self.left("seconds")
+
+    def left(self, name: str) -> float | None:
+        """How much may still be spent of "steps", "tokens", "cost" or "seconds", if limited."""
+        limits = [(getattr(budget, name), usage) for budget, usage in self.all_limits]
+        return min((n - getattr(u, name) for n, u in limits if n is not None), default=None)
 
 
 _UNLIMITED = Budget()

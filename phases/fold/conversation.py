@@ -30,3 +30,8 @@ class Conversation:
     def hear(self, text: str, files: tuple[File, ...] = ()) -> None:
         self.told, self.unread = [], self.unread + 1
         self.messages.append(Message("user", text, files=files))
+
+    def overhear(self, text: str, files: tuple[File, ...]) -> None:
+        """The user has written to a child run, so this run's model need not answer."""
+        self.hear(text, files)
+        self.unread -= 1

@@ -14,13 +14,14 @@ class CallState:
     """One call, on its way: new, running, returned, and settled once its change is merged.
 
     A call that is refused goes straight to settled. If an at-most-once call is lost while it
-    runs, it is unknown until a person resolves it.
+    runs, it is unknown until a person resolves it. One with a child run is spawned until that
+    has ended, and then new again.
     """
 
     key: str  # The turn and the position in it, as in "3.0".
     call: Call
     phase: str
-    status: Literal["new", "running", "returned", "unknown", "settled"] = "new"
+    status: Literal["new", "spawned", "running", "returned", "unknown", "settled"] = "new"
     attempts: int = 0
     idempotent: bool = False
     fingerprint: str = ""
@@ -34,6 +35,7 @@ class CallState:
     whole: str = ""  # The result, if the model sees only a part.
     files: tuple[File, ...] = ()  # Those that it returned.
     place: int = 0  # How many messages of the conversation came before it.
+    child: str = ""  # The id of its child run.
 
     def exchange(self) -> tuple[Message, Message]:
         """The call and its result, for a later visit. Its id is new, as visits may share ids."""
@@ -59,9 +61,9 @@ class Ledger:
         return [self.calls[key] for key in self.started[:stop]]
 
     def has_effect(self, phase: str) -> bool:
-        """Whether an at-most-once call has succeeded in this phase."""
-        mine = (call for call in self.history() if call.phase == phase)
-        return any(not call.idempotent and call.outcome in SUCCESS for call in mine)
+        """Whether an at-most-once call, or a child that may make one, succeeded in this phase."""
+        mine = (c for c in self.history() if c.phase == phase and c.outcome in SUCCESS)
+        return any(call.child or not call.idempotent for call in mine)
 
     def unknown_call(self, pending_id: str) -> CallState | None:
         return next((self.calls[k] for k, p in self.unknown.items() if p.id == pending_id), None)

@@ -38,6 +38,7 @@ class Progress:
     busy: dict[str, ev.AnyIntent] = field(default_factory=dict)  # The work under way, by key.
     usage: Usage = ev.FREE
     budgets: dict[str, Budget] = field(default_factory=dict)  # Those that a caller has set.
+    allowance: Budget | None = None  # Of a child run: the totals that its parent has granted.
     visits: dict[str, int] = field(default_factory=dict)  # How many, by phase.
     rejections: dict[str, int] = field(default_factory=dict)  # In a row, by the exit's trigger.
     secret_names: set[str] = field(default_factory=set)  # Those that the journal has named.
@@ -61,15 +62,15 @@ class Progress:
 
     def apply(self, event: ev.Event) -> None:
         if event.worked:
-            self._charge(Usage(seconds=event.worked))
+            self.charge(Usage(seconds=event.worked))
         if isinstance(event, ev.AnyIntent):
             self.busy[event.key] = event
         elif isinstance(event, ev.Result):
             self.busy.pop(event.key, None)
-            self._charge(event.usage)
+            self.charge(event.usage)
         ev.dispatch(self, event)
 
-    def _charge(self, usage: Usage) -> None:
+    def charge(self, usage: Usage) -> None:
         if usage is not ev.FREE:
             self.usage += usage
             self.visit.usage += usage
@@ -126,6 +127,10 @@ class Progress:
             self._count(event.like, +1)
             call.place, self.visit.unsaid = len(self.conversation.messages), []
         self.ledger.start(event, base=len(self.turn.changes))
+
+    def on_spawned(self, event: ev.Spawned) -> None:
+        self.on_called(ev.Called(key=event.key, tool=event.tool, like=event.like, idempotent=True))
+        self.calls[event.key].status, self.calls[event.key].child = "spawned", event.child
 
     def _count(self, fingerprint: str, starts: int) -> None:
         for repeats in self.loops.repeats, self.turn.repeats:
@@ -210,7 +215,7 @@ class Progress:
 
     def on_interrupted(self, event: ev.Interrupted) -> None:
         for key, intent in self.busy.items():
-            self._charge(intent.estimate)
+            self.charge(intent.estimate)
             if isinstance(intent, ev.Called):
                 why = f"{intent.tool} was interrupted by a {event.cause}"
                 self.ledger.lose(self.calls[key], why)

@@ -101,9 +101,11 @@ async def _call(
     tool, retries = scope.tools[called.tool], list[str]()
     call = scope.progress.calls[called.key]
     arguments = keywords(tool, call.call.arguments, call.pinned)
+    if call.child:
+        arguments = {**arguments, "child": scope.ended.pop(called.key)}
     context = partial(scope.context, state, called.key, called.at, _reporter(on_text))
     work = partial(execute, tool, arguments, context, scope.codec, state, retries)
-    if hook := scope.hooks.get("around_call"):
+    if not call.child and (hook := scope.hooks.get("around_call")):  # It sees the child's calls.
         shown = Call(tool.name, dump(arguments), call.call.id)
         work = partial(hooked_call, hook, context(), tool, shown, work)
     outcome = await work()

@@ -156,7 +156,7 @@ BEGIN
             due = CASE
                 WHEN _then = 'hold' AND _status = 'running' THEN least(due, moment)
                 WHEN _then = 'hold' THEN due
-                WHEN _then = 'release' AND _status = 'running' THEN moment
+                WHEN _then = 'release' AND _status = 'running' THEN coalesce(_wake_at, moment)
                 WHEN _then = 'release' THEN _wake_at
             END
         WHERE key = _key;

@@ -104,10 +104,10 @@ function operations.append(id, token, position, status, consume, after, wake_at)
   end
   if after == 'end' then
     set('ended', text(now))
-  elseif status == '=running' then
-    make_due()
   elseif after == 'release' and wake_at ~= '' then
     set('due', wake_at)
+  elseif status == '=running' then
+    make_due()
   end
   return left
 end

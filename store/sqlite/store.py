@@ -140,7 +140,7 @@ class SQLiteStore(Backend):
             db.execute("DELETE FROM news WHERE run = ?", (run["id"],))
             db.execute("INSERT INTO releases VALUES (?, ?)", (run["id"], write.id))
             changes |= {"token": None, "due": write.wake_at}
-        if write.status == "running":
+        if write.status == "running" and (write.then == "hold" or write.wake_at is None):
             changes["due"] = self._due_by_now(run) if write.then == "hold" else now
         if write.then == "end":
             changes |= {"ended": now, "due": None}

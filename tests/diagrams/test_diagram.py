@@ -43,7 +43,7 @@ def mermaid_edges(workflow):
 @pytest.mark.parametrize("read", [dot_edges, mermaid_edges])
 @pytest.mark.parametrize("workflow", EVERY.values(), ids=EVERY)
 def test_the_edges_are_the_machines(workflow, read):
-    names = {id: name for name, id in graph(workflow).ids.items()}
+    names = {id: name for name, id in graph(workflow).ids().items()}
     drawn = Counter()
     for source, to in read(workflow):
         if source == "start":

@@ -131,7 +131,7 @@ async def test_a_change_in_the_middle_of_a_secret_in_a_long_text(tmp_path):
     async with playing(vault(rotate), replies) as controller:
         text = await shown(controller, await controller.start("Go"), tmp_path)
     assert SECRET not in text and "first-one" not in text
-    state = Fold.of(*read_export(tmp_path / "run.json")).state
+    state = Fold.of(*read_export(tmp_path / "run.json")[:2]).state
     assert state["log"] == "x" * 600 + state["key"] + "!"
 
 

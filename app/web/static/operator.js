@@ -125,7 +125,8 @@ function drawRun(run) {
 
 // The one piece of markup from the server, which has escaped all that is text in it.
 async function drawTrace(run) {
-  const key = `${run.id} ${run.position} ${rows}`;
+  // A run's position stands still while its children work.
+  const key = `${run.id} ${run.position} ${rows} ${run.children_at_work && Date.now()}`;
   if (last.get("trace") === key) return;
   const { html, style, earlier } = await read(`operator/runs/${run.id}/trace?last=${rows}`);
   if (run.id !== chosen()) return;
@@ -134,7 +135,7 @@ async function drawTrace(run) {
   trace.adoptedStyleSheets[0].replaceSync(style);
   trace.innerHTML = html;
   $("earlier").hidden = !earlier;
-  folds().forEach((fold, place) => (fold.open = opened[place]));
+  folds().forEach((fold, place) => (fold.open = opened[place] ?? fold.open));
   last.set("trace", key);
 }
 

@@ -1,0 +1,200 @@
+"""The two parts of the fold that join a tree: a run's `Children`, and a child's `Link`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...models import Usage
+from ...phases import Budget, Pending
+from ...phases.events import FREE
+from .. import events as ev
+
+OUT_OF_BUDGET = ("budget", "phase_budget", "child_budget")  # Causes of a pause.
+Keys = dict[str, None]  # Of calls, in order.
+
+
+@dataclass(slots=True)
+class Link:
+    """A child's side: where it comes from, and whether it may work."""
+
+    descent: ev.Descent
+    leg: int = 0
+    open: bool = False  # From an `Allowed` until it next rests.
+
+
+@dataclass(slots=True)
+class Child:
+    """What a parent knows of one child, as of that child's last report."""
+
+    status: str = "new"
+    reason: str = ""
+    cause: str = "allowance"  # Of a pause. A new child also lacks nothing but a share.
+    spent: Usage = FREE
+    message: str = ""
+    leg: int = 0  # The last that was granted.
+    allowance: Budget | None = None
+    began: float = 0.0  # The parent's working seconds when it last set the child going.
+    mail: list[ev.AnyCommand] = field(default_factory=list)  # To go with its next leg.
+
+
+@dataclass(slots=True)
+class Children:
+    """A run's children, by the keys of their calls.
+
+    `live` ones have not ended. Of those, `working` ones owe a report. `ready` and `hungry` ones
+    want a leg.
+    """
+
+    all: dict[str, Child] = field(default_factory=dict)
+    live: Keys = field(default_factory=dict)
+    working: Keys = field(default_factory=dict)
+    ready: Keys = field(default_factory=dict)  # With mail.
+    hungry: Keys = field(default_factory=dict)  # With none, but work to do if there is budget.
+    timers: dict[str, float] = field(default_factory=dict)
+    waits: dict[str, dict[str, Pending]] = field(default_factory=dict)  # By the child's own ids.
+    asker: str = ""  # The one whose question the user was shown, and who gets their messages.
+    outbox: list[tuple[str, ev.AnyCommand]] = field(default_factory=list)
+    carried: dict[str, str] = field(default_factory=dict)  # Commands not yet taken, with for whom.
+
+    def pending(self, questions: bool) -> Iterator[Pending]:
+        """What they wait for, under ids that lead to them. The asker's question comes first."""
+        signals = set[str]()
+        for key in sorted(self.waits, key=lambda key: (key != self.asker, _place(key))):
+            for each in self.waits[key].values():
+                if each.kind != "signal":
+                    if each.kind != "question" or questions or key == self.asker:
+                        yield each.model_copy(update={"id": f"{key}-{each.id}"})
+                elif each.id not in signals:  # It is sent by name, and goes to the first.
+                    signals.add(each.id)
+                    yield each
+
+    def find(self, pending_id: str) -> Pending | None:
+        key, _, inner = pending_id.partition("-")
+        return self.waits.get(key, {}).get(inner)
+
+    def waiting_for(self, kind: str) -> list[str]:
+        keys = (key for key, ids in self.waits.items() if any(p.kind == kind for p in ids.values()))
+        return sorted(keys, key=_place)
+
+    def spawn(self, key: str) -> None:
+        self.all[key], self.live[key], self.hungry[key] = Child(), None, None
+
+    def grant(self, event: ev.Granted, seconds: float) -> None:
+        key, child = event.key, self.all[event.key]
+        if key not in self.working:
+            self.working[key], child.began = None, seconds
+        child.leg, child.allowance = child.leg + 1, event.allowance
+        leg = ev.Allowed(id=f"leg-{child.leg}", sent=0, leg=child.leg, allowance=event.allowance)
+        self.outbox += [(key, command) for command in (*child.mail, leg)]
+        child.mail = []
+        self._unqueue(key)
+
+    def _unqueue(self, key: str) -> None:
+        for keys in self.ready, self.hungry, self.timers:
+            keys.pop(key, None)
+
+    def hear(self, report: ev.ChildRested, seconds: float) -> Usage:
+        """Take a child's report, and give what the parent has to pay for it."""
+        key, child, before = report.call, self.all[report.call], self.all[report.call].spent
+        child.status, child.reason, child.cause = report.status, report.reason, report.cause
+        child.spent, child.message = report.spent, report.message
+        self.working.pop(key, None)
+        waits = self.waits.get(key, {}) | {each.id: each for each in report.pending}
+        self._keep(key, [each for each in waits.values() if each.id not in report.gone])
+        if report.status not in ("waiting", "paused"):
+            del self.live[key]
+            self._unqueue(key)
+        else:
+            self.hungry |= {key: None} if report.cause == "allowance" else {}
+            self.timers |= {key: report.wake_at} if report.wake_at else {}
+        if key == self.asker and not self._asks(key):
+            self.asker = ""
+        # Time in which children worked side by side counts once, as it does for parallel calls.
+        late = child.began + report.spent.seconds - before.seconds - seconds
+        return replace(report.spent + _negative(before), seconds=max(late, 0.0))
+
+    def outcomes(self, report: ev.ChildRested) -> dict[str, str]:
+        """What became of the commands carried to this child: why each was dropped, or ""."""
+        known = dict(report.taken)
+        if report.call not in self.live:
+            late = "The child run ended before it could take this."
+            known = {id: late for id, key in self.carried.items() if key == report.call} | known
+        for id in known:
+            del self.carried[id]
+        return known
+
+    def _asks(self, key: str) -> bool:
+        return any(each.kind == "question" for each in self.waits.get(key, {}).values())
+
+    def _keep(self, key: str, waits: list[Pending]) -> None:
+        self.waits[key] = {each.id: each for each in waits}
+        if not waits:
+            del self.waits[key]
+
+    def speak(self) -> list[str]:
+        """What the user is told as the run rests. They are asked one question at a time."""
+        if not self._asks(self.asker):
+            self.asker = next(iter(self.waiting_for("question")), "")
+        speakers = [key for key in self.waiting_for("signal") if not self._asks(key)]
+        return [self.all[key].message for key in (*speakers, self.asker) if key]
+
+    def relay(self, command: ev.AnyCommand, route: str) -> None:
+        """Pass a command one step down. What it answers is pending no more."""
+        key, _, below = route.partition("-")
+        changes: dict[str, Any] = {"to": below}
+        if isinstance(command, ev.Decided):
+            changes["pending"] = command.pending.partition("-")[2]
+        self._mail(key, command := replace(command, **changes))
+        self.carried |= {command.id: key} if key in self.live else {}
+
+    def tell_all(self, said: ev.Said) -> None:
+        """A message that answers no question. It voids the children's approvals too."""
+        for key in self.live:
+            if not self._asks(key):
+                self._mail(key, said)
+
+    def resume(self, resumed: ev.Resumed, with_budget: bool) -> None:
+        for key in self.live:
+            child = self.all[key]
+            if child.status == "paused" and child.cause != "allowance" and key not in self.working:
+                budget = resumed.budget if with_budget and child.cause in OUT_OF_BUDGET else None
+                self._mail(key, replace(resumed, budget=budget))
+
+    def _mail(self, key: str, command: ev.AnyCommand) -> None:
+        waits = self.waits.get(key, {}).values()
+        self._keep(key, [each for each in waits if not _answers(command, each)])
+        if key in self.live:
+            self.all[key].mail.append(replace(command, position=0))
+            self.ready[key] = None
+
+    def dismiss(self, reason: str, at: float, by: str | None = None) -> None:
+        """Cancel the live ones. That needs no leg, and no room."""
+        self.outbox, self.asker = [], ""
+        for key in [*self.live]:
+            self._unqueue(key)
+            self._keep(key, [p for p in self.waits.get(key, {}).values() if p.kind == "outcome"])
+            if self.all[key].leg:
+                cancel = ev.Cancelled(id="leg-end", sent=at, by=by, reason=reason)
+                self.working[key] = None
+                self.outbox.append((key, cancel))
+            else:  # It was never created.
+                del self.live[key]
+                self.all[key].status = "cancelled"
+
+
+def _answers(command: ev.Command, pending: Pending) -> bool:
+    match command:
+        case ev.Decided():
+            return pending.id == command.pending
+        case ev.Signalled():
+            return pending.id == f"signal-{command.name}"
+    return isinstance(command, ev.Said) and pending.kind == "question"
+
+
+def _place(key: str) -> list[int]:
+    return [int(number) for number in key.split(".")]
+
+
+def _negative(usage: Usage) -> Usage:
+    counts = ("steps", "input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    return Usage(**{name: -getattr(usage, name) for name in (*counts, "cost")})
