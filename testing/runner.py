@@ -1,10 +1,13 @@
 """`check`: explore a workflow, fuzz it with Hypothesis, and require that every exit is taken."""
 
-import gc
 import sys
+import time
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from math import inf
 from typing import Unpack
 
 import hypothesis
@@ -13,14 +16,18 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 from ..fsm import Workflow
+from .explore.features import Goal
 from .explore.scout import Scout
 from .explore.seeds import Seeds
+from .mutants import Mutant, mutants_of
 from .report.failure import CheckFailed, arguments_at
+from .report.progress import Progress
 from .report.shrink import replay, shrink
 from .report.summary import Report, untaken
-from .stateful import RestartingMachine, machine_after, without_deadline
+from .stateful import machine_after, without_deadline
 from .subject import Options, Subject
 
+STEPS_A_PART = 12  # Of the search, for each phase and tool, and each of `max_examples`.
 STEPS = 12  # Random steps after a trail. Hypothesis's 50 are not needed: the trail gives depth.
 
 
@@ -30,6 +37,8 @@ def check(
     unreached: Collection[str] | bool = (),
     settings: hypothesis.settings | None = None,
     seed: int | None = None,
+    seconds: float | None = None,
+    mutants: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Fuzz a workflow with a simulated model and user, failing tools and crashes.
@@ -40,7 +49,11 @@ def check(
         workflow: The workflow to check.
         unreached: The exits that need not be taken, such as "search>gave_up". True excuses all.
         settings: Hypothesis's settings. `max_examples` scales the whole search.
-        seed: Hypothesis's random seed.
+        seed: The random seed.
+        seconds: How long to search. By default until little new turns up, within a number of steps
+            that grows with the workflow.
+        mutants: After a pass, break the workflow in one way at a time, and report the changes that
+            no invariant noticed.
         **options: Any of the keyword arguments below.
 
     Keyword Args:
@@ -57,6 +70,12 @@ def check(
         files: Images and documents that come with each run's first message.
         reset: Called before each run, to clear fakes that are outside the deps.
         stand_ins: Run no tool's body; write arbitrary valid states instead.
+        runs: Stored runs to start from: files from `phasegate show RUN --json`, or lists of events.
+            One of an older version is also migrated from each point at which it waited.
+        previous: The version of the workflow that is in use. Runs start on it too, and are migrated
+            at any moment.
+        follow_ups: Whether the user may start a run `after` one that has ended, with the fakes as
+            that one left them. By default only if the workflow `keeps` something.
 
     Returns:
         What the simulated runs covered.
@@ -65,14 +84,22 @@ def check(
         CheckFailed: A run broke a guarantee or an invariant, or an exit was never taken.
     """
     __tracebackhide__ = True
+    if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < inf):
+        raise ValueError(f"seconds= takes a number above 0, not {seconds!r}.")
     subject, settings = Subject(workflow, **options), without_deadline(settings)
     _check_exits(subject, unreached)
-    failure = _search(subject, unreached, settings, seed)
-    if failure:
-        failure = _shrink_and_confirm(subject, failure, settings)
-        failure.arguments |= arguments_at(sys._getframe(1))  # noqa: SLF001
-        raise failure.with_traceback(None)
-    report = Report(subject, unreached)
+    with closing(Progress(subject)) as progress:
+        search = _Search(Scout(Seeds(subject), seed or 0), unreached, settings, seed, progress)
+        if failure := search.run(seconds):
+            failure = _shrink_and_confirm(subject, failure, settings)
+            failure.arguments |= arguments_at(sys._getframe(1))  # noqa: SLF001
+            raise failure.with_traceback(None)
+        report = Report(subject, unreached)
+        if mutants and not report.faults:
+            report.add_mutants([(each, search.notices(each)) for each in mutants_of(workflow)])
+        replay(
+            subject, search.scout.busiest
+        )  # So that the caller can see what it did to the fakes.
     for warning in report.warnings:
         warnings.warn(f"{workflow.name}: {warning}", stacklevel=2)
     if report.faults:
@@ -80,58 +107,110 @@ def check(
     return report
 
 
-@contextmanager
-def seldom_collecting() -> Iterator[None]:
-    """Collect garbage less often. Runs leave cycles, which cost a tenth of the time."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, 20_000), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
+class _TimeIsUp(BaseException):
+    """Stops Hypothesis, which has no limit on a whole test's time."""
 
 
-@seldom_collecting()
-def _search(
-    subject: Subject,
-    unreached: Collection[str] | bool,
-    settings: hypothesis.settings,
-    seed: int | None,
-) -> CheckFailed | None:
-    scout, effort = Scout(Seeds(subject)), max(settings.max_examples, 50)
-    try:
-        scout.follow_guides()
-        scout.explore(6 * effort, patience=effort)
-        searching = (10 + len(subject.routes)) * effort
-        scout.explore(searching, 6 * effort, enough=lambda: not untaken(subject, unreached))
-        scout.mutate()
-        if untaken(subject, unreached):  # The check will probably fail, so fuzz for less long.
-            settings = hypothesis.settings(settings, max_examples=settings.max_examples // 3 + 1)
-        _run_hypothesis(scout, settings, seed)
-        # Replay the fullest run last, so that the caller can inspect what it did to the fakes.
-        return replay(subject, scout.busiest)
-    except CheckFailed as failure:
-        return failure
+@dataclass
+class _Search:
+    """Decides how long each stage goes on."""
 
+    scout: Scout
+    unreached: Collection[str] | bool
+    settings: hypothesis.settings
+    seed: int | None
+    progress: Progress
 
-def _run_hypothesis(scout: Scout, given: hypothesis.settings, seed: int | None) -> None:
-    machine = machine_after(scout, RestartingMachine)
-    settings = hypothesis.settings(
-        given,
-        phases=[phase for phase in given.phases if phase not in (Phase.shrink, Phase.explain)],
-        stateful_step_count=STEPS if given.stateful_step_count == 50 else given.stateful_step_count,
-        report_multiple_bugs=False,
-        print_blob=False,
-        verbosity=Verbosity.quiet if given.verbosity == Verbosity.normal else given.verbosity,
-    )
-    if seed is not None:
-        hypothesis.seed(seed)(machine)
-    try:
-        run_state_machine_as_test(machine, settings=settings)
-    except Flaky as flaky:
-        for error in getattr(flaky, "exceptions", ()):
-            raise error from None
-        scout.subject.coverage.erratic = True
+    def run(self, seconds: float | None) -> CheckFailed | None:
+        scout, end = self.scout, time.monotonic() + (seconds or inf)
+        runs = chain(scout.follow(), scout.search())
+        try:
+            self._explore(runs, end - (seconds or 0) / 5)
+            scout.subject.coverage.unfinished = not self._is_stale()
+            with suppress(_TimeIsUp):
+                self._fuzz(end)
+            if seconds:
+                self._until(runs, end)
+                scout.subject.coverage.unfinished = not self._is_stale()
+        except CheckFailed as failure:
+            return failure
+        return None
+
+    @property
+    def _most(self) -> int:
+        subject = self.scout.subject
+        phases = sum(len(member.routes) for member in subject.members.values())
+        boxes = subject.coverage.toolboxes.values()
+        parts = phases + len({*subject.tools, *(tool for box in boxes for tool in box)})
+        return STEPS_A_PART * max(parts, 4) * max(self.settings.max_examples, 10)
+
+    def _is_stale(self) -> bool:
+        scout = self.scout
+        return not scout.has_plans and scout.steps > scout.last_news + self._most // 6
+
+    def _explore(self, runs: Iterator[None], end: float) -> None:
+        """An exit that is not yet taken would fail the check, so it gets a longer search."""
+        scout, least = self.scout, 500 + 100 * len(self.scout.subject.routes)
+        for _ in runs:
+            self.progress.show()
+            missing = (
+                untaken(scout.subject, self.unreached) and scout.steps < scout.last_news + least
+            )
+            done = self._is_stale() or scout.steps > self._most
+            if time.monotonic() > end or (done and not (missing and scout.steps < 10 * least)):
+                return
+
+    def _until(self, runs: Iterator[None], end: float) -> None:
+        while time.monotonic() < end:
+            next(runs)
+            self.progress.show()
+
+    def _fuzz(self, end: float) -> None:
+        given, progress = self.settings, self.progress
+
+        class Machine(machine_after(self.scout)):  # type: ignore[misc]
+            def __init__(self) -> None:
+                progress.show()
+                if time.monotonic() > end:
+                    raise _TimeIsUp
+                super().__init__()
+
+        steps = STEPS if given.stateful_step_count == 50 else given.stateful_step_count
+        settings = hypothesis.settings(
+            given,
+            phases=[phase for phase in given.phases if phase not in (Phase.shrink, Phase.explain)],
+            stateful_step_count=steps,
+            report_multiple_bugs=False,
+            print_blob=False,
+            verbosity=Verbosity.quiet if given.verbosity == Verbosity.normal else given.verbosity,
+        )
+        if self.seed is not None:
+            hypothesis.seed(self.seed)(Machine)
+        try:
+            run_state_machine_as_test(Machine, settings=settings)
+        except Flaky as flaky:
+            for error in getattr(flaky, "exceptions", ()):
+                raise error from None
+            self.scout.subject.coverage.erratic = True
+
+    def notices(self, mutant: Mutant) -> bool:
+        """Whether a short search of the mutant fails. It starts from the goals that are known."""
+        first, self.progress.stage = self.scout, f"trying a change in {mutant.place}"
+        first.subject.reset_fakes()
+        subject = replace(first.subject, workflow=mutant.workflow, previous=None, runs=())
+        seeds = Seeds(subject)
+        seeds.examples = first.seeds.examples
+        goals = (entry.trail for f, entry in first.corpus.best.items() if isinstance(f, Goal))
+        near = {repr(t): t for t in goals if any(played.place == mutant.place for played in t)}
+        scout, most = Scout(seeds, self.seed or 0, mutant.place), max(self._most // 8, 600)
+        try:
+            for _ in chain(scout.follow(near.values()), scout.search()):
+                self.progress.show()
+                if scout.steps > min(most, scout.last_news + most // 2):
+                    return False
+        except CheckFailed:
+            pass
+        return True
 
 
 def _shrink_and_confirm(
@@ -151,6 +230,7 @@ def _shrink_and_confirm(
 def _uncovered(workflow: Workflow, report: Report) -> CheckFailed:
     names = [fault.partition(" (")[0] for fault in report.faults]
     lines = "".join(f"\n- {fault}" for fault in report.faults)
+    lines += "".join(f"\n{gap}" for gap in report.gaps if "never succeeded. " in gap)
     failure = CheckFailed(f"These exits were never taken:{lines}", workflow, report.overlay)
     failure.details = (
         f"{report}\n\nIf an exit needs particular arguments or words, give them in examples= or "

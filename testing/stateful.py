@@ -1,5 +1,6 @@
 """The Hypothesis state machine, whose rules apply random steps to a simulated run."""
 
+from itertools import chain
 from typing import Any, ClassVar, Unpack
 
 from hypothesis import HealthCheck, settings
@@ -44,9 +45,6 @@ class WorkflowMachine(RuleBasedStateMachine):
 
     def __init__(self) -> None:
         super().__init__()
-        self._begin()
-
-    def _begin(self) -> None:
         self.simulation = Simulation(self.seeds.subject)
         self.moves = Moves(self.seeds, self.simulation)
 
@@ -59,57 +57,36 @@ class WorkflowMachine(RuleBasedStateMachine):
         """Close the simulation. Hypothesis calls this after each example."""
         self.simulation.close()
 
-    def _play(self, steps: list[Step]) -> None:
-        self.simulation.play(steps)
-
     @initialize(number=_trails())
     def follow_a_trail(self, number: int) -> None:
         """Start the run, and replay a trail: steps known to get deep into the workflow."""
-        self._trail, trails = number, [(), *self.seeds.corpus]
-        self.simulation.play([*trails[number % len(trails)], Step("start", self.seeds.messages[0])])
+        trails = [(), *self.seeds.corpus]
+        self.simulation.play([*trails[number], Step("start", self.seeds.messages[0])])
 
     @rule(steps=_steps("forward"))
     def go_forward(self, steps: list[Step]) -> None:
         """Give the run what it waits for, such as a valid call or an approval."""
-        self._play(steps)
+        self.simulation.play(steps)
 
     @rule(steps=_steps("misbehave"))
     def the_model_misbehaves(self, steps: list[Step]) -> None:
         """Send any reply, such as an invalid call, or have the model's server fail."""
-        self._play(steps)
+        self.simulation.play(steps)
 
     @rule(steps=_steps("interrupt", "go_on"))
     def a_person_interrupts(self, steps: list[Step]) -> None:
         """Send a message, signal, resume or cancel that the run did not ask for."""
-        self._play(steps)
+        self.simulation.play(steps)
 
     @rule(steps=_steps("break_tool", "go_on"))
     def a_tool_fails(self, steps: list[Step]) -> None:
         """Make a tool fail or hang, and continue the run."""
-        self._play(steps)
+        self.simulation.play(steps)
 
     @rule(steps=_steps("break_process", "go_on"))
     def a_process_dies(self, steps: list[Step]) -> None:
         """Crash or freeze the process at a journal write, and continue the run."""
-        self._play(steps)
-
-
-class RestartingMachine(WorkflowMachine):
-    """The machine that `check` uses. When a run ends early, it starts another.
-
-    That wastes no steps, but would surprise a user's own rules, so `state_machine` does not do it.
-    """
-
-    def _play(self, steps: list[Step]) -> None:
-        super()._play(steps)
-        if self.moves.over:
-            self.simulation.close()
-            self._begin()
-            self.follow_a_trail(self._trail + 1)
-
-    def teardown(self) -> None:
-        super().teardown()
-        del self.simulation, self.moves  # Hypothesis keeps its machines for long.
+        self.simulation.play(steps)
 
 
 def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[WorkflowMachine]:
@@ -119,24 +96,26 @@ def state_machine(workflow: Workflow, **options: Unpack[Options]) -> type[Workfl
 
     Args:
         workflow: The workflow to test.
-        **options: As for `check`: `deps`, `examples`, `invariants`, `messages`, `guide`, `state`,
-            `options`, `files`, `reset` and `stand_ins`.
+        **options: As for `check`, such as `deps`, `examples` and `invariants`. There are
+            `follow_ups` only if they are asked for.
     """
+    options.setdefault("follow_ups", False)
     scout = Scout(Seeds(Subject(workflow, **options)))
-    scout.follow_guides()
-    scout.explore(1000, patience=200)
-    return machine_after(scout, WorkflowMachine)
+    for _ in chain(scout.follow(), scout.search()):
+        if scout.steps > min(scout.last_news + 300, 3000):
+            break
+    return machine_after(scout)
 
 
-def machine_after(scout: Scout, kind: type[WorkflowMachine]) -> type[WorkflowMachine]:
-    """A subclass of `kind` whose examples start from the scout's corpus."""
+def machine_after(scout: Scout) -> type[WorkflowMachine]:
+    """A machine whose examples start from the scout's corpus."""
     seeds = scout.seeds
-    seeds.corpus = scout.corpus()
+    seeds.corpus = scout.corpus.trails()
     name = f"Machine_{''.join(filter(str.isalnum, seeds.subject.workflow.name))}"
     # Without the digest, workflows of the same name would share entries in the example database.
     digest = repr([seeds.subject.workflow, [*seeds.subject.tools], seeds.corpus]).encode()
     body: dict[str, Any] = {"seeds": seeds, "_hypothesis_internal_add_digest": digest}
-    return type(name, (kind,), body)
+    return type(name, (WorkflowMachine,), body)
 
 
 def without_deadline(given: settings | None) -> settings:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,20 +13,26 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 
 from ..fsm import Event, Run, Workflow
+from ..fsm.audit.export import read_export
+from ..fsm.events import Live, Started
 from ..fsm.runtime.deps import opener, source_of
 from ..fsm.runtime.inputs import Source, read_files
 from ..models import FallbackModel, Model, OpenAIModel, ProviderModel
 from ..phases import Phase
+from ..phases.exit import Route
+from ..tools import Tool
 from ..tools.text import explain
 from .generate.ids import Ids
+from .member import Member
 from .report.coverage import Coverage
+from .report.risk import risks_of
 from .sim.instrument import instrument, watched_factory
 from .sim.restore import RestorePoint
 
 Invariant = Callable[[Run], object]
 Guide = Model | Run | Sequence[Event]
 Examples = Mapping[str, Sequence[Any]]
-_OFFLINE = ("scripted", "phasegate")  # Providers whose models make no network call.
+Recorded = str | os.PathLike[str] | Sequence[Event]
 
 
 class Setting(TypedDict, total=False):
@@ -38,6 +45,8 @@ class Setting(TypedDict, total=False):
     files: Sequence[Source]
     reset: Callable[[], object]
     stand_ins: bool
+    previous: Workflow
+    runs: Sequence[Recorded]
 
 
 class Options(Setting, total=False):
@@ -46,6 +55,7 @@ class Options(Setting, total=False):
     examples: Examples
     messages: Sequence[str]
     guide: Guide
+    follow_ups: bool
 
 
 @dataclass(eq=False)
@@ -64,26 +74,72 @@ class Subject:
     examples: Examples = field(default_factory=dict)
     messages: Sequence[str] = ()
     guide: Guide | None = None
+    previous: Workflow | None = None
+    runs: Sequence[Recorded] = ()
+    follow_ups: bool | None = None
 
     def __post_init__(self) -> None:
         self.invariants, self.examples = self.invariants or (), self.examples or {}
         self._validate()
-        self.files = read_files(self.files)
+        self.files, self.recorded = read_files(self.files), [*map(self._read, self.runs)]
+        if self.follow_ups is None:
+            self.follow_ups = bool(self.workflow.keeps)
         if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
             self.workflow = self._with_tools_listed()
         self.coverage, self.ids = Coverage(), Ids()
         self.epoch = math.ceil(time.time())
-        self.instrumented = instrument(self.workflow, self.stand_ins)
-        self.routes = self.workflow.plan.all_routes
-        boxes = map(self.workflow.plan.tools, self.workflow.phases)
-        self.tools = {name: tool for box in boxes for name, tool in box.items()}
-        self.signals = self.workflow.plan.signals
-        self.tools_from_deps = any(callable(phase.tools) for phase in self.workflow.phases)
+        self.members: dict[tuple[Workflow, bool], Member] = {}
+        self.routes: list[Route] = []  # These three are of today's workflow and its children.
+        self.tools: dict[str, Tool] = {}
+        self.signals: list[str] = []
+        self.root = self.member(self.workflow, None)
+        self.old_root = self.member(self.previous, None) if self.previous else None
         self._check_names()
-        self.guides = self._guides()
+        self.risks = risks_of(self.invariants, self.workflow)
         source, opens = source_of(self.workflow, self.deps)
         self.given_deps = None if self.stand_ins else watched_factory(source) if opens else source
-        self.fakes = RestorePoint(None if self.stand_ins else source, *self.guides.values())
+        members = self.members.values()
+        self.guides = [g for m in members for p in m.routes if (g := self.guide_for(m, p))]
+        fakes = [] if self.stand_ins else [source, *(m.workflow.deps for m in members if m.prefix)]
+        self.fakes = RestorePoint(*fakes, *self.guides)
+
+    def member(self, workflow: Workflow, parent: Member | None) -> Member:
+        """A workflow's member. A child that comes from the deps joins when it is first seen."""
+        outdated = parent.outdated if parent else workflow is self.previous
+        if known := self.members.get((workflow, outdated)):
+            return known
+        prefix = "previous/" * outdated + f"{workflow.name}/" * (
+            workflow.name != self.workflow.name
+        )
+        model = workflow.model or (parent.model if parent else None)
+        member = self.members[workflow, outdated] = Member(workflow, prefix, model, outdated)
+        if not outdated:
+            triggers, plan = {route.trigger for route in self.routes}, workflow.plan
+            routes = (route for row in member.routes.values() for route in row)
+            self.routes += [route for route in routes if route.trigger not in triggers]
+            self.tools |= {n: t for p in workflow.phases for n, t in plan.tools(p).items()}
+            self.signals = sorted({*self.signals, *plan.signals})
+        # Fakes that are given stand for every child's deps too, so that no real client is called.
+        inherits = not parent or self.deps is not None or workflow.deps is parent.workflow.deps
+        deps = None if inherits or self.stand_ins else workflow.deps
+        member.instrumented = instrument(member, self.stand_ins, deps, self.member)
+        return member
+
+    @property
+    def current(self) -> list[Member]:
+        """Today's workflow and its children, each name once."""
+        return [*{m.prefix: m for m in self.members.values() if not m.outdated}.values()]
+
+    def guide_for(self, member: Member, phase: str) -> Model | None:
+        return self.guide if isinstance(self.guide, Model) else member.own_guide(phase)
+
+    def _read(self, run: Recorded) -> list[Event]:
+        events = read_export(run)[1] if isinstance(run, str | os.PathLike) else run
+        if not (isinstance(events, Sequence) and events and isinstance(events[0], Started)):
+            raise TypeError("runs= takes files from `phasegate show RUN --json`, or runs' events.")
+        if events[0].workflow != self.workflow.name:
+            raise ValueError(f"runs= has a run of {events[0].workflow!r}, not of this workflow.")
+        return [event for event in events if not isinstance(event, Live)]
 
     def reset_fakes(self) -> None:
         self.fakes.restore()
@@ -108,13 +164,6 @@ class Subject:
             except Exception as error:
                 raise ValueError(f"The deps gave no tools: {explain(error)}") from error
 
-    def _guides(self) -> dict[str, Model]:
-        """The model to follow in each phase: `guide`, or its own if offline or scripted."""
-        if isinstance(self.guide, Model):
-            return {phase.name: self.guide for phase in self.workflow.phases}
-        own = {phase.name: phase.model or self.workflow.model for phase in self.workflow.phases}
-        return {n: m for n, m in own.items() if isinstance(m, Model) and m.provider in _OFFLINE}
-
     def _validate(self) -> None:
         if not isinstance(self.workflow, Workflow):
             raise TypeError(f"A Workflow is needed, not {self.workflow!r}.")
@@ -124,14 +173,20 @@ class Subject:
             raise TypeError("messages= takes a list of things that the user may say.")
         if not all(isinstance(each, list | tuple) for each in self.examples.values()):
             raise TypeError('examples= takes a list for each tool: {"tool": [{"name": value}]}.')
+        if isinstance(self.runs, str | os.PathLike):
+            raise TypeError(f"runs= takes a list: [{str(self.runs)!r}].")
+        if self.previous is not None and getattr(self.previous, "name", "") != self.workflow.name:
+            raise TypeError("previous= takes an earlier version of the workflow, with its name.")
         if _is_real(self.guide):
             raise ValueError("A check calls no real model. Record a run, and give that as guide=.")
 
     def _check_names(self) -> None:
         """A misspelt name would leave an example unused, or an invariant always true."""
         named = [name for rule in self.invariants for name in getattr(rule, "tools", ())]
-        for name in () if self.tools_from_deps else [*named, *self.examples]:
-            if name not in self.tools and (name not in self.signals or name in named):
+        phases = [phase for member in self.members.values() for phase in member.workflow.phases]
+        known = {*self.tools, *(name for phase in phases for name in phase.static_tools)}
+        for name in () if any(callable(p.tools) for p in phases) else [*named, *self.examples]:
+            if name not in known and (name not in self.signals or name in named):
                 raise ValueError(f"The workflow has no tool {name!r}. It has: {[*self.tools]}.")
         for name, examples in self.examples.items():
             if name in self.tools and not all(isinstance(each, Mapping) for each in examples):

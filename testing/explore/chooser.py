@@ -1,65 +1,67 @@
-"""Chooses the scout's next move."""
+"""Chooses a walk's next move."""
 
+import math
 from collections import Counter
+from collections.abc import Hashable
 from functools import partial
 from random import Random
 
 from ..generate.values import Dice
 from ..sim.steps import Step
-from ..subject import Subject
-from .moves import Moves
-from .situations import Situation
+from .moves import Move, Moves
+from .walk import Walk
 
-_DETOURS = ("batch", "talk", "stall", "reject", "refuse", "send", "fail", "expire")
+_DETOURS = ("batch", "stall", "reject", "refuse", "fail", "expire", "upgrade")
 
 
 class Chooser:
-    """The scout's policy: it prefers the move that was tried least in this situation."""
+    """It prefers what is untried in this situation, and what has led somewhere in this phase."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.dice = subject, Dice(Random(0).randrange)
-        anywhere = [route for route in subject.routes if route.exit in subject.workflow.exits]
-        self._detours = {*_DETOURS, *(f"call {route.tool}" for route in anywhere)}
-        self._detours |= {f"signal {route.exit.signal}" for route in anywhere}
-        self._tried: Counter[tuple[str, str]] = Counter()  # By phase and way.
-        self._last: tuple[str, list[Step]] = "", []
+    def __init__(self, random: Random) -> None:
+        self.random, self.dice = random, Dice(random.randrange)
+        self._here = Counter[tuple[Hashable, str]]()  # Tries, by situation and way.
+        self._counts = Counter[tuple[str, str, str]]()  # By phase, way, and what came of it.
+        self._lucky: tuple[str, list[Step]] = "", []  # The last move, if it found something.
 
-    def choose(self, moves: Moves, situation: Situation, guided: bool) -> list[Step]:
-        ways, phase = moves.ways_forward(), moves.sim.fold.visit.phase
-        if tools := self._tools_ahead(moves):
-            ways["fail"] = partial(_failing, moves, tools)
-        name, steps = self._last
+    def move(self, walk: Walk, guided: bool = False) -> None:
+        ways, place = _ways(walk.moves), walk.sim.focus.place
+        name, steps = self._lucky
         # Repeat a move that led somewhere new: a guard may need, say, three calls of one tool.
-        again = not situation.tried and name in ways and not guided and self.dice.one_in(2)
-        if not again:
-            costs = {name: self._cost(phase, situation, name) for name in ways}
-            best = [name for name in ways if costs[name] == min(costs.values())]
-            name = next(iter(ways)) if guided else self.dice.pick(best)
-        if not again or self.dice.one_in(2):
-            draws = (ways[name](self.dice) for _ in range(1 if name == "guide" else 4))
-            steps = next((s for s in draws if repr(s) not in situation.played), list[Step]())
-            situation.spent.update([] if steps else [name])
-            steps = steps or ways[name](self.dice)
-        situation.played.add(repr(steps))
-        situation.tried[name] += 1
-        self._tried[phase, name] += 1
-        situation.ways, self._last = len(ways), (name, steps)
-        return steps
+        if guided or name not in ways or not self.dice.one_in(3):
+            weights = [self._weight(walk, each) for each in ways]
+            name, steps = (
+                next(iter(ways)) if guided else self.random.choices([*ways], weights)[0],
+                [],
+            )
+        steps = steps if steps and self.dice.one_in(2) else ways[name](self.dice)
+        self._here[walk.features.situation, name] += 1
+        news = walk.news
+        walk.take(steps)
+        came = {"try": True, "news": walk.news > news, "idle": walk.features.idle, "end": walk.over}
+        self._counts.update((place, name, what) for what, holds in came.items() if holds)
+        self._lucky = (name, steps) if came["news"] else ("", [])
 
-    def _cost(self, phase: str, situation: Situation, name: str) -> float:
-        """The least tried comes first, and a tool that has never succeeded gets more tries."""
-        tries = situation.tried[name] + 2 * situation.spent[name]
-        if name in self._detours:
-            return tries + 0.5 + min(self._tried[phase, name] / 2, 2)
-        tool = name.removeprefix("call ")
-        unproven = tool in self.subject.coverage.schemas and not self.subject.coverage.tools[tool]
-        return tries / 3 - 0.1 if unproven else tries
+    def _weight(self, walk: Walk, name: str) -> float:
+        place, seen = walk.sim.focus.place, walk.sim.subject.coverage
+        tries, news, idle, end = (
+            self._counts[place, name, w] for w in ("try", "news", "idle", "end")
+        )
+        weight = (1 + 3 * news) / (3 + tries) + 0.1
+        weight *= (1.05 - end / (tries + 0.5)) * (1.2 - idle / (tries + 2))
+        if (tool := name.removeprefix("call ")) in seen.toolboxes.get(place, ()) and not seen.tools[
+            tool
+        ]:
+            weight *= 3
+        weight /= 3 if name in _DETOURS else 1
+        return weight / math.pow(1 + self._here[walk.features.situation, name], 1.5)
 
-    def _tools_ahead(self, moves: Moves) -> list[str]:
-        """The tools that code may call next. Some exits fire only when one of them fails."""
-        workflow, here = self.subject.workflow, moves.sim.fold.visit.phase
-        near = {here or workflow.phases[0].name, *(route.exit.to for route in moves.routes)}
-        return [t for p in workflow.phases if p.calls and p.name in near for t in p.static_tools]
+
+def _ways(moves: Moves) -> dict[str, Move]:
+    """The ways forward. Some exits fire only when a call that code makes fails."""
+    run, ways = moves.sim.focus, moves.ways_forward()
+    near = {run.fold.visit.phase or run.workflow.phases[0].name, *(r.exit.to for r in moves.routes)}
+    tools = [t for p in run.workflow.phases if p.calls and p.name in near for t in p.static_tools]
+    return ways | ({"fail": partial(_failing, moves, tools)} if tools else {})
 
 
 def _failing(moves: Moves, tools: list[str], dice: Dice) -> list[Step]:

@@ -3,50 +3,64 @@
 import dis
 import inspect
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
 from pydantic import BaseModel
 
+from ...tools.callables import layers
+
 _MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"}
 _HARMLESS = {"len", "bool", "any", "all", "min", "max", "sum", "abs"}
 
 
-def _functions(fn: Any, state: type[BaseModel]) -> list[FunctionType]:
+def functions(fn: Any, state: type[BaseModel]) -> list[FunctionType]:
     """A function, with the helpers from its own package and the state's methods that it names."""
-    first = inspect.unwrap(fn.func if isinstance(fn, partial) else getattr(fn, "__func__", fn))
+    first = layers(fn)[-1]
     found = [first] if isinstance(first, FunctionType) else []
     for each in found:
-        names = [name for code in _nested(each.__code__) for name in code.co_names]
+        names = [name for code in nested(each.__code__) for name in code.co_names]
         members = (inspect.getattr_static(state, name, None) for name in names)
         near: list[Any] = [
             *map(each.__globals__.get, names),
+            *enclosed(each),
             *(getattr(m, "fget", m) for m in members),
         ]
-        homes = {str(first.__module__).partition(".")[0], state.__module__.partition(".")[0]}
+        homes = {_package(first), _package(state)}
         for other in near:
-            ours = isinstance(other, FunctionType) and other.__module__.partition(".")[0] in homes
+            ours = isinstance(other, FunctionType) and _package(other) in homes
             if ours and other not in found and len(found) < 12:
                 found.append(other)
     return found
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def _package(thing: object) -> str:
+    return str(thing.__module__).partition(".")[0]
+
+
+def enclosed(fn: FunctionType) -> Iterator[Any]:
+    """The values of the outer function's variables that it uses."""
+    for cell in fn.__closure__ or ():
+        with suppress(ValueError):  # It is not set yet.
+            yield cell.cell_contents
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _nested(inner)
+            yield from nested(inner)
 
 
 def constants(rule: Callable[..., Any], state: type[BaseModel]) -> Iterator[Any]:
     """The numbers and short texts that a rule compares with."""
-    for fn in _functions(rule, state):
-        codes = list(_nested(fn.__code__))
+    for fn in functions(rule, state):
+        codes = list(nested(fn.__code__))
         outer: list[Any] = [fn.__globals__.get(name) for code in codes for name in code.co_names]
-        cells = inspect.getclosurevars(fn).nonlocals.values()
-        for value in (*(c for code in codes for c in code.co_consts), *outer, *cells):
+        for value in (*(c for code in codes for c in code.co_consts), *outer, *enclosed(fn)):
             items = (
                 sorted(value, key=repr) if isinstance(value, set | frozenset | tuple) else [value]
             )
@@ -58,7 +72,7 @@ def constants(rule: Callable[..., Any], state: type[BaseModel]) -> Iterator[Any]
 
 
 def names(rule: Callable[..., Any], state: type[BaseModel]) -> set[str]:
-    codes = (code for fn in _functions(rule, state) for code in _nested(fn.__code__))
+    codes = (code for fn in functions(rule, state) for code in nested(fn.__code__))
     return {name for code in codes for name in code.co_names}
 
 
@@ -71,7 +85,7 @@ def is_simple(guard: Callable[..., Any], state: type[BaseModel]) -> bool:
 @cache
 def written(tool: Callable[..., Any], state: type[BaseModel]) -> list[str]:
     """The fields of the state that a tool's code seems to change."""
-    codes = [code for fn in _functions(tool, state) for code in _nested(fn.__code__)]
+    codes = [code for fn in functions(tool, state) for code in nested(fn.__code__)]
     found = {name for code in codes for name in _changed(code, state)}
     anything = not codes or "state" in found or "setattr" in names(tool, state)
     return [name for name in state.model_fields if anything or name in found]

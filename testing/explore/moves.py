@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from ...fsm import events as ev
+from ...fsm.fold import FINAL
 from ...models import Call, Reply, Request
 from ...phases import events as turn
 from ...phases.exit import Route
 from ...tools import Tool
 from ...tools.text import as_text
 from ..generate.replies import Replies
-from ..generate.values import Dice, Pool, Values
+from ..generate.values import Dice, Pool, Schema, Values
 from ..sim.instrument import INJECTED
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
@@ -22,6 +23,7 @@ from .seeds import Seeds
 
 Move = Callable[[Dice], list[Step]]
 FAILURES = ("transient", "argument", "business", "fatal", "timeout")
+MOST_FOLLOW_UPS = 2
 MOST_INTERRUPTIONS = 4  # In a run. More only make it long.
 
 
@@ -43,29 +45,53 @@ class Moves:
 
     @property
     def over(self) -> bool:
-        """Whether the run has ended, or has paused with its budget spent."""
-        fold = self.sim.fold
+        """Whether the run has ended with no follow-up to come, or has spent its budget."""
+        sim, fold = self.sim, self.sim.fold
         broke = fold.status == "paused" and "budget" in fold.wait.cause
-        return bool(fold.position and (broke or not self.sim.live))
+        return bool(fold.position and (broke or not (sim.live or self._may_follow_up)))
+
+    @property
+    def _may_follow_up(self) -> bool:
+        oracle, ended = self.sim.oracle, self.sim.fold.status in ("completed", "gave_up")
+        started = sum(not run.parent for run in oracle.runs.values())
+        wanted = self.subject.follow_ups and started <= MOST_FOLLOW_UPS
+        return bool(ended and wanted and not oracle.top.outdated)
 
     @property
     def routes(self) -> tuple[Route, ...]:
-        return self.subject.workflow.plan.routes.get(self.sim.fold.visit.phase, ())
+        run = self.sim.focus
+        return run.member.routes.get(run.fold.visit.phase, ())
 
     def ways_forward(self) -> dict[str, Move]:
         """The moves that give the run what it waits for, by name, the most usual first."""
         sim = self.sim
         if not sim.fold.position:
-            return {"start": lambda dice: [Step("start", dice.pick(self.seeds.messages))]}
+            return self._starts()
+        if not sim.live:
+            return {"follow up": partial(self._say, "follow_up")}
         if sim.instruments.held:
-            return {"release": partial(self._release, sim.instruments.held[0][0])}
+            return {"release": partial(self._release, sim.instruments.held[0].what)}
         if sim.request and sim.request.purpose == "verify":
             return {"accept": _always("verdict", True), "refuse": _always("verdict", False)}
         moves = self._turns(sim.request) if sim.request else self._answers()
-        for name in (route.exit.signal for route in self.routes):
-            if name and name not in sim.oracle.inbox.values():
+        for name in (route.exit.signal for route in self._tree_routes):
+            if name and not any(name in run.inbox.values() for run in sim.oracle.tree):
                 moves[f"signal {name}"] = partial(self._signal, name)
-        return moves
+        return moves | ({"upgrade": _always("upgrade")} if sim.oracle.top.outdated else {})
+
+    @property
+    def _tree_routes(self) -> list[Route]:
+        live = (run for run in self.sim.oracle.tree if run.fold.status not in FINAL)
+        return [r for run in live for r in run.member.routes.get(run.fold.visit.phase, ())]
+
+    def _starts(self) -> dict[str, Move]:
+        moves: dict[str, Move] = {"start": partial(self._say, "start")}
+        if self.subject.previous:
+            moves["start previous"] = partial(self._say, "start", previous=True)
+        return moves | ({"load": lambda d: [d.pick(self.seeds.loads)]} if self.seeds.loads else {})
+
+    def _say(self, name: str, dice: Dice, **how: Any) -> list[Step]:
+        return [Step(name, dice.pick(self.seeds.messages), **how)]
 
     def forward(self, dice: Dice) -> list[Step]:
         moves = list(self.ways_forward().values())
@@ -76,13 +102,14 @@ class Moves:
         return dice.pick((self.forward, self.misbehave))(dice)
 
     def _turns(self, request: Request) -> dict[str, Move]:
-        phase, causes = self.subject.workflow.plan.phases[request.phase], self._causes
+        member, causes = self.sim.focus.member, self._causes
+        phase = member.workflow.plan.phases[request.phase]
         moves: dict[str, Move] = {}
-        if guide := self.subject.guides.get(phase.name):
+        if guide := self.subject.guide_for(member, phase.name):
             moves["guide"] = lambda _: _said(self.sim.consult(guide) or Reply())
         if "reply" in causes:
             moves["answer"] = lambda dice: _said(self._replies(dice).talk())
-        if form := self.subject.workflow.plan.forms.get(phase.name):
+        if form := member.workflow.plan.forms.get(phase.name):
             moves["fill"] = lambda dice: [Step("reply", self._replies(dice).complete(form))]
         for tool in request.tools:
             moves[f"call {tool.name}"] = partial(self._call, tool)
@@ -110,13 +137,13 @@ class Moves:
             moves["resolve"] = _always("resolve")
         if fold.status == "paused":
             moves["resume"] = _always("resume")
-        if fold.wait.wake_at:
+        if fold.timer:
             moves["expire"] = _always("wait", self._longest_wait)
         return moves | {"send": self._send}
 
     @property
     def _longest_wait(self) -> float:
-        return max((route.exit.seconds for route in self.routes), default=0) or 1
+        return max((route.exit.seconds for route in self._tree_routes), default=0) or 1
 
     def _send(self, dice: Dice) -> list[Step]:
         # A question often holds the words of a good answer.
@@ -125,23 +152,25 @@ class Moves:
         return [Step("send", dice.pick([*self.seeds.messages, *echoes]))]
 
     def _signal(self, name: str, dice: Dice) -> list[Step]:
-        schema = self.seeds.state_schema.get("properties", {}).get(name)
-        examples = self.seeds.examples.get(name)
-        if examples and (schema is None or not dice.one_in(4)):
+        found, examples = self.seeds.signal_schema(name), self.seeds.examples.get(name)
+        if examples and (found is None or not dice.one_in(4)):
             return [Step("signal", name, dice.pick(examples))]
-        if schema is None:
+        if found is None:
             return [Step("signal", name)]
-        return [self.seeds.signal(name, self._values(dice).make(schema, name, null=False))]
+        return [
+            self.seeds.signal(name, self._values(dice, found[1]).make(found[0], name, null=False))
+        ]
 
     def _release(self, tool: Tool, dice: Dice) -> list[Step]:
         """Let a held call return. A stand-in writes all of its tool's fields, or none."""
-        state: type[BaseModel] = self.subject.workflow.state
-        schemas = self.seeds.state_schema.get("properties", {})
+        run = self.sim.focus
+        state: type[BaseModel] = run.workflow.state
+        schemas = run.member.state_schema.get("properties", {})
         if not (self.subject.stand_ins and tool.context) or dice.one_in(8):
             return [Step("release")]
         guards = [route.exit.when for route in self.routes if route.exit.when]
         judged = {name for guard in guards for name in introspect.names(guard, state)}
-        values, now = self._values(dice), self.sim.fold.state
+        values, now = self._values(dice, run.member.state_schema), run.fold.state
         fields = {
             name: values.make(schemas[name], name, null=name in judged and now.get(name) is None)
             for name in introspect.written(tool.fn, state)
@@ -197,19 +226,19 @@ class Moves:
 
     def _replies(self, dice: Dice) -> Replies:
         tools = self.sim.request.tools if self.sim.request else ()
-        here, last = {tool.name for tool in tools}, self.sim.fold.visit.turn
+        here, last = {tool.name for tool in tools}, self.sim.focus.fold.visit.turn
         strays = [tool for name, tool in self.subject.tools.items() if name not in here]
         again = [Call(call.name, call.arguments) for call in (last.reply.calls if last else ())]
         return Replies(dice, tools, strays, self.seeds.examples, self.seeds.pool, self._seen, again)
 
-    def _values(self, dice: Dice) -> Values:
-        return Values(dice, self.seeds.pool, self._seen, self.seeds.state_schema)
+    def _values(self, dice: Dice, root: Schema) -> Values:
+        return Values(dice, self.seeds.pool, self._seen, root)
 
     @property
     def _seen(self) -> Pool:
         """What this run has shown so far, in results, prompts, messages and the state."""
         log, pool = self.sim.oracle.log, self._pool
-        for event in (each for each in log[self._read :] if not isinstance(each, str)):
+        for event in (e.event for e in log[self._read :] if not isinstance(e.event, str)):
             match event:
                 case ev.Started():
                     pool.read(event.message)

@@ -1,157 +1,199 @@
-"""The scout builds the corpus: the trails from which Hypothesis starts its examples.
+"""The scout: a coverage-guided search for trails that break something.
 
-A random walk seldom makes five right moves in a row. So the scout remembers the shortest trail to
-each situation that it has met, returns to the least explored, and tries something new there. It
-always makes the same choices, so what it covers does not depend on Hypothesis's random seed.
+A random walk seldom makes five right moves in a row. So the scout keeps the shortest trail to each
+feature, and shares its time between three ways of using them:
+
+- Extend: replay a trail and go on. On entering a phase it may borrow the rest of a trail that got
+  from there to a goal, which is how one errand gets followed by another.
+- Vary: for each goal, trim its trail, and then try each mutation at each step, one at a time.
+- Havoc: change or interrupt a trail at a few random places.
+
+The same seed gives the same search.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import islice
+from random import Random
 
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
 from .chooser import Chooser
+from .corpus import Corpus, Played, Trail
+from .features import Area, Goal, Shapes
 from .moves import Moves
-from .mutations import Mutation, batches, calls_of, other_arguments, other_data, single_faults
-from .seeds import Seeds, Trail
-from .situations import Area, Situation, area_of, details_of, succeeded
+from .mutations import Mutation, Mutator, calls_of, mishaps, odd_values, shorter, valid_elsewhere
+from .seeds import Seeds
+from .walk import Interruption, Tail, Walk
 
-WALK = 14  # The most moves after the end of a trail,
+MOVES = 10  # The most after the end of a trail,
 MOST_STALE = 4  # and the most in a row that lead nowhere new.
-BATCHES = 40
+SHARES = {"extend": 8, "havoc": 4, "trim": 6, "valid": 5, "odd": 2, "mishap": 2}  # Of the steps.
+_MUTATORS: dict[str, Mutator] = {"valid": valid_elsewhere, "odd": odd_values, "mishap": mishaps}
+_INTERRUPTIONS: list[Interruption] = [Moves.forward] * 5
+_INTERRUPTIONS += [Moves.interrupt, Moves.break_tool, Moves.break_process, Moves.misbehave]
+Job = Callable[[], object]
 
 
 class Scout:
-    """A deterministic, coverage-guided search of one workflow."""
+    """The search of one workflow. `focus` is a phase that deserves more of its time."""
 
-    def __init__(self, seeds: Seeds) -> None:
-        self.seeds, self.subject = seeds, seeds.subject
-        self.chooser = Chooser(self.subject)
-        self.steps = 0
-        self.busiest: Trail = ()  # The run in which the most different tools succeeded.
+    def __init__(self, seeds: Seeds, seed: int = 0, focus: str = "") -> None:
+        self.seeds, self.subject, self.focus = seeds, seeds.subject, focus
+        self.corpus, self.shapes, self.chooser = Corpus(), Shapes(seeds), Chooser(Random(seed))
+        self.dice = self.chooser.dice
+        self.steps = self.last_news = 0
+        self.busiest: tuple[Step, ...] = ()  # The run in which the most different tools succeeded.
         self._most = -1
-        self._last_news = 0  # The step at which it met the newest situation.
-        self._areas: defaultdict[Area, dict[Hashable, Situation]] = defaultdict(dict)
-        self._effort: Counter[Area] = Counter()
-        self._to_exits: dict[str, Trail] = {}
-        self._to_tools: dict[str, tuple[Trail, int]] = {}  # With the writes of its last step.
-        self._words = frozenset([*seeds.constants, *seeds.pool.ids])
-        self._varied: set[str] = set()
+        self._goals: list[Goal] = []
+        self._spent, self._lent = Counter[str](), Counter[Hashable]()
+        self._jobs = defaultdict[str, deque[Iterator[Job]]](deque)  # By kind.
+        self._tried: set[str] = set()
 
-    def follow_guides(self) -> None:
-        """Play the recorded run, and let the guide models play a run for each message."""
-        for trail in list(self.seeds.corpus):
-            self._walk((), trail)
+    def follow(self, trails: Iterable[Trail] = ()) -> Iterator[None]:
+        """Play these and the recorded runs, and let the guides play a run for each message."""
+        given = [*self.seeds.corpus, *([load] for load in self.seeds.loads)]
+        for trail in (*trails, *([*map(Played, steps)] for steps in given)):
+            self._walk((), trail, moves=2)
+            yield
         for message in self.seeds.messages[:8] if self.subject.guides else ():
-            self._walk((), [Step("start", message)], guided=True)
+            self._walk((), [Played(Step("start", message))], 3 * MOVES, guided=True)
+            yield
 
-    def explore(self, steps: int, patience: int, enough: Callable[[], bool] = bool) -> None:
-        """Take at most `steps` more, and give up after `patience` that bring nothing new."""
-        goal, self._last_news = self.steps + steps, self.steps
-        while self.steps < min(goal, self._last_news + patience) and not enough():
-            self._walk(self._next_trail())
-            before = self.steps
-            self._mutate_values()
-            goal += self.steps - before  # That work is bounded by the number of tools.
-            self._last_news = min(self._last_news + self.steps - before, self.steps)
+    def search(self) -> Iterator[None]:
+        """It goes on for ever, and yields after each run."""
+        while True:
+            kinds = ["extend", *["havoc"] * bool(self._goals), *filter(self._jobs.get, self._jobs)]
+            kind, before = min(kinds, key=lambda k: self._spent[k] / SHARES[k]), self.steps
+            if kind == "extend":
+                self._walk(self.corpus.pick(self._promise), (), MOVES)
+            elif kind == "havoc":
+                self._havoc()
+            elif job := next(self._jobs[kind][0], None):
+                self._jobs[kind].rotate(-1)
+                job()
+            else:
+                self._jobs[kind].popleft()
+            self._spent[kind] += self.steps - before
+            yield
 
-    def _mutate_values(self) -> None:
-        """Replay the first success of each tool and signal, with edge values as its input."""
-        found: dict[str, Iterator[Mutation]] = {}
-        for name, (trail, _) in self._to_tools.items():
-            if schema := self.subject.coverage.schemas.get(name):
-                found[name] = other_arguments(self.seeds, trail, name, schema)
-        for route in (route for route in self.subject.routes if route.trigger in self._to_exits):
-            trail = self._to_exits[route.trigger]
-            if signal := route.exit.signal:
-                found[route.trigger] = other_data(self.seeds, trail, signal)
-            elif form := self.subject.workflow.plan.forms.get(route.source):
-                # Forms share a name, and the values that count are those that leave the phase.
-                found[route.trigger] = other_arguments(
-                    self.seeds, trail, form.name, form.parameters
-                )
-        for name in [name for name in found if name not in self._varied]:
-            self._varied.add(name)
-            for trail, tail in list(found[name]):
-                self._walk(trail, tail, length=6)
+    @property
+    def has_plans(self) -> bool:
+        """Whether some goal's trail has yet to be varied."""
+        return any(self._jobs.values())
 
-    def mutate(self) -> None:
-        """Try each fault at each tool, and an extra call in each reply on the way to an exit."""
-        for trail, writes in {repr(t): (t, n) for t, n in self._to_tools.values()}.values():
-            for kept, tail in single_faults(self.seeds, trail, writes):
-                self._walk(kept, tail, length=3)
-        longest = sorted(self._to_exits.values(), key=len, reverse=True)
-        larger: dict[str, Mutation] = {}
-        for kept, tail in (each for trail in longest for each in batches(self.seeds, trail)):
-            larger.setdefault(repr([kept, tail[0]]), (kept, tail))
-        for kept, tail in islice(larger.values(), BATCHES):
-            self._walk(kept, tail, length=2)
+    def _walk(self, head: Trail, tail: Tail, moves: int, guided: bool = False) -> None:
+        with Simulation(self.subject) as sim:
+            walk, stale = Walk(self.seeds, self.shapes, self.corpus, sim, self._on_news), 0
+            walk.replay(head)
+            walk.follow(tail, self.dice)
+            for _ in range(moves):
+                if walk.over or stale >= MOST_STALE * (1 + guided):
+                    break
+                news = walk.news
+                if not guided and walk.arrived and (rest := self._borrow(walk)):
+                    walk.follow(rest, self.dice)
+                else:
+                    self.chooser.move(walk, guided)
+                stale = 0 if walk.news > news else stale + 1
+            self.steps += len(sim.steps) + 2
+            if (tools := len({tool for tool, _ in sim.oracle.results})) > self._most:
+                self.busiest, self._most = tuple(sim.steps), tools
 
-    def corpus(self) -> list[Trail]:
-        """The shortest trail to each area, and one that stops a step short of each exit."""
-        areas = (
-            min((s.trail for s in situations.values()), key=len)
-            for situations in self._areas.values()
-        )
-        every = [*areas, *(trail[:-1] for trail in self._to_exits.values())]
-        return sorted({repr(trail): trail for trail in every}.values(), key=len)
-
-    def _next_trail(self) -> Trail:
-        if not self._areas:
-            return ()
-        area = min(self._areas, key=lambda area: (self._effort[area] + 1) / self._promise(area))
-        situation = min(self._areas[area].values(), key=lambda situation: situation.staleness)
-        self._effort[area] += 1
-        return situation.way_back()
+    def _on_news(self, features: list[Hashable], trail: Trail) -> None:
+        self.last_news = self.steps
+        for goal in {each.name: each for each in features if isinstance(each, Goal)}.values():
+            self._goals.append(goal)
+            self._jobs["trim"].append(self._trims(goal))
+        if any(isinstance(f, Goal) and (f.detail == "ok" or ">" in f.name) for f in features):
+            for call in calls_of(trail[-1].step):
+                self.seeds.learn_call(call)
 
     def _promise(self, area: Area) -> float:
-        """An area's weight: higher if its phase has an untaken exit, or most tools worked."""
-        routes, seen = self.subject.workflow.plan.routes, self.subject.coverage
-        taken = {route.exit for route in self.subject.routes if route.trigger in seen.earned}
-        wanted = any(route.exit not in taken for route in routes.get(area.phase, ()))
-        peers = [other.tools for other in self._areas if other.phase == area.phase]
-        return (8 if wanted else 1) * (2 if area.tools == max(peers) else 1) / (1 + area.overruled)
+        """An area's weight: higher if its phase has an exit that no run has taken."""
+        routes, seen = self.subject.routes, self.subject.coverage
+        taken = {route.exit for route in routes if route.trigger in seen.earned}
+        wanted = any(r.source == area.place and r.exit not in taken for r in routes)
+        return (8 if wanted else 1) * (10 if area.place == self.focus else 1) / (1 + area.overruled)
 
-    def _walk(
-        self, trail: Trail, tail: Sequence[Step] = (), length: int = WALK, guided: bool = False
-    ) -> None:
-        """Play one run: the trail, then the tail, then up to `length` moves of the chooser's."""
-        with Simulation(self.subject) as sim:
-            moves, stale = Moves(self.seeds, sim), 0
-            sim.play(trail)
-            situation = self._situation(moves)
-            for step in tail:
-                situation = self._play(moves, [step])
-            for _ in range(3 * length if guided else length):
-                if situation is None or stale == MOST_STALE * (1 + guided):
+    # Extend.
+
+    def _borrow(self, walk: Walk) -> Tail:
+        """Half the time, the rest of a trail that entered this phase and went on to a goal."""
+        if not self._goals or self.dice.one_in(2):
+            return ()
+        area, found = walk.features.area, []
+        for goal in (self.dice.pick(self._goals) for _ in range(30)):
+            trail = self.corpus.best[goal].trail
+            if arrivals := [at for at, p in enumerate(trail) if p.first and p.place == area.place]:
+                found.append((goal, trail, self.dice.pick(arrivals)))
+        if not found:
+            return ()
+        goal, trail, at = min(
+            found, key=lambda f: (self._lent[area, f[0]] + 1) / (1 + 4 * f[0].final)
+        )
+        self._lent[area, goal] += 1
+        whole = (*walk.trail, *trail[at:])
+        return self._varied(whole, len(walk.trail), self.dice.below(2), valid_elsewhere)
+
+    def _varied(self, trail: Trail, start: int, changes: int, mutator: Mutator) -> list[Played]:
+        """The trail from `start`, with up to so many of its steps replaced."""
+        tail = [*trail[start:]]
+        for place in (start + self.dice.below(len(tail)) for _ in range(changes)):
+            if found := [*mutator(self.seeds, trail, place)]:
+                tail[place - start] = trail[place]._replace(step=self.dice.pick(found).steps[0])
+        return tail
+
+    # Vary.
+
+    def _trims(self, goal: Goal) -> Iterator[Job]:
+        for _ in range(3):
+            trail = self.corpus.best[goal].trail
+            for short in islice(self._untried("trim", shorter(trail), len(trail)), 6):
+                yield partial(self._walk, (), short, 0)
+                if self.corpus.best[goal].trail is not trail:
                     break
-                situation = self._play(moves, self.chooser.choose(moves, situation, guided))
-                stale = 0 if situation and not situation.tried else stale + 1
-            self.steps += len(sim.steps) + 2
-            if len(succeeded(sim)) > self._most:
-                self.busiest, self._most = tuple(sim.steps), len(succeeded(sim))
+        for kind in _MUTATORS:
+            self._jobs[kind].append(self._mutations(goal, kind))
 
-    def _play(self, moves: Moves, steps: list[Step]) -> Situation | None:
-        sim, seen = moves.sim, self.subject.coverage
-        known, writes = (len(self._to_exits), len(self._to_tools)), sim.oracle.writes
-        sim.play(steps)
-        trail = tuple(sim.steps)
-        for trigger in seen.exits:
-            self._to_exits.setdefault(trigger, trail)
-        for tool in succeeded(sim):
-            self._to_tools.setdefault(tool, (trail, sim.oracle.writes - writes))
-        if known != (len(self._to_exits), len(self._to_tools)):
-            for call in (call for step in steps for call in calls_of(step)):
-                self.seeds.learn_call(call)
-        return self._situation(moves)
+    def _untried(self, kind: str, trails: Iterable[Trail], below: int) -> Iterator[Trail]:
+        return (t for t in trails if len(t) < below and self._is_new(kind, [p.step for p in t]))
 
-    def _situation(self, moves: Moves) -> Situation | None:
-        if moves.over or moves.sim.instruments.faults:  # An unused fault would fire on replay.
-            return None
-        situations, trail = self._areas[area_of(moves.sim)], tuple(moves.sim.steps)
-        details = details_of(moves.sim, self._words)
-        if details not in situations:
-            situations[details], self._last_news = Situation(), self.steps
-        situations[details].reached(trail, moves.sim.fold.state)
-        return situations[details]
+    def _is_new(self, *what: object) -> bool:
+        count = len(self._tried)
+        self._tried.add(repr(what))
+        return len(self._tried) > count
+
+    def _mutations(self, goal: Goal, kind: str) -> Iterator[Job]:
+        """Later steps come first. The same change is not tried twice on the way to one tool."""
+        trail = self.corpus.best[goal].trail
+        places = [*reversed(range(len(trail)))][: None if goal.final else 2]
+        for place in places:
+            played = trail[place]
+            nth = sum(each.first and each.place == played.place for each in trail[: place + 1])
+            for mutation in _MUTATORS[kind](self.seeds, trail, place):
+                if self._is_new(goal.name, played.place, nth, played.step.name, mutation.steps):
+                    yield partial(self._walk, *_applied(trail, mutation), 3)
+
+    # Havoc.
+
+    def _havoc(self) -> None:
+        goal = max((self.dice.pick(self._goals) for _ in range(3)), key=lambda goal: goal.final)
+        entries = [each for area in self.corpus.areas.values() for each in area]
+        other = self.dice.pick(entries) if entries and self.dice.one_in(3) else None
+        trail = (other or self.corpus.best[goal]).trail
+        start = self.dice.below(len(trail))
+        mutator = self.dice.pick([valid_elsewhere, valid_elsewhere, odd_values])
+        tail: list[Played | Interruption] = [
+            *self._varied(trail, start, self.dice.below(3), mutator)
+        ]
+        for at in (0, *[self.dice.below(len(tail))] * self.dice.one_in(3)):
+            tail[at:at] = [self.dice.pick(_INTERRUPTIONS)] * self.dice.pick((1, 1, 2, 3))
+        self._walk(trail[:start], tail, 4)
+
+
+def _applied(trail: Trail, mutation: Mutation) -> tuple[Trail, Tail]:
+    place, steps = mutation
+    changed = [trail[place]._replace(step=step) for step in steps]
+    return trail[:place], [*changed, *trail[place + 1 :]]

@@ -6,17 +6,16 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ...fsm import Event, Run
+from ...fsm import Event, Run, Workflow
 from ...fsm import events as ev
 from ...models import Call, Model
 from ...phases import events as turn
-from ..generate.values import Pool
+from ..generate.values import Pool, Schema
 from ..sim.steps import Step, arguments_of
 from ..subject import Subject
 from .introspect import constants
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
-Trail = tuple[Step, ...]  # The steps of one run, from its start.
 
 
 class Seeds:
@@ -28,23 +27,28 @@ class Seeds:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.pool = subject, Pool()
         self.examples: defaultdict[str, list[Any]] = defaultdict(list)  # By tool or signal.
-        self.corpus: list[Trail] = []  # At first the recorded run, later the scout's trails.
-        self.state_schema = subject.workflow.state.model_json_schema(by_alias=False)
+        self.corpus: list[tuple[Step, ...]] = []  # At first recorded runs, later the scout's.
         for name, examples in subject.examples.items():
             for example in examples:
                 self.learn(name, to_jsonable_python(example))
         if subject.guide is not None and not isinstance(subject.guide, Model):
             self.corpus.append(tuple(_recorded(subject.guide)))
-        worked = [example for phase in subject.workflow.phases for example in phase.examples]
+        self.corpus += [tuple(_recorded(events)) for events in subject.recorded]
+        self.loads = [*_loads(subject)]
+        workflows = [member.workflow for member in subject.members.values()]
+        worked = [example for w in workflows for phase in w.phases for example in phase.examples]
         steps = [step for trail in self.corpus for step in trail]
         for call in (*(e[1] for e in worked), *(arg for step in steps for arg in step.args)):
             if isinstance(call, Call):
                 self.learn_call(call)
         said = [step.args[0] for step in steps if step.name in ("start", "send")]
         others = [*said, *(example[0] for example in worked), *MESSAGES, *self._mentions()]
-        self.messages = list(dict.fromkeys(subject.messages or others))
-        state = subject.workflow.state
-        self.constants = [value for rule in self._rules() for value in constants(rule, state)]
+        self.messages = list(
+            dict.fromkeys([*subject.messages, *said] if subject.messages else others)
+        )
+        self.constants = [
+            v for w in workflows for rule in _rules(w) for v in constants(rule, w.state)
+        ]
         for value in self.constants:
             self.pool.add(value)
         for tool in subject.tools.values():
@@ -58,6 +62,18 @@ class Seeds:
     def learn_call(self, call: Call) -> None:
         if (arguments := arguments_of(call)) is not None:
             self.learn(call.name, arguments)
+
+    def schema(self, place: str, tool: str) -> Schema:
+        """A tool's parameters as that phase showed them, since all forms share one name."""
+        return self.subject.coverage.toolboxes.get(place, {}).get(tool, {})
+
+    def signal_schema(self, name: str) -> tuple[Schema, Schema] | None:
+        """The schema of the field that a signal fills, with that of its state."""
+        for member in self.subject.members.values():
+            schema = member.state_schema.get("properties", {}).get(name)
+            if schema is not None and name in member.workflow.plan.signals:
+                return schema, member.state_schema
+        return None
 
     def signal(self, name: str, data: Any) -> Step:
         """The step that sends a signal.
@@ -77,13 +93,24 @@ class Seeds:
             if words.strip() and len(words) < 200:
                 yield words
 
-    def _rules(self) -> list[Any]:
-        subject = self.subject
-        guards = [route.exit.when for route in subject.routes]
-        approvals = [tool.approval for tool in subject.tools.values()]
-        questions = [phase.question for phase in subject.workflow.phases]
-        every = [*guards, *approvals, *questions, *subject.workflow.invariants]
-        return [rule for rule in dict.fromkeys(every) if callable(rule)]
+
+def _rules(workflow: Workflow) -> list[Any]:
+    guards = [route.exit.when for route in workflow.plan.all_routes]
+    approvals = [t.approval for phase in workflow.phases for t in phase.static_tools.values()]
+    questions = [phase.question for phase in workflow.phases]
+    every = [*guards, *approvals, *questions, *workflow.invariants]
+    return [rule for rule in dict.fromkeys(every) if callable(rule)]
+
+
+def _loads(subject: Subject) -> Iterator[Step]:
+    """Where a stored run of an older version waited, up to its first file or child."""
+    for number, events in enumerate(subject.recorded):
+        for count, event in enumerate(events, 1):
+            is_old = vars(event).get("version", 0) < subject.workflow.version
+            if not is_old or vars(event).get("files") or isinstance(event, turn.Spawned):
+                break
+            if isinstance(event, ev.Rested) and event.status in ("waiting", "paused"):
+                yield Step("load", number, count)
 
 
 def _recorded(guide: Run | Iterable[Event]) -> Iterator[Step]:

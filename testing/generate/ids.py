@@ -10,21 +10,17 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 
 from ...models import Call
-from ...phases.events import Called, Event, Returned
+from ...phases.events import Returned
 
 _ID = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{3,}")
 _QUOTED = re.compile(f'(?<=")({_ID.pattern})(?=")')
 Origin = tuple[str, int]  # A tool, and a place among the ids in its result.
+Results = Sequence[tuple[str, list[str]]]  # For each success so far, its tool and `ids_in`.
 
 
-def results(log: Sequence[Event | str]) -> list[tuple[str, list[str]]]:
-    """For each success so far, the tool and the ids that it returned or stored."""
-    tools = {event.key: event.tool for event in log if isinstance(event, Called)}
-    return [
-        (tools[event.key], _ID.findall(f"{event.text} {to_json(event.patch).decode()}"))
-        for event in log
-        if isinstance(event, Returned) and event.kind == "ok"
-    ]
+def ids_in(result: Returned) -> list[str]:
+    """The ids that a call returned or stored."""
+    return _ID.findall(f"{result.text} {to_json(result.patch).decode()}")
 
 
 class Ids:
@@ -34,15 +30,12 @@ class Ids:
         self._origins: dict[str, tuple[str, Origin] | None] = {}  # None if two runs have had it.
         self.renewed: dict[str, Origin] = {}
 
-    def renew(self, call: Call, run_id: str, log: Sequence[Event | str]) -> Call:
+    def renew(self, call: Call, run_id: str, found: Results) -> Call:
         """The call, with each id from an earlier run replaced by its counterpart in this one."""
-        if not _QUOTED.search(call.arguments):
-            return call
-        found = results(log)
         arguments = _QUOTED.sub(lambda id: self._now(id[0], run_id, found), call.arguments)
         return Call(call.name, arguments, call.id)
 
-    def _now(self, id: str, run_id: str, found: list[tuple[str, list[str]]]) -> str:
+    def _now(self, id: str, run_id: str, found: Results) -> str:
         for tool, ids in found:
             if id in ids:
                 first = self._origins.setdefault(id, (run_id, (tool, ids.index(id))))

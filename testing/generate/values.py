@@ -113,6 +113,20 @@ def _looks_like_an_id(token: str) -> bool:
     return not token.isalpha() or (token.isupper() and len(token) > 2)
 
 
+def variants(value: Any) -> list[Any]:
+    """Other ways in which a model or a person might well write a value, or nearly that value."""
+    others: list[Any] = []
+    if isinstance(value, str) and (time := re.fullmatch(r"(\S+T[\d:.]+)(Z|[+-][\d:]+)?", value)):
+        others = [time[1], f"{time[1]}Z", f"{time[1]}+09:00", f"{time[1]}-08:00"]
+    elif isinstance(value, str) and len(value) < 200:
+        others = [value.lower(), value.upper(), f" {value} "]
+    elif isinstance(value, list) and value:
+        others = [value + value[:1], value[::-1], *([v, *value[1:]] for v in variants(value[0]))]
+    elif type(value) in (int, float):
+        others = [-value, value * 10, value + 1, value + 0.5 * (type(value) is float)]
+    return [each for each in others if each != value]
+
+
 class Values:
     """A generator of values that fit a JSON schema.
 
@@ -156,7 +170,8 @@ class Values:
         kind = str(schema.get("type"))
         if kind not in _WILD or "enum" in schema or "const" in schema:
             return list(schema.get("enum") or _EDGES.get(kind, ()))
-        texts, numbers = ["", " ", *self.known.ids], [*self.known.numbers, 0, -1, 100_000]
+        texts = ["", " ", *_plain(kind, schema)[:2] * ("format" in schema), *[*self.known.ids][:4]]
+        numbers = [0, -1, 100_000, *self.known.numbers]
         met = texts if kind == "string" else numbers
         return [
             edge for edge in dict.fromkeys([*met, *_bounds(schema)]) if _fits(edge, kind, schema)
@@ -211,14 +226,15 @@ class Values:
         """The lists and strategies to draw from. One that is listed twice is twice as likely."""
         known, seen = self.known, self.seen
         named = [*known.like(name), *seen.like(name)] if name else []
+        same = [*known.named.get(name, ()), *seen.named.get(name, ())] if name else []
         wild = [_WILD[kind]] if self.dice.draw else []
         plain = _plain(kind, schema)
         if kind != "string":
-            return [plain, named, named, [*seen.numbers][-12:], [*known.numbers], plain, *wild]
+            return [plain, same, named, [*seen.numbers][-12:], [*known.numbers], plain, *wild]
         hinted = _TOKEN.findall(schema.get("description", ""))
         ids, words = [*seen.ids], [*seen.words][-30:]
         others = [ids, ids[-3:], ids[-1:], [*known.ids], hinted, [*words, *known.words]]
-        return [plain, plain, named, named, *others, *wild]
+        return [plain, plain, same, same, same, named, *others, *wild]
 
 
 def _bounds(schema: Schema) -> list[float]:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...fsm import Run, Workflow
 from ...fsm import events as ev
@@ -26,18 +26,12 @@ from ...store import Write
 from ...tools import Tool
 from ...tools.state.codec import Json, StateError
 from ...tools.text import explain
-from ..report.coverage import Coverage
+from ..member import Member
 from .requests import malformations
 from .speech import SpeechOracle
 
-
-@dataclass(frozen=True)
-class Problem:
-    """A broken guarantee or invariant."""
-
-    rule: str  # Two problems with one rule are the same bug, when a failure is shrunk.
-    text: str
-    traceback: str | None = None
+if TYPE_CHECKING:
+    from .oracle import Oracle
 
 
 @dataclass
@@ -49,37 +43,53 @@ class _Start:
     approved: bool
 
 
-class Oracle:
-    """The judge of one run. It is told all that happens, and keeps the first `problem`."""
+class RunOracle:
+    """The judge of one run."""
 
-    def __init__(self, workflow: Workflow, coverage: Coverage) -> None:
-        self.workflow, self.coverage = workflow, coverage
-        self.fold = Fold.of("")  # Built only from what the store was given.
-        self.log: list[turn.Event | str] = []
-        self.problem: Problem | None = None
-        self.writes = 0
+    def __init__(
+        self, oracle: "Oracle", run_id: str, member: Member, parent: "RunOracle | None"
+    ) -> None:
+        self.oracle, self.member, self.parent = oracle, member, parent
+        self.flag, self.coverage = oracle.flag, oracle.subject.coverage
+        self.fold = Fold.of(run_id)  # Built only from what the store was given.
         self.holder = ""  # The token that took the lease last.
         self.inbox: dict[str, str] = {}  # The commands that are not yet journaled, by id.
         self.approved: dict[Call, Json] = {}  # With the state that the person saw.
         self.may_run: Counter[str] = Counter()  # Further runs that a person allowed, by key.
         self.meant_to_fail: set[str] = set()
-        self.overruled = False  # A person accepted work that its verifier had rejected.
+        self.injected: set[str] = set()  # The calls that the check made fail.
+        # What really became of each call: the fields that its body changed, or None if it did not.
+        self.truth: dict[str, dict[str, Any] | None] = {}
         self.rests: list[Run] = []
         self._starts: defaultdict[str, list[_Start]] = defaultdict(list)
         self.begun: Counter[str] = Counter()
-        self._steps = self._visit_steps = 0
+        self.steps = self.visit_steps = 0  # Its children's included.
         self._grounds: set[str] = set()  # What this visit has seen that lets an exit fire.
-        self._speech = SpeechOracle(self.flag)
-        self._loaded: tuple[Json | None, Any] = None, None
+        self._joined = False  # The visit began under other code, so its grounds are unknown.
+        self._speech = SpeechOracle(lambda *fault: None if self._joined else self.flag(*fault))
 
-    def flag(self, rule: str, text: str, traceback: str | None = None) -> None:
-        self.problem = self.problem or Problem(rule, text, traceback)
+    @property
+    def workflow(self) -> Workflow:
+        return self.member.workflow
+
+    @property
+    def place(self) -> str:
+        """Its phase, as reports name it."""
+        return self.member.prefix + self.fold.visit.phase
+
+    @property
+    def is_current(self) -> bool:
+        """False until it has been migrated."""
+        return self.fold.version == self.workflow.version
 
     @property
     def state(self) -> Any:
-        if self._loaded[0] is not self.fold.state:
-            self._loaded = self.fold.state, self.workflow.plan.codec.load(self.fold.state)
-        return self._loaded[1]
+        return self.workflow.plan.codec.load(self.fold.state)
+
+    @property
+    def line(self) -> "list[RunOracle]":
+        """This run and those above it."""
+        return [self, *(self.parent.line if self.parent else ())]
 
     def assigned(self, state: Any, fields: dict[str, Any]) -> Any:
         """The state with a stand-in's fields set, or unchanged if that would be invalid."""
@@ -90,11 +100,14 @@ class Oracle:
 
     # The store's evidence.
 
-    def created(self, run_id: str, lines: Sequence[str]) -> None:
-        self.fold = Fold.of(run_id)
-        self.log += self.fold.extend(map(decode, lines))
-        self.coverage.runs += 1
-        self.coverage.phases[self.fold.visit.phase] += 1
+    def begin(self, events: Sequence[turn.Event]) -> None:
+        for event in self.fold.extend(events):
+            self._log(event)
+        self.coverage.phases[self.place] += self.is_current
+
+    def _log(self, event: turn.Event) -> None:
+        call = self.fold.progress.calls.get(vars(event).get("key") or vars(event).get("call", ""))
+        self.oracle.record(event, self, call.call.name if call else "")
 
     def posted(self, line: str) -> None:
         command = decode(line)
@@ -102,13 +115,12 @@ class Oracle:
         self.inbox[command.id] = getattr(command, "name", command.type)
 
     def written(self, write: Write) -> None:
-        self.writes += 1
         if write.token != self.holder or write.position != self.fold.position:
             self.flag("fence", "A driver wrote to the journal after another had taken the run.")
         for line in write.events:
-            if self.problem is None:
+            if self.oracle.problem is None:
                 self._follow(line)
-        if write.then != "hold" and self.problem is None:
+        if write.then != "hold" and self.oracle.problem is None:
             self.rests.append(to_run(self.fold, self.workflow))
             if self.inbox:
                 self.flag(
@@ -118,12 +130,12 @@ class Oracle:
     def _follow(self, line: str) -> None:
         fold, before = self.fold, self.fold.state
         try:
-            event = decode(line)
-            self.log.append(event)
-            if fold.status in FINAL:
+            self._log(event := decode(line))
+            if fold.status in FINAL and not isinstance(event, _AFTER_THE_END):
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")
-            self._judge(event)
-            self._speech.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
+            if self.is_current:
+                self._judge(event)
+                self._speech.judge(event, self.workflow, fold.visit.phase, lambda: self.state)
             told = len(fold.progress.conversation.messages)
             fold.apply(event)
             self._speech.shown(event, fold.progress.conversation.messages[told:])
@@ -132,9 +144,12 @@ class Oracle:
             return
         if isinstance(event, ev.Moved):
             self._entered(event.to)
-        if fold.state is not before:
+        elif isinstance(event, ev.Migrated):
+            self.steps, self.visit_steps = fold.usage.steps, fold.visit.usage.steps
+            self._joined, self.coverage.migrations = True, self.coverage.migrations + 1
+        if fold.state is not before and self.is_current:
             try:
-                self._loaded = fold.state, self.workflow.plan.codec.check(fold.state)
+                self.workflow.plan.codec.check(fold.state)
             except Exception as error:
                 self.flag("state", f"The run holds a state that is not valid: {error}.")
 
@@ -147,17 +162,22 @@ class Oracle:
             case turn.Called():
                 self._within_budget(event.tool)
                 call = self.fold.progress.calls[event.key].call
+                self._in_call_order(event)
                 approved = self.approved.get(call) == self.fold.state
                 start = _Start(self.fold.visit.phase, self.fold.state, approved)
                 self._starts[event.key].append(start)
+            case ev.Granted():
+                self._granted(event)
+            case turn.Refused() if event.why in ("argument", "limit"):
+                self.coverage.failed(self.fold.progress.calls[event.key].call.name, event.text)
             case turn.Intent() if event.model:
                 self._within_budget("A request to a reviewer or summariser")
             case turn.Returned():
                 self._returned(event)
             case turn.Questioned():
-                self.coverage.questions[self.fold.visit.phase] += 1
+                self.coverage.questions[self.place] += 1
             case turn.Recalled():
-                self.coverage.recalls[self.fold.visit.phase] += 1
+                self.coverage.recalls[self.place] += 1
             case turn.Verified():
                 (self._grounds.discard if event.reasons else self._grounds.add)(event.key)
             case ev.Heard():
@@ -175,7 +195,8 @@ class Oracle:
     def _replied(self, event: turn.Replied) -> None:
         if event.by_code:
             self._within_budget("A turn by code", new_turn=True)
-        self._steps, self._visit_steps = self._steps + 1, self._visit_steps + 1
+        for run in self.line:
+            run.steps, run.visit_steps = run.steps + 1, run.visit_steps + 1
         self._grounds.update(f"offer {call.name}" for call in event.calls)
         routes = self.workflow.plan.routes[self.fold.visit.phase]
         # A verdict on one answer says nothing of the next.
@@ -185,18 +206,39 @@ class Oracle:
 
     def _returned(self, event: turn.Returned) -> None:
         name = self.fold.progress.calls[event.key].call.name
-        self.coverage.tools[name] += event.kind in ("ok", "empty")
+        if event.kind in ("ok", "empty"):
+            self.coverage.tools[name] += 1
+        elif event.key not in self.injected:
+            self.coverage.failed(name, event.text)
         if event.traceback or (event.kind == "fatal" and event.key not in self.meant_to_fail):
             self.flag(f"accident in {name}", f"{event.text}.", event.traceback)
 
+    def _granted(self, event: ev.Granted) -> None:
+        own = f"{self.fold.id}-{event.key}"
+        others = [r.fold for r in self.oracle.tree if r.parent is self and r.fold.id != own]
+        working = sum(f.status == "running" and not (f.held or f.commands.cancel) for f in others)
+        if working >= self.workflow.plan.phases[self.fold.visit.phase].concurrency:
+            self.flag("concurrency", f"More children work at once than {self.place} allows.")
+
+    def _in_call_order(self, event: turn.Called) -> None:
+        """A child's result is taken once that child has ended, after those of earlier calls."""
+        child = self.oracle.runs.get(self.fold.progress.calls[event.key].child)
+        offers = {route.tool for route in self.member.routes[self.fold.visit.phase]}
+        calls = (self.fold.progress.calls[key] for key in self.fold.progress.turn.open)
+        first = next(call.key for call in calls if call.call.name not in offers)
+        if child and (child.fold.status not in FINAL or first != event.key):
+            self.flag("join", f"The result of {event.tool} was taken before its time.")
+
     def _commanded(self, event: ev.Command | ev.Dropped) -> None:
         self.inbox.pop(event.id, None)
+        if vars(event).get("to"):  # It is for a child.
+            return
         if isinstance(event, ev.Said):
             self.approved.clear()
         if isinstance(event, ev.Decided) and event.verdict == "approve":
             kinds = {pending.id: pending.kind for pending in self.fold.awaited}
             if kinds.get(event.pending) == "review":
-                self.overruled = True
+                self.oracle.overruled = True
                 self._grounds.add(self.fold.wait.exit)
 
     def _within_budget(self, what: str, new_turn: bool = False) -> None:
@@ -207,7 +249,7 @@ class Oracle:
         limits: list[tuple[str, float, float | None]] = [
             ("visits", visits, whole.visits if own.visits is None else own.visits)
         ]
-        pairs = (whole, fold.usage, self._steps), (own, fold.visit.usage, self._visit_steps)
+        pairs = (whole, fold.usage, self.steps), (own, fold.visit.usage, self.visit_steps)
         for budget, usage, steps in pairs:
             limits += [
                 ("steps", steps - (not new_turn), budget.steps),
@@ -218,6 +260,16 @@ class Oracle:
         for name, spent, limit in limits:
             if limit is not None and spent >= limit:
                 self.flag("budget", f"{what} started with the budget of {limit:g} {name} spent.")
+        if self.parent and new_turn and self.parent.is_current:
+            self.parent.has_steps_left(what)
+
+    def has_steps_left(self, what: str) -> None:
+        """Children spend their parent's steps as they take them, and the rest when they report."""
+        limit = (self.workflow.plan.budget | self.fold.progress.budgets.get(WHOLE_RUN)).steps
+        if limit is not None and self.steps >= limit:
+            self.flag("budget", f"{what} started with a parent's {limit} steps spent.")
+        if self.parent:
+            self.parent.has_steps_left(what)
 
     def _moved(self, event: ev.Moved) -> None:
         phase = self.fold.visit.phase
@@ -228,13 +280,16 @@ class Oracle:
         elif lack := self._lack(route, event):
             self.flag("guard", f"The run took the exit {route.trigger}, though {lack}.")
         else:
-            self.coverage.took(route, routes, self.state, self.overruled)
+            row = self.member.routes[phase]
+            self.coverage.took(row[routes.index(route)], row, self.state, self.oracle.overruled)
 
     def _lack(self, route: Route, event: ev.Moved) -> str | None:
         """Why this exit should not have fired, or None if it was right to."""
         exit, since = route.exit, self.fold.wait.since
         if exit.when and not exit.when(self.state):
             return "its guard was false"
+        if self._joined:
+            return None
         if exit.verify and route.trigger not in self._grounds:
             return "neither its verifier nor a person had accepted the work"
         if exit.offer and f"offer {route.tool}" not in self._grounds:
@@ -250,9 +305,9 @@ class Oracle:
         return None
 
     def _entered(self, name: str) -> None:
-        self._visit_steps, self._grounds = 0, set()
+        self.visit_steps, self._grounds, self._joined = 0, set(), False
         self.approved.clear()
-        self.coverage.phases[name] += 1
+        self.coverage.phases[self.place] += 1
         fields = self.workflow.plan.codec.fields
         for field in () if name in ENDS else self.workflow.plan.phases[name].resets:
             default = fields[field].default
@@ -284,8 +339,6 @@ class Oracle:
 
     def _is(self, state: Any, data: Json) -> bool:
         codec = self.workflow.plan.codec
-        if data is self._loaded[0] and vars(state) == vars(self._loaded[1]):
-            return True
         return codec.dump(state) == data or state == codec.load(data)
 
     def requested(self, request: Request) -> None:
@@ -298,10 +351,11 @@ class Oracle:
         phase = self.workflow.plan.phases[self.fold.visit.phase]
         offers = {route.tool for route in self.workflow.plan.routes[phase.name]}
         shown = [tool for tool in request.tools if tool.name not in (*offers, READ_RESULT)]
-        self.coverage.shown(phase.name, shown)
+        self.coverage.shown(self.place, shown)
         strays = {tool.name for tool in shown} - self.workflow.plan.tools(phase).keys()
         if strays and not callable(phase.tools):
             self.flag("phase", f"In {phase.name} the model was shown {min(strays)}.")
 
 
 _UNLIMITED = Budget()
+_AFTER_THE_END = (ev.Notified, ev.Delivered, ev.Dropped)  # What the runs of a tree tell each other.

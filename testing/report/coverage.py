@@ -8,6 +8,8 @@ from typing import Any
 
 from ...models import ToolSpec
 from ...phases.exit import Route
+from ...tools.text import cut
+from ..generate.values import Schema
 
 
 @dataclass
@@ -23,17 +25,24 @@ class Coverage:
     questions: Counter[str] = field(default_factory=Counter)  # Asked by code, by phase.
     recalls: Counter[str] = field(default_factory=Counter)  # Of earlier visits, by phase.
     repairs: int = 0  # Replies that were mended or sent back.
-    toolboxes: dict[str, dict[str, None]] = field(default_factory=dict)  # As models saw them.
-    schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
+    toolboxes: dict[str, dict[str, Schema]] = field(default_factory=dict)  # The schemas, by phase.
     shadowed: dict[str, str] = field(default_factory=dict)  # Exit: the one that fired instead.
     doubts: dict[str, str] = field(default_factory=dict)  # Errors that stand-ins may have caused.
     earned: set[str] = field(default_factory=set)  # Exits taken with no verifier overruled.
-    final: set[tuple[str, str]] = field(default_factory=set)  # Ends that have refused a command.
+    failures: dict[str, Counter[str]] = field(default_factory=dict)  # Their texts, by tool.
+    lines: set[tuple[str, int]] = field(default_factory=set)  # That tools ran, with their files.
+    depth: Counter[str] = field(default_factory=Counter)  # The most of each thing in one run.
+    follow_ups: int = 0
+    migrations: int = 0
+    unfinished: bool = False  # The search stopped while it was still finding new things.
+
+    def failed(self, tool: str, text: str) -> None:
+        why = text.partition("\n")[0].partition(" Received ")[0]
+        self.failures.setdefault(tool, Counter())[cut(why, 120)] += 1
 
     def shown(self, phase: str, tools: Iterable[ToolSpec]) -> None:
         for tool in tools:
-            self.toolboxes.setdefault(phase, {})[tool.name] = None
-            self.schemas[tool.name] = tool.parameters
+            self.toolboxes.setdefault(phase, {})[tool.name] = tool.parameters
 
     def took(self, route: Route, routes: Sequence[Route], state: Any, overruled: bool) -> None:
         self.exits[route.trigger] += 1

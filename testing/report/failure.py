@@ -4,7 +4,6 @@ import ast
 import inspect
 import linecache
 from collections.abc import Sequence
-from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +11,24 @@ from ...diagrams import Overlay, diagram
 from ...fsm import Event, Workflow
 from ...tools.text import legible
 from ..generate.ids import Origin
-from ..oracle.guarantees import Oracle
+from ..oracle.oracle import Oracle
 from ..sim.steps import Step
+from ..sim.tracing import ENGINE
 from .story import tell
 
 if TYPE_CHECKING:
     from ..subject import Subject
 
-_SETTING = ("deps", "invariants", "state", "options", "files", "reset", "stand_ins")
-_OURS = tuple(
-    str(Path(__file__).parents[2] / name) for name in ("fsm", "phases", "tools", "testing")
+_SETTING = (
+    "deps",
+    "invariants",
+    "state",
+    "options",
+    "files",
+    "reset",
+    "stand_ins",
+    "previous",
+    "runs",
 )
 _STAND_INS = (
     "Stand-ins wrote this state. If the real tools never could, rule it out with an invariant of "
@@ -51,7 +58,8 @@ class CheckFailed(AssertionError):
     @classmethod
     def of(cls, subject: "Subject", oracle: Oracle, steps: Sequence[Step]) -> "CheckFailed":
         """Build the failure for the problem that the oracle found. `Simulation` calls this."""
-        problem, events = oracle.problem, [e for e in oracle.log if isinstance(e, Event)]
+        problem, own = oracle.problem, (entry for entry in oracle.log if entry.run is oracle.root)
+        events = [entry.event for entry in own if isinstance(entry.event, Event)]
         assert problem is not None
         failure = cls(problem.text, subject.workflow, _overlay(events))
         failure.rule, failure.steps, failure.story = problem.rule, list(steps), tell(oracle.log)
@@ -106,7 +114,7 @@ def _users_frames(traceback: str | None) -> str:
     """The end of a traceback, from the first frame that is not the engine's."""
     last = (traceback or "").rpartition("Traceback (most recent call last):\n")[2]
     frames = f"\n{last}".split('\n  File "')[1:]
-    ours = [number for number, frame in enumerate(frames) if frame.startswith(_OURS)]
+    ours = [number for number, frame in enumerate(frames) if frame.startswith(ENGINE)]
     theirs = frames[max(ours, default=-1) + 1 :] or frames[-3:]
     return "\n".join(f'  File "{frame}' for frame in theirs).rstrip()
 

@@ -1,13 +1,13 @@
 """Make a counterexample as short and as plain as it can be while it breaks the same rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
 from ..subject import Subject
 from .failure import CheckFailed
 
-MOST_TRIES = 400
+MOST_TRIES = 1000
 
 
 def replay(subject: Subject, steps: Sequence[Step]) -> CheckFailed | None:
@@ -22,25 +22,24 @@ def replay(subject: Subject, steps: Sequence[Step]) -> CheckFailed | None:
 def shrink(subject: Subject, failure: CheckFailed) -> CheckFailed:
     """Drop and simplify steps. This needs far fewer runs than Hypothesis's own shrinker."""
     tried: set[str] = set()
-    improved = True
-    while improved:
-        improved = False
-        for steps in _candidates(failure.steps):
-            if repr(steps) in tried or len(tried) >= MOST_TRIES:
-                continue
+
+    def attempt(steps: list[Step]) -> None:
+        nonlocal failure
+        if repr(steps) not in tried and len(tried) < MOST_TRIES:
             tried.add(repr(steps))
-            found = replay(subject, steps)
-            if found and found.rule == failure.rule:
-                failure, improved = found, True
-                break
-    return failure
+            if (found := replay(subject, steps)) and found.rule == failure.rule:
+                failure = found
 
-
-def _candidates(steps: list[Step]) -> Iterator[list[Step]]:
-    sizes = {len(steps) // 2, len(steps) // 4, *range(1, 5)} - {0}
-    for size in sorted(sizes, reverse=True):
-        for start in reversed(range(0, len(steps) - size + 1, 1 if size < 5 else size // 2)):
-            yield steps[:start] + steps[start + size :]
-    for place, step in enumerate(steps):
-        for simpler in step.simpler():
-            yield [*steps[:place], simpler, *steps[place + 1 :]]
+    while True:
+        before, count = failure, len(failure.steps)
+        for size in sorted({count // 2, count // 4, *range(1, 9)} - {0}, reverse=True):
+            for start in reversed(range(1, count)):  # The first step starts the run.
+                if start + size <= len(steps := failure.steps):
+                    attempt(steps[:start] + steps[start + size :])
+        for place in reversed(range(len(failure.steps))):
+            steps = failure.steps
+            for simpler in steps[place].simpler() if place < len(steps) else ():
+                if failure.steps is steps:
+                    attempt([*steps[:place], simpler, *steps[place + 1 :]])
+        if failure is before:
+            return failure

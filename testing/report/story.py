@@ -7,6 +7,7 @@ from itertools import groupby
 from ...fsm import events as ev
 from ...phases import events as turn
 from ...tools.text import as_json, counted, cut, legible
+from ..oracle.oracle import Entry
 
 _VERDICTS = {
     "approve": "A person approves.",
@@ -16,7 +17,7 @@ _VERDICTS = {
 }
 
 
-def tell(log: Iterable[turn.Event | str]) -> str:
+def tell(log: Iterable[Entry]) -> str:
     groups = [(line, len(list(same))) for line, same in groupby(_lines(log))]
     return "\n".join(
         f"{number:3}. {legible(line)}{f' ({count} times)' * (count > 1)}"
@@ -24,23 +25,24 @@ def tell(log: Iterable[turn.Event | str]) -> str:
     )
 
 
-def _lines(log: Iterable[turn.Event | str]) -> Iterator[str]:
-    tools: dict[str, str] = {}
-    for event in log:
-        if isinstance(event, turn.Called):
-            tools[event.key] = event.tool
-        if line := event if isinstance(event, str) else _in_phase(event, tools) or _of_run(event):
-            yield line
+def _lines(log: Iterable[Entry]) -> Iterator[str]:
+    for event, run, tool in log:
+        if isinstance(event, str):
+            yield event
+        elif not vars(event).get("to") or isinstance(event, ev.Moved):  # The child tells the rest.
+            line = _in_phase(event, tool) or _of_run(event)
+            child = f"[{run.fold.workflow} {run.fold.id.partition('-')[2]}] " * bool(run.parent)
+            yield from [child + line] if line else []
 
 
-def _in_phase(event: turn.Event, tools: dict[str, str]) -> str | None:
+def _in_phase(event: turn.Event, tool: str) -> str | None:
     match event:
         case turn.Replied():
             return _turn(event)
         case turn.Returned(kind="ok" | "empty"):
-            return f"{tools[event.key]} returns {_quote(event.text)}{_changes(event.patch)}."
+            return f"{tool} returns {_quote(event.text)}{_changes(event.patch)}."
         case turn.Returned():
-            return f"{tools[event.key]} fails ({event.kind}): {_quote(event.text)}"
+            return f"{tool} fails ({event.kind}): {_quote(event.text)}"
         case turn.Questioned():
             return f"Code asks {_quote(event.text)}"
         case turn.Recalled():
@@ -66,7 +68,8 @@ def _turn(event: turn.Replied) -> str:
 def _of_run(event: turn.Event) -> str | None:
     match event:
         case ev.Started():
-            return f"The run starts in {event.phase}, with {_quote(event.message)}."
+            which = "A follow-up" if event.after else "The run"
+            return f"{which} starts in {event.phase}, with {_quote(event.message)}."
         case ev.Moved():
             return f"It moves to {event.to} ({_brief(event.reason)}){_changes(event.patch)}."
         case ev.Said():
@@ -78,7 +81,9 @@ def _of_run(event: turn.Event) -> str | None:
             return _VERDICTS[event.verdict]
         case ev.Resumed():
             return "The run is resumed."
-        case ev.Rested():
+        case ev.Migrated():
+            return f"It is migrated to version {event.version}{_changes(event.patch)}."
+        case ev.Rested() if event.cause != "allowance":
             return f"The run {'has' if event.status == 'failed' else 'is'} {event.status}: " + (
                 _brief(event.reason)
             )

@@ -1,16 +1,22 @@
 """What a check covered, and what it did not."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from ...diagrams import Overlay, diagram
-from ...phases.exit import Route
+from ...phases.exit import ENDS, Route
 from ...tools.text import counted, legible
 from ..explore.introspect import is_simple
+from ..member import Member
+from ..mutants import Mutant
 from ..subject import Subject
+from .gaps import idle_invariants, idle_lines, idle_tools
 
 MOST_TOOLS = 7
+MORE = "The search was still finding new situations when it stopped. Give it longer with seconds=."
 
 
 def untaken(subject: Subject, expected: Collection[str] | bool = ()) -> list[Route]:
@@ -38,27 +44,50 @@ class Report:
         recalls: How often earlier results were shown, in each phase that `sees_earlier`.
         repairs: How many replies were mended or sent back.
         warnings: Possible problems that do not fail the check, such as a phase with many tools.
-        unchecked: What could not be checked, because stand-ins replaced the tools.
+        unchecked: What could not be checked, as when stand-ins replaced the tools.
+        depth: The most "turns", "moves", "visits" to one phase and "effects" (calls that are not
+            idempotent) in one run.
+        gaps: What the pass does not vouch for, each with what would help: tools that never
+            succeeded, invariants that were never at risk, and lines of tools that never ran.
+        unnoticed: With `mutants=True`, the changes to the workflow that broke no invariant.
     """
 
     def __init__(self, subject: Subject, expected: Collection[str] | bool = ()) -> None:
         self._subject, self._seen = subject, deepcopy(subject.coverage)
-        seen, workflow = self._seen, subject.workflow
+        seen, self.repairs = self._seen, self._seen.repairs
         self.runs, self.turns = seen.runs, seen.turns
-        self.phases = dict.fromkeys(workflow.plan.phases, 0) | seen.phases
+        places = {m.prefix + p.name: (m, p) for m in subject.current for p in m.workflow.phases}
+        entered = {name: n for name, n in seen.phases.items() if not name.startswith("previous/")}
+        self.phases = dict.fromkeys(places, 0) | {name: n for name, n in entered.items() if n}
         self.exits = {route.trigger: seen.exits[route.trigger] for route in subject.routes}
-        phases, self.repairs = workflow.phases, seen.repairs
-        self.questions = {p.name: seen.questions[p.name] for p in phases if p.question}
-        self.recalls = {p.name: seen.recalls[p.name] for p in phases if p.sees_earlier}
+        self.questions = {n: seen.questions[n] for n, (_, p) in places.items() if p.question}
+        self.recalls = {n: seen.recalls[n] for n, (_, p) in places.items() if p.sees_earlier}
+        self._states = {name: member.workflow.state for name, (member, _) in places.items()}
         self._boxes = {
-            p.name: {*workflow.plan.tools(p), *seen.toolboxes.get(p.name, ())} for p in phases
+            name: {*member.workflow.plan.tools(phase), *seen.toolboxes.get(name, ())}
+            for name, (member, phase) in places.items()
         }
         names = [*subject.tools, *(n for box in seen.toolboxes.values() for n in box), *seen.tools]
         self.tools = {name: seen.tools[name] for name in names}
         missed = list({route.exit: route for route in untaken(subject, expected)[::-1]}.values())
         self._missed = {route: self._why(route) for route in missed[::-1]}
-        self.warnings = list(self._warnings())
-        self.unchecked = list(self._unchecked()) if subject.stand_ins else []
+        self.depth = {name: seen.depth[name] for name in ("turns", "moves", "visits", "effects")}
+        vacuous = [*idle_invariants(subject)]
+        self.warnings = [*self._warnings(), *vacuous]
+        self.gaps = [
+            *idle_tools(subject),
+            *vacuous,
+            *idle_lines(subject),
+            *[MORE] * seen.unfinished,
+        ]
+        self.unchecked = [*(self._stood_in() if subject.stand_ins else ()), *self._left_out()]
+        self.unnoticed: list[str] = []
+        self._mutants: list[tuple[Mutant, bool]] = []
+
+    def add_mutants(self, results: list[tuple[Mutant, bool]]) -> None:
+        """Record each change to the workflow, and whether it was noticed. `check` calls this."""
+        self._mutants = results
+        self.unnoticed = [mutant.change for mutant, noticed in results if not noticed]
 
     @property
     def faults(self) -> list[str]:
@@ -69,8 +98,26 @@ class Report:
     def overlay(self) -> Overlay:
         """The coverage as an `Overlay`, for `phasegate.diagrams.diagram`."""
         title = f"checked: {counted(self.runs, 'run')}, {counted(self.turns, 'turn')}"
-        visits = {name: count for name, count in self.phases.items() if count}
-        return Overlay(visits=visits, exits=self._seen.exits, title=title)
+        notes = defaultdict[str, list[str]](list)
+        for mutant in (mutant for mutant, noticed in self._mutants if not noticed):
+            notes[mutant.place].append(f"unnoticed: {mutant.brief}")
+
+        def of(prefix: str, counts: Mapping[str, Any]) -> dict[str, Any]:
+            own = {name.removeprefix(prefix): v for name, v in counts.items() if v}
+            return {name: v for name, v in own.items() if prefix + name in counts}
+
+        def laid(member: Member) -> Overlay:
+            phases = {*member.routes, *ENDS}
+            return Overlay(
+                visits={p: n for p, n in of(member.prefix, self.phases).items() if p in phases},
+                exits=of(member.prefix, self.exits),
+                notes={
+                    phase: "\n".join(lines) for phase, lines in of(member.prefix, notes).items()
+                },
+            )
+
+        children = {each.workflow.name: laid(each) for each in self._subject.current if each.prefix}
+        return replace(laid(self._subject.root), title=title, children=children)
 
     def diagram(self, format: Any = "text") -> Any:
         """Draw the workflow with the coverage laid over it.
@@ -88,10 +135,30 @@ class Report:
             each = ", ".join(f"{name} {count or 'never'}" for name, count in counts.items())
             lines.append(f"{title}, {sum(map(bool, counts.values()))} of {len(counts)}: {each}")
         lines += [f"Replies repaired: {self.repairs}"] * bool(self.repairs)
-        lines += [f"Warning: {warning}" for warning in self.warnings]
+        lines += [self._how_deep(), *(f"Gap: {gap}" for gap in self.gaps)]
+        lines += [f"Warning: {warning}" for warning in self.warnings if warning not in self.gaps]
+        if self._mutants:
+            count = len(self._mutants)
+            lines.append(
+                f"Changes that an invariant noticed: {count - len(self.unnoticed)} of {count}"
+            )
+            lines += [f"Unnoticed: {change}" for change in self.unnoticed]
         return legible("\n".join([*lines, *(f"Not checked: {what}" for what in self.unchecked)]))
 
     __repr__ = __str__
+
+    def _how_deep(self) -> str:
+        turns, moves, visits, effects = self.depth.values()
+        most = [counted(turns, "turn"), counted(moves, "move"), counted(effects, "effect")]
+        more = {"follow-up": self._seen.follow_ups, "migration": self._seen.migrations}
+        also = "".join(f"; {counted(n, noun)} in all" for noun, n in more.items() if n)
+        return (
+            f"Deepest: {', '.join(most)} and {counted(visits, 'visit')} to a phase in a run{also}"
+        )
+
+    def _left_out(self) -> Iterator[str]:
+        if self._subject.workflow.migrations and not self._seen.migrations:
+            yield "the migrations. Give the last version as previous=, or its stored runs as runs=."
 
     def _why(self, route: Route) -> str:
         if not self.phases[route.source]:
@@ -108,10 +175,8 @@ class Report:
         """Whether missing this exit fails the check. Stand-ins excuse a complex guard."""
         if not self._subject.stand_ins:
             return True
-        state, routes = (
-            self._subject.workflow.state,
-            self._subject.workflow.plan.routes[route.source],
-        )
+        state = self._states[route.source]
+        routes = [each for each in self._subject.routes if each.source == route.source]
         simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
         tried = self.phases[route.source] and route.source not in self._seen.doubts
         return bool(simple and tried and route.exit.cause in ("turn", "offer", "reply"))
@@ -131,7 +196,7 @@ class Report:
         if self._seen.erratic:
             yield "Hypothesis stopped early, since runs do not repeat. See reset= for fakes."
 
-    def _unchecked(self) -> Iterator[str]:
+    def _stood_in(self) -> Iterator[str]:
         yield "the tools' bodies. Stand-ins wrote arbitrary valid states in their place."
         if any(callable(route.exit.verify) for route in self._subject.routes):
             yield "the verifiers that are code. A stand-in accepted or rejected at will."

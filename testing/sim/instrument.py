@@ -6,17 +6,22 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache, wraps
-from typing import Any, Literal, cast
+from functools import cache, partial, wraps
+from typing import Any, Literal, NamedTuple, cast
 
 from ...fsm import Workflow
 from ...fsm.runtime.deps import opener
 from ...models import Model, Reply, Request, Usage
 from ...phases import Exit, Phase, Reviewer
+from ...phases.child import ChildTool
+from ...phases.phase import FILL_IN
 from ...tools import ArgumentError, BusinessError, Context, FatalError, Tool, TransientError
 from ...tools.outcome import is_transient
-from ..oracle.guarantees import Oracle
-from .faults import current_process
+from ..member import Member
+from ..oracle.guarantees import RunOracle
+from ..oracle.oracle import Oracle
+from .faults import current_drive, current_process
+from .tracing import Tracer, branches, traced, tracing
 from .virtual_time import VirtualLoop
 
 Failure = Literal["transient", "argument", "business", "fatal", "timeout"]
@@ -27,6 +32,7 @@ _ERRORS = {
     "business": BusinessError,
     "fatal": FatalError,
 }
+TOO_LATE = Reply("This reply comes too late to count.")
 _CONTEXT = "phasegate_context"
 
 
@@ -39,41 +45,50 @@ class ToolFault:
     after: bool = False  # The body runs first, so its effect happens.
 
 
+class Open(NamedTuple):
+    """A request or a held call, which a step of the simulation must answer."""
+
+    what: Any  # A `Request` or a `Tool`.
+    answer: asyncio.Future[Any]
+    run: RunOracle
+    process: object
+
+
 @dataclass
 class Instruments:
-    """What the instrumented models and tools of one run share with its `Simulation`."""
+    """What the instrumented models and tools share with their `Simulation`."""
 
     oracle: Oracle
     faults: list[ToolFault] = field(default_factory=list)
-    asked: list[tuple[Request, asyncio.Future[Reply]]] = field(default_factory=list)
-    held: list[tuple[Tool, asyncio.Future[dict[str, Any]]]] = field(default_factory=list)
-    # What really became of each call: the fields that its body changed, or None if it did nothing.
-    truth: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    asked: list[Open] = field(default_factory=list)
+    held: list[Open] = field(default_factory=list)
 
     def take_fault(self, tool: Tool) -> ToolFault | None:
         """The fault planned for this call, if any.
 
         `fill_in` calls nothing that could fail, so it gets only a fault that names it.
         """
-        is_form = any(tool is form for form in self.oracle.workflow.plan.forms.values())
-        names = [tool.name] if is_form else [tool.name, None]
+        names = [tool.name] if tool.name == FILL_IN else [tool.name, None]
         fault = next((f for f in self.faults if f.tool in names), None)
         if fault:
             self.faults.remove(fault)
         return fault
 
+    @property
+    def run(self) -> RunOracle:
+        """The run whose work the current task does."""
+        return self.oracle.runs[current_drive.get().run_id]
+
+    async def await_step(self, queue: list[Open], what: object) -> Any:
+        answer = asyncio.get_running_loop().create_future()
+        queue.append(entry := Open(what, answer, self.run, current_process.get()))
+        try:
+            return await answer
+        finally:
+            queue.remove(entry)
+
 
 current_instruments: ContextVar[Instruments] = ContextVar("instruments")
-
-
-async def _await_step(queue: list[Any], what: object) -> Any:
-    """Put `what` on the queue, and wait until a step of the simulation answers it."""
-    entry = what, asyncio.get_running_loop().create_future()
-    queue.append(entry)
-    try:
-        return await entry[1]
-    finally:
-        queue.remove(entry)
 
 
 class SimulatedModel(Model):
@@ -83,12 +98,12 @@ class SimulatedModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         instruments = current_instruments.get()
-        if current_process.get().ousted:
-            return Reply("This reply comes too late to count.")
-        instruments.oracle.requested(request)
+        if current_drive.get().token != instruments.run.holder:
+            return TOO_LATE
+        instruments.run.requested(request)
         if request.purpose == "summarise":
             return Reply(request.messages[-1].content[-200:])
-        return cast(Reply, await _await_step(instruments.asked, request))
+        return cast(Reply, await instruments.await_step(instruments.asked, request))
 
     def cost(self, usage: Usage) -> float:
         return usage.tokens / 1e6
@@ -97,8 +112,21 @@ class SimulatedModel(Model):
 SIMULATED_MODEL = SimulatedModel()
 
 
-def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
+def instrument(
+    member: Member, stand_ins: bool, deps: Any, member_of: Callable[[Workflow, Member], Member]
+) -> Workflow:
     """A copy of the workflow whose models, tools and verifiers the simulation controls."""
+    workflow = member.workflow
+
+    def watched(tool: Tool, phase: str) -> Tool:
+        if not isinstance(tool, ChildTool):
+            return _watched(tool, phase, stand_ins)
+        child = member.callees[phase, tool.name] = member_of(tool.workflow, member)
+        return replace(tool, fn=partial(_run_tool, tool), workflow=child.instrumented)
+
+    def tools(phase: Phase, deps: Any) -> list[Tool]:
+        box = member.opened[phase.name] = phase.toolbox(deps)
+        return [watched(each, phase.name) for each in box.values()]
 
     @cache  # An exit that phases share stays one exit.
     def exit(original: Exit) -> Exit:
@@ -108,7 +136,7 @@ def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
         replace(
             phase,
             prompt="Do the work." if stand_ins and phase.prompt_reads_deps else phase.prompt,
-            tools=_tools(phase, stand_ins),
+            tools=partial(tools, phase) if callable(phase.tools) else tools(phase, None),
             exits=[exit(each) for each in phase.exits],
             model=None,
             summariser=phase.summariser and SIMULATED_MODEL,
@@ -117,8 +145,9 @@ def instrument(workflow: Workflow, stand_ins: bool) -> Workflow:
     ]
     exits = [exit(each) for each in workflow.exits]
     # Hooks reach the outside world, as by mail, and none of them can open the gate.
+    deps = watched_factory(deps) if callable(deps) else deps
     instrumented = replace(
-        workflow, phases=phases, exits=exits, model=SIMULATED_MODEL, deps=None, hooks=None
+        workflow, phases=phases, exits=exits, model=SIMULATED_MODEL, deps=deps, hooks=None
     )
     for name, form in workflow.plan.forms.items():  # It needs no deps, and so no stand-in.
         instrumented.plan.forms[name] = _watched(form, name, stand_in=False)
@@ -133,33 +162,26 @@ def _verifier(verify: Any, stand_ins: bool) -> Any:
 
     @wraps(verify, updated=())
     async def watched(subject: Any) -> Any:
-        return await run_user_code(verify, subject)
+        return await run_user_code(partial(verify, subject))
 
     return watched
-
-
-def _tools(phase: Phase, stand_ins: bool) -> Any:
-    def watched(deps: Any) -> list[Tool]:
-        return [_watched(each, phase.name, stand_ins) for each in phase.toolbox(deps).values()]
-
-    return watched if callable(phase.tools) else watched(None)
 
 
 def _watched(tool: Tool, phase: str, stand_in: bool) -> Tool:
     async def body(**arguments: Any) -> Any:
         instruments, ctx = current_instruments.get(), arguments.pop(_CONTEXT)
-        key = ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")
-        instruments.oracle.ran(tool, phase, key, arguments, ctx.state)
+        run, key = instruments.run, ctx.idempotency_key.rpartition("-")[2]
+        run.ran(tool, phase, key, arguments, ctx.state)
         _loop().allow(tool.timeout)
-        instruments.truth[key] = None
+        run.truth[key] = None
         fault, value = instruments.take_fault(tool), None
         try:
             if fault is None or fault.after:
                 value = await _perform(instruments, tool, key, arguments, ctx, stand_in)
             if fault:
-                await _inflict(instruments, tool, fault)
+                await _inflict(instruments, tool, key, fault)
         except FatalError:
-            instruments.oracle.meant_to_fail.add(key)
+            run.meant_to_fail.add(key)
             raise
         return value
 
@@ -176,30 +198,37 @@ async def _perform(
     ctx: Context[Any],
     stand_in: bool,
 ) -> Any:
+    run = instruments.run
     before = None if tool.idempotent else ctx.state.model_copy(deep=True)
     if stand_in:
-        value, fields = f"{tool.name} was not run.", await _await_step(instruments.held, tool)
-        ctx.state = instruments.oracle.assigned(ctx.state, fields)
+        value = f"{tool.name} was not run."
+        ctx.state = run.assigned(ctx.state, await instruments.await_step(instruments.held, tool))
     else:
-        del instruments.truth[key]  # If the body is interrupted, its effect is unknown.
+        del run.truth[key]  # If the body is interrupted, its effect is unknown.
         try:
-            value = await run_user_code(
-                tool.fn, **arguments, **({tool.context: ctx} if tool.context else {})
+            value = await _run_tool(
+                tool, **arguments, **({tool.context: ctx} if tool.context else {})
             )
         except Exception as error:
             if is_transient(tool, error):
-                instruments.truth[key] = None
+                run.truth[key] = None
             raise
     if before is not None:
-        instruments.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}
+        run.truth[key] = {n: v for n, v in ctx.state if v != getattr(before, n, None)}
     return value
 
 
-async def _inflict(instruments: Instruments, tool: Tool, fault: ToolFault) -> None:
+async def _run_tool(tool: Tool, /, **arguments: Any) -> Any:
+    found = current_instruments.get().oracle.branches[tool.name]
+    return await run_user_code(partial(tool.fn, **arguments), branches(tool.fn, found))
+
+
+async def _inflict(instruments: Instruments, tool: Tool, key: str, fault: ToolFault) -> None:
     if fault.kind == "hold":
-        await _await_step(instruments.held, tool)
+        await instruments.await_step(instruments.held, tool)
         return
-    instruments.oracle.log.append(
+    instruments.run.injected.add(key)
+    instruments.oracle.note(
         f"The check makes {tool.name} fail{' after it took effect' * fault.after}: {fault.kind}."
     )
     if fault.kind == "timeout":
@@ -211,11 +240,12 @@ def _loop() -> VirtualLoop:
     return cast(VirtualLoop, asyncio.get_running_loop())
 
 
-async def run_user_code(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+async def run_user_code(call: Callable[[], Any], tracer: Tracer | None = None) -> Any:
     with _loop().user_code():
-        if inspect.iscoroutinefunction(fn):
-            return await fn(*args, **kwargs)
-        value = await asyncio.to_thread(fn, *args, **kwargs)
+        is_async = inspect.iscoroutinefunction(call)
+        value = call() if is_async else await asyncio.to_thread(tracing(tracer)(call))
+        if inspect.iscoroutine(value):
+            return await traced(value, tracer)
         return await value if inspect.isawaitable(value) else value
 
 

@@ -1,7 +1,6 @@
 """Restores the user's fakes between runs. It does so in place, so references to them stay valid."""
 
 import sys
-import sysconfig
 from collections import deque
 from contextlib import suppress
 from enum import Enum
@@ -10,8 +9,7 @@ from types import CellType, FunctionType, MemberDescriptorType, MethodType, Simp
 from typing import Any
 
 from ...models import ScriptedModel
-
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+from .tracing import INSTALLED
 
 
 class RestorePoint:
@@ -80,4 +78,4 @@ def _is_the_users(kind: type) -> bool:
     if package in (*sys.stdlib_module_names, "phasegate") or issubclass(kind, type | Enum):
         return False
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return not file.startswith(_INSTALLED)
+    return not file.startswith(INSTALLED)

@@ -2,13 +2,19 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
-from ...fsm import Workflow
+from ...fsm import Controller, Event, Run, Workflow
+from ...fsm.fold import Fold
+from ...fsm.journal import decode, encode
+from ...fsm.runtime.new_run import new_id
+from ...fsm.tree.routing import holder_of
 from ...models import Call, ContextOverflow, ModelError, ModelUnavailable, Reply, Usage
 from ...phases import Budget, Pending
-from ..generate.ids import results
+from ...store import Listing
+from ..oracle.guarantees import RunOracle
 from ..subject import Setting, Subject
 from .cluster import Cluster
 from .faults import ProcessFault
@@ -32,7 +38,7 @@ def step(
     @wraps(action)
     def take(self: "Simulation", /, *args: P.args, **kwargs: P.kwargs) -> None:
         self._clock.ticks = 0
-        if action(self, *args, **kwargs):
+        if not self.void and action(self, *args, **kwargs):
             self.steps.append(Step(action.__name__, *args, **kwargs))
             if action.__name__ not in _DEFERRED:
                 self._settle()
@@ -44,6 +50,8 @@ def step(
 class Simulation(Cluster):
     """One run on the real controller, in which you play the model, the people and the faults.
 
+    You play those of its child runs too. Where several wait for a step, the first to ask gets it.
+
     Each step, such as `reply` or `crash`, lets the run go as far as it can, and raises
     `CheckFailed` if a guarantee or an invariant is broken. Use it as a context manager.
 
@@ -52,8 +60,8 @@ class Simulation(Cluster):
 
     Args:
         workflow: The workflow to run.
-        **setting: As for `check`: `deps`, `invariants`, `state`, `options`, `files`, `reset`
-            and `stand_ins`.
+        **setting: As for `check`: `deps`, `invariants`, `state`, `options`, `files`, `reset`,
+            `stand_ins`, `previous` and `runs`.
 
     Attributes:
         steps: The steps that have applied so far.
@@ -71,7 +79,8 @@ class Simulation(Cluster):
             steps: Such as the `steps` of a `CheckFailed`, or of another simulation.
         """
         for each in steps:
-            renew = partial(self.subject.ids.renew, run_id=self.fold.id, log=self.oracle.log)
+            first = next(iter(self.oracle.runs), "")
+            renew = partial(self.subject.ids.renew, run_id=first, found=self.oracle.results)
             args = [renew(arg) if isinstance(arg, Call) else arg for arg in each.args]
             getattr(self, each.name)(*args, **each.kwargs)
 
@@ -82,7 +91,7 @@ class Simulation(Cluster):
             tool: The tool's name.
             place: Which of the ids that it returned or stored, from 0.
         """
-        return "".join(dict(results(self.oracle.log)).get(tool, [])[place : place + 1])
+        return "".join(dict(self.oracle.results).get(tool, [])[place : place + 1])
 
     # The model.
 
@@ -102,8 +111,8 @@ class Simulation(Cluster):
     @step
     def stall(self) -> bool:
         """The model sends empty replies until the run moves, waits, pauses or ends."""
-        visit, asked = self.fold.visit, False
-        while self.fold.visit is visit and self._answer("turn", Reply()):
+        visit, asked = self.focus.fold.visit, False
+        while self.focus.fold.visit is visit and self._answer("turn", Reply()):
             asked = True
             self._settle()
         return asked
@@ -159,24 +168,42 @@ class Simulation(Cluster):
         Args:
             state: The fields that a stand-in writes to the state.
         """
-        for _, future in self.instruments.held[:1]:
-            future.set_result(dict(state or {}))
+        for held in self.instruments.held[:1]:
+            held.answer.set_result(dict(state or {}))
         return bool(self.instruments.held)
 
     # People.
 
     @step
-    def start(self, message: str) -> bool:
-        """The user starts the run with `message`."""
+    def start(self, message: str, *, previous: bool = False) -> bool:
+        """The user starts the run.
+
+        Args:
+            message: What they say.
+            previous: Start it on the `previous` version of the workflow, until `upgrade`.
+        """
         subject = self.subject
+        if self.fold.position:
+            return False
+        if previous:
+            if subject.old_root is None:
+                raise ValueError("Give the simulation previous=, the version to start on.")
+            self.oracle.top = subject.old_root
+            self._process = self._new_process()
         # A random key gives each run its own id, in case a fake remembers earlier runs.
-        given: Any = {
-            "key": secrets.token_hex(8),
-            "state": subject.state,
-            "options": subject.options,
-            "files": subject.files,
-        }
-        return not self.fold.position and self._do(lambda c: c.start(message, **given))
+        given: Any = {"key": secrets.token_hex(8), "state": subject.state}
+        return self._do(
+            lambda c: c.start(message, options=subject.options, files=subject.files, **given)
+        )
+
+    @step
+    def follow_up(self, message: str) -> bool:
+        """The user writes `message` after the run has ended, which starts a run `after` it."""
+        if self.fold.status not in ("completed", "gave_up") or self.oracle.top.outdated:
+            return False
+        self.oracle.era, ended = "follow-up", self.fold.id
+        self.subject.coverage.follow_ups += 1
+        return self._do(lambda c: c.start(message, after=ended))
 
     @step
     def send(self, message: str) -> bool:
@@ -197,9 +224,10 @@ class Simulation(Cluster):
     @step
     def approve(self) -> bool:
         """A person approves the pending call, or accepts the work that a verifier rejected."""
-        pending = self._pending("approval", "review")
-        if pending and pending.call:
-            self.oracle.approved[pending.call] = self.fold.state
+        if pending := self._pending("approval", "review"):
+            run, own = self._holder(pending)
+            for call in [each.call for each in run.fold.pending if each.id == own and each.call]:
+                run.approved[call] = run.fold.state
         return bool(pending and self._do(lambda c: c.approve(self.fold.id, pending.id)))
 
     @step
@@ -211,17 +239,17 @@ class Simulation(Cluster):
     @step
     def resolve(self) -> bool:
         """A person settles a call whose outcome is unknown, by saying what really happened."""
-        pending = self._pending("outcome")
-        lost = self.fold.progress.ledger.unknown_call(pending.id) if pending else None
-        if not pending or not lost or self.instruments.held:
+        if not (pending := self._pending("outcome")) or self.instruments.held:
             return False
-        if lost.key in self.oracle.begun and lost.key not in self.instruments.truth:
+        run, own = self._holder(pending)
+        lost = run.fold.progress.ledger.unknown_call(own)
+        if not lost or (lost.key in run.begun and lost.key not in run.truth):
             return False
-        changed, ids = self.instruments.truth.get(lost.key), (self.fold.id, pending.id)
+        changed, ids = run.truth.get(lost.key), (self.fold.id, pending.id)
         if changed is not None:
             return self._do(lambda c: c.resolve(*ids, "happened", state=changed))
-        self.oracle.may_run[lost.key] += 1
-        self.oracle.approved[lost.call] = self.fold.state
+        run.may_run[lost.key] += 1
+        run.approved[lost.call] = run.fold.state
         return self._do(lambda c: c.resolve(*ids, "retry"))
 
     @step
@@ -247,7 +275,7 @@ class Simulation(Cluster):
         if not self.live:
             return False
         seconds = min(seconds, LONGEST_DELAY) if self._tasks else seconds
-        self.oracle.log.append(f"{seconds:g} seconds pass.")
+        self.oracle.note(f"{seconds:g} seconds pass.")
         until = self._loop.now + seconds
         timer = self._loop.call_at(until, lambda: None)
         self._settle(lambda: self._loop.now >= until - 1e-6 or not self._tasks)
@@ -281,16 +309,64 @@ class Simulation(Cluster):
     def second_driver(self) -> bool:
         """A second process tries to drive the run. Later commands go through it."""
         if self.live:
-            self.oracle.log.append("A second process resumes the run.")
+            self.oracle.note("A second process resumes the run.")
             self._process = self._new_process()
         return self.live and self._do(lambda c: c.resume(self.fold.id))
+
+    # New code.
+
+    @step
+    def upgrade(self) -> bool:
+        """A deploy stops the `previous` version, and today's workflow takes the run over."""
+        if not (self.live and self.oracle.top.outdated):
+            return False
+        self.oracle.note("The new version is deployed.")
+        for process in self._processes:
+            process.kill()
+        self.oracle.upgrade()
+        self._replace_process()
+        return True
+
+    @step
+    def load(self, run: int, events: int) -> bool:
+        """In place of `start`, take up a stored run of an older version.
+
+        Args:
+            run: Its place in `runs`, from 0.
+            events: How many of its events to take. The last must be one at which it waited.
+        """
+        if self.fold.position:
+            return False
+        past, run_id = self.subject.recorded[run][:events], new_id("")
+        shift = self._clock() - past[-1].at  # So that its wait has only just begun.
+        lines = [encode(_later(event, shift)) for event in past]
+
+        async def stored(controller: Controller) -> Run:
+            fold = Fold.of(run_id, map(decode, lines))
+            listing = Listing(run_id, fold.workflow, None, fold.status, fold.created, fold.updated)
+            await controller.store.create(listing, lines)
+            self.oracle.era = "migrated"
+            self.oracle.root.rests.append(await controller.get(run_id))
+            return self.oracle.root.rests[-1]
+
+        return self._do(stored)
+
+    def _holder(self, pending: Pending) -> tuple[RunOracle, str]:
+        """The run that itself waits for this, and the id under which it does."""
+        holder = holder_of(self.fold, pending.id)
+        return self.oracle.runs[holder], pending.id[len(holder) - len(self.fold.id) :]
 
     def _answer(self, purpose: str | None, answer: Reply | Exception) -> bool:
         if not self.request or purpose not in (None, self.request.purpose):
             return False
-        future = self.instruments.asked[0][1]
+        future = self.instruments.asked[0].answer
         future.set_result(answer) if isinstance(answer, Reply) else future.set_exception(answer)
         return True
 
     def _pending(self, *kinds: str) -> Pending | None:
         return next((p for p in self.fold.pending if p.kind in kinds and self.live), None)
+
+
+def _later(event: Event, seconds: float) -> Event:
+    times = {n: t + seconds for n in ("at", "sent", "wake_at") if (t := vars(event).get(n))}
+    return replace(event, **times)

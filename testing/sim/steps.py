@@ -26,13 +26,17 @@ class Step:
 
     def simpler(self) -> Iterator["Step"]:
         """Simpler versions of this step, for shrinking."""
+        if self.name in ("start", "follow_up") and self.args[0] != "Hello":
+            yield Step(self.name, "Hello", **self.kwargs)
         for name in self.kwargs:
             yield Step(self.name, *self.args, **_without(self.kwargs, name))
         for place, value in enumerate(self.args):
             before, after = self.args[:place], self.args[place + 1 :]
             if isinstance(value, Call):
                 yield Step(self.name, *before, *after, **self.kwargs)
-            for plainer in _plainer(value) if self.name not in ("fail", "hold", "outage") else ():
+            for plainer in (
+                _plainer(value) if self.name not in ("fail", "hold", "outage", "load") else ()
+            ):
                 if self.name != "signal" or place:
                     yield Step(self.name, *before, plainer, *after, **self.kwargs)
 

@@ -5,21 +5,24 @@ import atexit
 import contextvars
 import selectors
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 SPEED_UP = 100  # Time runs this much faster while user code waits on no known socket or thread.
 PATIENCE = 300  # Virtual seconds after which work with no time-out counts as hung.
-_in_user_code = contextvars.ContextVar("in_user_code", default=False)
+# In the user's code: how many seconds the loop had skipped when that code began.
+_user_code = contextvars.ContextVar[float | None]("user_code", default=None)
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
     """An event loop whose clock jumps to the next timer when nothing is ready to run."""
 
     def __init__(self) -> None:
-        self.now = self._limit = 0.0
+        self.now = self._limit = self._skipped = 0.0
         self.users = 0  # Pieces of the user's code that are under way.
         self._sleeps: list[asyncio.Future[Any]] = []  # Their calls of asyncio.sleep.
         self._enough: Callable[[], bool] = lambda: True
@@ -36,11 +39,27 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         """Run until nothing is ready, skipping from timer to timer until `enough` holds."""
         self._enough = enough
         self.allow(0)
-        if asyncio._get_running_loop() is None:  # noqa: SLF001
-            self.run_forever()
-            return
-        with ThreadPoolExecutor(1, "phasegate-check") as beside:  # A thread runs one loop at most.
-            beside.submit(self.run_forever).result()
+        with self._clocks_keep_up():
+            if asyncio._get_running_loop() is None:  # noqa: SLF001
+                self.run_forever()
+                return
+            with ThreadPoolExecutor(1, "phasegate-check") as beside:  # One loop a thread at most.
+                beside.submit(self.run_forever).result()
+
+    @contextmanager
+    def _clocks_keep_up(self) -> Iterator[None]:
+        """Have the user's code see its skipped sleeps on `time`'s clocks, or a poll never ends."""
+
+        def read(clock: Callable[[], float]) -> float:
+            began = _user_code.get()
+            return clock() if began is None else clock() + self._skipped - began
+
+        real = {name: getattr(time, name) for name in ("monotonic", "perf_counter", "time")}
+        vars(time).update({name: partial(read, clock) for name, clock in real.items()})
+        try:
+            yield
+        finally:
+            vars(time).update(real)
 
     def allow(self, seconds: float) -> None:
         """Allow this many more seconds before the work under way counts as hung."""
@@ -50,15 +69,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def user_code(self) -> Iterator[None]:
         """Marks code that may wait on a socket or a thread, which virtual time must not outrun."""
         self.users += 1
-        token = _in_user_code.set(True)
+        token = _user_code.set(self._skipped)
         try:
             yield
         finally:
             self.users -= 1
-            _in_user_code.reset(token)
+            _user_code.reset(token)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        if _in_user_code.get() and args and isinstance(args[0], asyncio.Future):
+        if _user_code.get() is not None and args and isinstance(args[0], asyncio.Future):
             self._sleeps = [sleep for sleep in (*self._sleeps, args[0]) if not sleep.done()]
         return super().call_at(when, callback, *args, context=context)
 
@@ -88,14 +107,16 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.now = self._limit = 0.0
         self._old_threads = set(threading.enumerate())
 
-    def skip(self, seconds: float) -> None:
+    def skip(self, seconds: float, waited: float = 0) -> None:
+        """Let time pass, of which `waited` has really passed."""
         self.now += seconds
+        self._skipped += seconds - waited
 
 
 class _Poller(selectors.DefaultSelector):
     """The loop's selector. Where a real one would wait, it may advance virtual time instead."""
 
-    def __init__(self, idle: Callable[[float | None], float], skip: Callable[[float], None]):
+    def __init__(self, idle: Callable[[float | None], float], skip: Callable[..., None]):
         super().__init__()
         self._idle, self._skip = idle, skip
 
@@ -105,7 +126,7 @@ class _Poller(selectors.DefaultSelector):
             return []
         ready = super().select(max(patience, 0))
         if not ready and patience >= 0:
-            self._skip(timeout or 1)
+            self._skip(timeout or 1, patience)
         return ready
 
 

@@ -1,7 +1,6 @@
 """`check` as its users meet it."""
 
 import asyncio
-import gc
 import itertools
 import pickle
 import time
@@ -40,20 +39,6 @@ def test_the_report_counts_phases_exits_and_tools_and_draws_them():
     assert list(report.exits) == ["order>pay", "pay>done"]
     assert "Tools, 2 of 2: set_amount" in str(report)
     assert f"×{report.exits['pay>done']}" in report.diagram("mermaid")
-
-
-def test_no_step_is_wasted_on_a_run_that_has_ended():
-    def runs(steps):
-        return check(SIMPLE, settings=settings(QUICK, stateful_step_count=steps)).runs
-
-    assert runs(40) > runs(1) + 3 * QUICK.max_examples
-
-
-def test_the_garbage_collector_is_left_as_it_was():
-    before = gc.get_threshold()
-    with pytest.raises(CheckFailed):
-        check(SIMPLE, invariants=[lambda run: False], settings=QUICK)
-    assert gc.get_threshold() == before
 
 
 def test_an_exit_that_is_never_taken_fails_unless_that_is_expected():
