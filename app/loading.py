@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
@@ -205,16 +205,32 @@ def load_fields(text: str | None) -> dict[str, Any] | None:
 
 
 def gift_options(
-    catalogs: list[Path] | None, shop_url: str | None, currency: str | None, rates: list[str] | None
+    catalogs: Sequence[str | Path] | None,
+    shop_url: str | None,
+    currency: str | None,
+    rates: list[str] | None,
+    *,
+    shop_name: str | None = None,
+    column: list[str] | None = None,
+    encoding: str | None = None,
+    refresh: str | None = None,
 ) -> dict[str, Any]:
     """Paths are made absolute, so that the run can be resumed from any folder."""
     options = {
-        "catalogs": [str(path.expanduser().resolve()) for path in catalogs or ()],
+        "catalogs": [_absolute(str(catalog)) for catalog in catalogs or ()],
         "shop_url": shop_url,
         "currency": currency,
         "rates": pairs(rates, "--rate"),
+        "shop_name": shop_name,
+        "columns": pairs(column, "--column"),
+        "encoding": encoding,
+        "refresh": refresh,
     }
     return {name: value for name, value in options.items() if value}
+
+
+def _absolute(catalog: str) -> str:
+    return catalog if "://" in catalog else str(Path(catalog).expanduser().resolve())
 
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:

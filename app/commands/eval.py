@@ -63,6 +63,10 @@ def eval(
     shop_url: opt.ShopUrlOption = None,
     currency: opt.CurrencyOption = None,
     rate: opt.RateOption = None,
+    shop_name: opt.ShopNameOption = None,
+    column: opt.ColumnOption = None,
+    encoding: opt.EncodingOption = None,
+    refresh: opt.RefreshOption = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
     cost: opt.CostOption = None,
@@ -85,7 +89,16 @@ def eval(
         return
     with redirect_stdout(sys.stderr):  # A tool or a check may print.
         flow, checks = load_workflow(workflow), [*map(_load_check, check or ())]
-        options = gift_options(catalog, shop_url, currency, rate) | pairs(option, "--option")
+        options = gift_options(
+            catalog,
+            shop_url,
+            currency,
+            rate,
+            shop_name=shop_name,
+            column=column,
+            encoding=encoding,
+            refresh=refresh,
+        ) | pairs(option, "--option")
         read, name = _load_cases(cases, flow, options), key or new_key()
         evaluators = [
             Evaluator(

@@ -9,6 +9,10 @@ def mcp(
     shop_url: opt.ShopUrlOption = None,
     currency: opt.CurrencyOption = None,
     rate: opt.RateOption = None,
+    shop_name: opt.ShopNameOption = None,
+    column: opt.ColumnOption = None,
+    encoding: opt.EncodingOption = None,
+    refresh: opt.RefreshOption = None,
     option: opt.RunOptions = None,
     model: opt.ModelOption = None,
     base_url: opt.BaseUrlOption = None,
@@ -30,7 +34,16 @@ def mcp(
     from ..web.mcp_server import build_server
     from ..web.service import Service
 
-    options = pairs(option, "--option") | gift_options(catalog, shop_url, currency, rate)
+    options = pairs(option, "--option") | gift_options(
+        catalog,
+        shop_url,
+        currency,
+        rate,
+        shop_name=shop_name,
+        column=column,
+        encoding=encoding,
+        refresh=refresh,
+    )
     launch = prepare(workflow, (model, base_url, api, provider), options)
     budget = load_budget(steps, tokens, cost, seconds)
 

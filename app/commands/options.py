@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -44,8 +43,32 @@ ApiOption = Annotated[
 ]
 
 CatalogOption = Annotated[
-    list[Path] | None,
-    Option("--catalog", help="A shop's product file, in place of the sample shops. Repeatable."),
+    list[str] | None,
+    Option(
+        "--catalog",
+        metavar="FILE|URL",
+        help="A shop's product file or feed, in place of the sample shops. Repeatable.",
+    ),
+]
+ShopNameOption = Annotated[
+    str | None, Option("--shop-name", help="The name on cards. By default the catalog's name.")
+]
+ColumnOption = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="FIELD=HEADER",
+        help="Which column of the catalog holds a field, as in price=Preis. Repeatable.",
+    ),
+]
+EncodingOption = Annotated[
+    str | None, Option("--encoding", help="The catalog's encoding, such as cp1252, if not UTF-8.")
+]
+RefreshOption = Annotated[
+    str | None,
+    Option(
+        "--refresh", metavar="AGE", help="How often a feed is fetched, such as 15m. By default 1h."
+    ),
 ]
 ShopUrlOption = Annotated[
     str | None, Option("--shop-url", help="The shop's address, for a catalog with no links.")

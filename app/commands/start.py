@@ -22,6 +22,10 @@ def gifts(
     shop_url: opt.ShopUrlOption = None,
     currency: opt.CurrencyOption = None,
     rate: opt.RateOption = None,
+    shop_name: opt.ShopNameOption = None,
+    column: opt.ColumnOption = None,
+    encoding: opt.EncodingOption = None,
+    refresh: opt.RefreshOption = None,
     after: After = None,
     key: Key = None,
     model: opt.ModelOption = None,
@@ -38,7 +42,16 @@ def gifts(
     """Find gifts with GiftGenius."""
     from ..loading import gift_options, load_budget
 
-    options = gift_options(catalog, shop_url, currency, rate)
+    options = gift_options(
+        catalog,
+        shop_url,
+        currency,
+        rate,
+        shop_name=shop_name,
+        column=column,
+        encoding=encoding,
+        refresh=refresh,
+    )
     budget = load_budget(steps, tokens, cost, seconds)
     begin(
         None,
