@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from ..fsm import Workflow
+from ..fsm import Run, Workflow
 from ..fsm.fold import Fold
 from .loading import GIFTS
 
@@ -17,7 +17,9 @@ class Presenter(Protocol):
     """The parts of a run's presentation that depend on its workflow."""
 
     title: str  # Of the widget.
-    shows_cards: bool  # Whether the widget draws the output as product cards.
+    # Whether the output's `gifts` are product cards, each with an `id` and a `purchaseUrl`, and
+    # the state's `profile` is what was understood. The widget then has a form and buttons.
+    shows_cards: bool
     tool_stem: str  # The MCP tool is named run_<stem>_workflow.
     tool_description: str
     read_only: bool  # Whether an MCP host may be told that the tool changes nothing.
@@ -37,6 +39,21 @@ class Presenter(Protocol):
 
     def follow_up(self, status: str, resume: str) -> str | None:
         """A line that suggests how to follow up an ended run with the command `resume`."""
+
+    def action(self, action: Mapping[str, Any], before: Run | None) -> tuple[str, Any]:
+        """The message and the first state of a run that a form or a button starts after `before`.
+
+        The action comes from a remote caller. Raise `ValueError` unless it is a valid one.
+        """
+
+    def unmet(self, fold: Fold) -> str:
+        """What the user asked for and did not find, or the empty string."""
+
+    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
+        """What is wrong with the catalogs, for /health."""
+
+    async def refresh(self, options: Mapping[str, Any]) -> None:
+        """Fetch the catalogs' feeds that are due."""
 
 
 def presenter_for(workflow: Workflow | str) -> Presenter:
@@ -82,3 +99,15 @@ class PlainPresenter:
 
     def follow_up(self, status: str, resume: str) -> str | None:
         return None
+
+    def action(self, action: Mapping[str, Any], before: Run | None) -> tuple[str, Any]:
+        raise ValueError("This workflow takes messages, and no actions.")
+
+    def unmet(self, fold: Fold) -> str:
+        return ""
+
+    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
+        return []
+
+    async def refresh(self, options: Mapping[str, Any]) -> None:
+        pass

@@ -15,6 +15,7 @@ from ...phases import Budget
 from ...store import Listing, StoreError
 from ...tools.text import as_json
 from .access import Anyone, Served, as_operator
+from .actions import act
 from .downloads import download
 from .filters import Filters
 from .following import has_seen_the_end, settle, stream
@@ -50,6 +51,13 @@ class Said(Body):
 class Start(Said):
     """The first message of a new run."""
 
+    after: Name | None = Field(None, description="The run that this one follows up.")
+
+
+class Act(Body):
+    """What a form or a button of the widget asks for. The workflow's presenter defines it."""
+
+    action: dict[str, Any]
     after: Name | None = Field(None, description="The run that this one follows up.")
 
 
@@ -163,6 +171,13 @@ async def start_with_files(
     run = await service.start(caller, body.message, key, body.after, form.files)
     response.headers["Location"] = f"{request.url.path}/{run.view.id}"
     return await answer(run)
+
+
+@router.post("/actions", **COMMAND)
+async def start_from_action(
+    body: Act, service: Served, caller: Anyone, answer: Answer, key: Key = None
+) -> RunView:
+    return await answer(await act(service, caller, body.action, key, body.after))
 
 
 @router.get("")

@@ -19,7 +19,7 @@ from ...store import StoreError
 from . import api, inspection, pages
 from .access import Access, Identify, Served, Tokens
 from .ag_ui import route as ag_ui
-from .errors import UNAVAILABLE, Busy, TooLong, for_caller
+from .errors import UNAVAILABLE, Busy, Limited, TooLong, for_caller
 from .mcp_server import Endpoint, build_server
 from .request_checks import RequestChecks
 from .service import MAX_MESSAGE, MAX_QUEUE, Service
@@ -63,7 +63,19 @@ def create_app(
         budget: Limits on each run, which override the workflow's own.
     """
     service = Service(controller, dict(options or {}), max_message, max_queue, budget)
-    access, origins = Access(user, operator), _origins(origins)
+    return build_app(service, Access(user, operator), hosts, origins, image_origins, {})
+
+
+def build_app(
+    service: Service,
+    access: Access,
+    hosts: Sequence[str] | None,
+    origins: Sequence[str],
+    image_origins: Sequence[str],
+    features: Mapping[str, bool],
+) -> FastAPI:
+    """The routes and checks around a service. `features` are passed on to the widget."""
+    origins = _origins(origins)
     app = FastAPI(
         title=f"phasegate: {service.workflow.name}",
         version=version("phasegate"),
@@ -72,6 +84,7 @@ def create_app(
         redoc_url=None,
         exception_handlers={
             **{kind: partial(_refuse, status) for kind, status in STATUS.items()},
+            Limited: _limited,
             RequestValidationError: _malformed,
             StoreError: _unavailable,
             ClientDisconnect: partial(_refuse, 400),  # In the middle of an upload.
@@ -79,21 +92,23 @@ def create_app(
     )
     app.state.service, app.state.access = service, access
     app.state.rows = inspection.Rows(service)
-    app.state.traces = Traces(controller.store, service.workflow)
+    app.state.traces = Traces(service.controller.store, service.workflow)
     app.include_router(api.forms)
     app.include_router(api.router)
     app.include_router(ag_ui.router)
     app.include_router(inspection.router)
     app.get("/health")(health)
     app.add_route("/mcp", Endpoint(build_server(service, image_origins), access))  # type: ignore[arg-type]
-    widget = pages.widget(service, "http", tokens=isinstance(user, Tokens))
-    _add_page(app, "/", widget, " ".join(["'self'", *origins]))
-    _add_page(app, "/operator", pages.operator_page(service), "'none'")
+    tokens = isinstance(access.user, Tokens) and not features.get("public")
+    widget = pages.widget(service, "http", tokens=tokens, **features)
+    add_page(app, "/", widget, " ".join(["'self'", *origins]))
+    add_page(app, "/operator", pages.operator_page(service), "'none'")
     app.add_middleware(
         RequestChecks,
         hosts=None if hosts is None and not access.open else _hosts(hosts or ()),
         origins=origins,
-        max_body=max(MAX_BODY, 12 * max_message + 4096),  # JSON can spend 12 bytes on a character.
+        # JSON can spend 12 bytes on a character.
+        max_body=max(MAX_BODY, 12 * service.max_message + 4096),
         on_request=service.keep_sweeping,  # A mounted app gets no lifespan.
     )
     if origins:
@@ -102,17 +117,21 @@ def create_app(
     return app
 
 
-async def health(service: Served) -> dict[str, str]:
-    """200 while the store answers, and 503 otherwise. It needs no token."""
+async def health(service: Served) -> dict[str, Any]:
+    """200 while the store answers, and 503 otherwise. It needs no token.
+
+    `problems` lists what is wrong with a catalog. The last good one is then still in use.
+    """
     try:
         async with asyncio.timeout(2):  # A probe gives up before the store's own retries do.
             await service.controller.store.backlog(service.workflow.name)
     except TimeoutError:
         raise StoreError("The store did not answer within 2 s.") from None
-    return {"status": "ok"}
+    problems = await asyncio.to_thread(service.presenter.catalog_health, service.options)
+    return {"status": "degraded", "problems": problems} if problems else {"status": "ok"}
 
 
-def _add_page(app: FastAPI, path: str, page: pages.Page, framers: str) -> None:
+def add_page(app: FastAPI, path: str, page: pages.Page, framers: str) -> None:
     """The pages hold no data, so anyone may load them: they ask for a token if they need one."""
     headers = {
         "Content-Security-Policy": f"{page.policy}; frame-ancestors {framers}",
@@ -142,6 +161,12 @@ def _origins(origins: Sequence[str]) -> list[str]:
 async def _refuse(status: int, _: Request, error: Exception) -> JSONResponse:
     headers = {"Retry-After": "5"} if status == 429 else None
     return JSONResponse({"detail": str(error)}, status, headers)
+
+
+async def _limited(_: Request, error: Limited) -> JSONResponse:
+    # `polite` tells the widget that it may show the words to a shopper.
+    body = {"detail": str(error), "polite": True}
+    return JSONResponse(body, 429, {"Retry-After": str(error.seconds)})
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:

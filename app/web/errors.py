@@ -24,6 +24,14 @@ class Busy(ValueError):
     """The queue, or the run's inbox, is full. Nothing was stored."""
 
 
+class Limited(Busy):
+    """A limit on visitors, or the daily cap, is reached. The message is the shop's own."""
+
+    def __init__(self, message: str, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds  # Until it lifts.
+
+
 class Unconfirmed(StoreError):
     """The store failed while it was given a command, so it may have the command."""
 

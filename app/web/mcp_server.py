@@ -1,5 +1,6 @@
 """The whole workflow as one MCP tool, with the widget as its app."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -18,6 +19,7 @@ from ...fsm import UnknownRun
 from ...fsm.fold import Status
 from ...store import StoreError
 from .access import Access
+from .actions import act
 from .errors import for_caller
 from .following import settle
 from .inspection import details
@@ -35,6 +37,7 @@ GOES_ON = (
 Goal = Annotated[str, Field(description="The user's words. Empty, with `runId`, to only check.")]
 RunId = Annotated[str | None, Field(description="From the last result, to go on with that run.")]
 CommandId = Annotated[str | None, Field(description="From the last result, when you only check.")]
+Action = Annotated[dict[str, Any] | None, Field(description="For the widget only. Leave it out.")]
 Debug = Annotated[bool, Field(description="Add the phases that the run went through, and why.")]
 
 
@@ -60,11 +63,15 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
         runId: RunId = None,
         debug: Debug = False,
         commandId: CommandId = None,
+        action: Action = None,
     ) -> CallToolResult:
         request = ctx.request_context.request  # None on stdio, where the caller owns the process.
         caller = request.state.phasegate_caller if request else LOCAL
         try:
-            begun = await _advance(service, caller, userGoal, runId, commandId)
+            if action:
+                begun = await act(service, caller, action, None, runId)
+            else:
+                begun = await _advance(service, caller, userGoal, runId, commandId)
             earlier = len(begun.view.path) - 1 if begun.view.id == runId else 0
             progress = Progress(ctx, await service.labels(), earlier)
             await progress(begun.view)
@@ -77,6 +84,10 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
             raise ToolError(for_caller(error)) from None
 
     run_workflow.__annotations__["return"] = Annotated[CallToolResult, shape]
+    if not presenter.shows_cards:  # With no form and no buttons, the tool does not offer `action`.
+        signature = inspect.signature(run_workflow)
+        offered = [each for each in signature.parameters.values() if each.name != "action"]
+        vars(run_workflow)["__signature__"] = signature.replace(parameters=offered)
     apps = Apps()
     # With no hints a host assumes the worst, which is right for a workflow that we do not know.
     read_only = ToolAnnotations(read_only_hint=True, destructive_hint=False)

@@ -1,14 +1,16 @@
-"""The widget and the operator's page, each built as one document with its scripts inlined."""
+"""The service's pages, each built as one document with its scripts inlined."""
 
 import base64
 import hashlib
 import html
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+from .look import WORDS
 from .service import Service
 
 
@@ -20,23 +22,47 @@ class Page:
     policy: str
 
 
-def widget(service: Service, transport: str, tokens: bool = False) -> Page:
-    """The user's page, which talks over "http" or "mcp". With `tokens` it asks for a token."""
+def widget(service: Service, transport: str, **features: bool) -> Page:
+    """The user's page, which talks over "http" or "mcp".
+
+    With `tokens` it asks for a token, with `public` it signs in as an anonymous visitor, and with
+    `clicks` it reports the links that are opened.
+    """
+    words = _words(service)
     config = {
-        "title": service.presenter.title,
+        "words": words,
+        "shop": service.options.get("shop_name"),
         "gifts": service.presenter.shows_cards,
         "labels": list(service.plain_labels.values()),
         "maxMessage": service.max_message,
         "tool": tool_name(service),
-        "tokens": tokens,
+        **features,
     }
-    scripts = ["common", "cards", "profile", "widget", transport]
-    return _page("widget", scripts, config, "img-src data: http: https:")
+    connection = ["saved", "http"] if transport == "http" else ["mcp"]
+    scripts = ["common", "cards", "profile", "widget", *connection]
+    images, colours = "data: http: https:", f":root {{ {service.look.css()}}}"
+    return _page("widget", scripts, config, words, images, colours)
 
 
 def operator_page(service: Service) -> Page:
-    config = {"title": service.workflow.name, "tokens": True}
-    return _page("operator", ["common", "operator"], config, "img-src data:")
+    text = {"title": service.workflow.name}
+    return _page("operator", ["common", "operator"], {**text, "tokens": True}, text)
+
+
+def totals_page(service: Service) -> Page:
+    text = {"title": _words(service)["title"]}
+    return _page("totals", ["common", "totals"], {"tokens": True}, text)
+
+
+def embed_script(service: Service, origins: Sequence[str]) -> str:
+    """The script that puts the widget on a page of one of these origins."""
+    words = _words(service)
+    config = {
+        "words": {name: words[name] for name in ("title", "open", "close", "offline")},
+        "style": f"{_read('embed.css')}.widget {{ {service.look.css()}}}",
+        "origins": list(origins),
+    }
+    return f"(function (config) {{\n{_read('embed.js')}}})({json.dumps(config)});\n"
 
 
 def tool_name(service: Service) -> str:
@@ -44,15 +70,27 @@ def tool_name(service: Service) -> str:
     return f"run_{''.join(c if c.isascii() and c.isalnum() else '_' for c in name)[:48]}_workflow"
 
 
-def _page(name: str, scripts: list[str], config: dict[str, Any], images: str) -> Page:
-    style = _read("common.css") + _read(f"{name}.css")
+def _words(service: Service) -> dict[str, str]:
+    words = {**WORDS, **service.look.words}
+    title = words["title"] or service.options.get("shop_name") or service.presenter.title
+    return {**words, "title": str(title)}
+
+
+def _page(
+    name: str,
+    scripts: list[str],
+    config: Mapping[str, Any],
+    text: Mapping[str, str],
+    images: str = "data:",
+    colours: str = "",
+) -> Page:
+    style = _read("common.css") + _read(f"{name}.css") + colours
     script = "".join(_read(f"{each}.js") for each in scripts)
     policy = (
-        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; {images}; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'"
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        f"img-src {images}; connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
-    text = {"title": config["title"], "config": json.dumps(config)}
-    fields = {key: html.escape(value) for key, value in text.items()}
+    fields = {key: html.escape(v) for key, v in {**text, "config": json.dumps(config)}.items()}
     return Page(
         Template(_read(f"{name}.html")).substitute(fields, style=style, script=script), policy
     )

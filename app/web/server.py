@@ -16,26 +16,30 @@ from ..queue import queue_url, queue_waker, run_worker
 from ..terminal.logs import log_to_terminal
 from ..terminal.plain import say
 from .access import Tokens, is_loopback
-from .application import create_app
 from .launch import Launch
+from .shop.application import shop_app
+from .shop.settings import Site
 
 GRACE_SECONDS = 3  # For open requests at shutdown. Runs drain after that.
 POSTGRES = ("postgresql://", "postgres://")
 
 
 def admission(
-    host: str, tokens: list[str], operator_tokens: list[str], hosts: list[str]
+    host: str, tokens: list[str], operator_tokens: list[str], hosts: list[str], public: bool
 ) -> dict[str, Any]:
-    """The arguments of `create_app` that say who gets in."""
-    if not (tokens or operator_tokens):
+    """The arguments of `shop_app` that say who gets in."""
+    if not (tokens or operator_tokens or public):
         if is_loopback(host) and all(map(is_loopback, hosts)):
             return {}
         # A proxy on this machine would make every stranger look local.
-        raise ValueError("Serving beyond loopback needs a token. Set PHASEGATE_TOKEN, or --token.")
+        raise ValueError(
+            "Serving beyond loopback needs a token. Set PHASEGATE_TOKEN, or --token. "
+            "For anonymous visitors, add --public."
+        )
     return {
         "user": Tokens(tokens, "user"),
         "operator": Tokens(operator_tokens, "operator"),
-        "hosts": hosts if hosts or is_loopback(host) else None,
+        "hosts": hosts if hosts or (is_loopback(host) and not public) else None,
     }
 
 
@@ -48,7 +52,7 @@ def run_server(
             await stack.enter_async_context(store_gauges(controller))
             given = {"options": launch.options, "image_origins": launch.image_origins, **settings}
             config = uvicorn.Config(
-                create_app(controller, **given),
+                shop_app(controller, **given),
                 log_config=None,
                 access_log=False,
                 timeout_graceful_shutdown=GRACE_SECONDS,
@@ -57,7 +61,7 @@ def run_server(
             # Uvicorn raises a signal again once it has stopped, which would cut the draining short.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, server.handle_exit)
-            _announce(launch, host, listener.getsockname()[1])
+            _announce(launch, settings, host, listener.getsockname()[1])
             await server.serve([listener])
 
     log_to_terminal()
@@ -97,10 +101,17 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ValueError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
-def _announce(launch: Launch, host: str, port: int) -> None:
+def _announce(launch: Launch, settings: dict[str, Any], host: str, port: int) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     model = launch.model or launch.workflow.model
     say(f"Serving {launch.workflow.name}" + (f" with the model {model.name}." if model else "."))
+    site: Site = settings["site"]
+    if site.public:
+        origins = ", ".join(settings["origins"]) or "no other site: add --allow-origin"
+        say(f"Anyone may use it. /embed.js puts it on the pages of {origins}.")
+    if site.cap is not None:
+        say(f"The model may cost up to {site.cap:,.2f} US dollars a day.")
+        say(f"  Totals    {url}/totals")
     say(f"  Widget    {url}/\n  Operator  {url}/operator")
     say(f"  AG-UI     {url}/ag-ui")
     say(f"  MCP       {url}/mcp\n  OpenAPI   {url}/openapi.json")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from ...fsm import CommandError, Controller, UnknownRun
@@ -22,13 +22,16 @@ from ..presenter import presenter_for
 from ..queue import SWEEP_SECONDS, repeat
 from .errors import Busy, TooLong, Unconfirmed, log
 from .feeds import Feeds
+from .look import Look
 from .reading import Reader, Turns
 from .receipts import Receipts
 from .views import Frame, RunView, frame
 
 MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
+REFRESH_SECONDS = 5.0  # Between looks at whether a catalog's feed is due.
 T = TypeVar("T")
+Chore = tuple[float, Callable[[], Awaitable[object]]]  # A job, and the seconds between its runs.
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Service:
             raise ValueError("The limit on the queue must be at least 1.")
         self.controller.dispatcher.check_prices(self.budget)
         self.workflow = self.controller.workflow
-        self.presenter = presenter_for(self.workflow)
+        self.presenter, self.look = presenter_for(self.workflow), Look()
         self.reader = Reader(self.controller)
         self.feeds, self.receipts = Feeds(self.reader, self.draw), Receipts(self.reader)
         self.replaying = asyncio.Lock()  # One stream at a time holds a journal, to fold its past.
@@ -80,7 +83,7 @@ class Service:
         self._entering: list[str] = []
         self._labels: dict[str, str] = {}
         self._labelling = asyncio.Lock()
-        self._sweeper: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
 
     async def start(
         self,
@@ -90,19 +93,21 @@ class Service:
         after: str | None = None,
         files: Sequence[File] = (),
         labels: Mapping[str, str] | None = None,
+        state: Any = None,
     ) -> Frame:
         before = await self.reader.read(after, caller.owner) if after else None
         inherited = before.progress.conversation.files if before and files else []
         _check_room(files, {file.digest: file.size for file in inherited})
         run_id = new_id(self.workflow.name, caller.owner, key)
         again = key and await self._exists(run_id)
-        async with nullcontext() if again else self._admitted(run_id, message):
+        async with nullcontext() if again else self._admitted(caller, run_id, message):
             with self._storing():
                 run = await self.controller.start(
                     message,
                     key=key,
                     owner=caller.owner,
                     options=self.options,
+                    state=state,
                     after=after,
                     budget=self.budget,
                     files=files,
@@ -131,7 +136,7 @@ class Service:
         again = fold and ("said", key) in fold.commands.keys
         if fold and not again:
             _check_room(files, fold.progress.files)
-        async with nullcontext() if again else self._admitted(run_id, message):
+        async with nullcontext() if again else self._admitted(caller, run_id, message):
             owner, send = Caller(caller.owner), self.controller.send
             return await self.command(owner, run_id, send, message, key=key, files=files)
 
@@ -165,10 +170,14 @@ class Service:
         except StoreError as error:
             raise Unconfirmed(str(error)) from error
 
+    async def allow(self, caller: Caller) -> None:
+        """Raise `Limited` if the caller may not set the model to work now. Here, all may."""
+
     @asynccontextmanager
-    async def _admitted(self, run_id: str, message: str) -> AsyncIterator[None]:
+    async def _admitted(self, caller: Caller, run_id: str, message: str) -> AsyncIterator[None]:
         if len(message) > self.max_message:
             raise TooLong(f"The message is longer than {self.max_message:,} characters.")
+        await self.allow(caller)
         # Requests that arrived just before this one are not in the store yet, so count them too.
         self._entering.append(run_id)
         ahead = len(set(self._entering[: self._entering.index(run_id)]))
@@ -258,12 +267,15 @@ class Service:
                 raise ValueError(failure.reason)
             yield binding.deps
 
+    def chores(self) -> list[Chore]:
+        """Refresh feeds, and resume runs whose wait expired or driver died, unless workers do."""
+        refresh = REFRESH_SECONDS, partial(self.presenter.refresh, self.options)
+        sweep = SWEEP_SECONDS, self.controller.sweep
+        return [refresh] if self.controller.dispatcher.wake else [refresh, sweep]
+
     def keep_sweeping(self) -> None:
-        """Keep resuming runs whose wait expired or driver died, unless workers do that."""
-        if self.controller.dispatcher.wake is None and (
-            self._sweeper is None or self._sweeper.done()
-        ):
-            self._sweeper = asyncio.create_task(repeat(SWEEP_SECONDS, self.controller.sweep))
+        if all(task.done() for task in self._chores):
+            self._chores = [asyncio.create_task(repeat(*chore)) for chore in self.chores()]
 
     @asynccontextmanager
     async def sweeping(self, _app: object = None) -> AsyncIterator[None]:
@@ -271,6 +283,6 @@ class Service:
         try:
             yield
         finally:
-            if self._sweeper:
-                self._sweeper.cancel()
-                await asyncio.wait([self._sweeper])
+            for task in self._chores:
+                task.cancel()
+            await asyncio.wait(self._chores)

@@ -68,6 +68,11 @@ class RunView(BaseModel):
     pending: list[Wait]
     output: Any
     partial: Any = Field(description="What GiftGenius had found when it stopped short.")
+    profile: dict[str, Any] | None = Field(
+        default=None,
+        exclude_if=lambda profile: profile is None,
+        description="What GiftGenius has understood. Left out for anyone but its owner.",
+    )
     takes_messages: bool = Field(description="If not, go on with a new run `after` this one.")
     after: str | None
     position: int = Field(description="As `Last-Event-ID`, it asks for what happens next.")
@@ -119,6 +124,7 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
     note, stopped_short = notice(fold), fold.status in ("gave_up", "paused")
+    presenter = presenter_for(workflow)
     view = RunView(
         id=fold.id,
         status=fold.status,
@@ -133,7 +139,8 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
         conversation=[],
         pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
         output=mask.data(fold.output),
-        partial=presenter_for(workflow).partial_output(fold, workflow) if stopped_short else None,
+        partial=presenter.partial_output(fold, workflow) if stopped_short else None,
+        profile=fold.state.get("profile") if own and presenter.shows_cards else None,
         takes_messages=note != NOTICES["limit"] and fold.status not in FINAL,
         after=fold.after,
         position=fold.position - 1,

@@ -10,6 +10,9 @@ import uvicorn
 from pydantic import BaseModel
 
 from phasegate.app import create_app
+from phasegate.app.web.access import Tokens
+from phasegate.app.web.shop.application import shop_app
+from phasegate.app.web.shop.settings import Site
 from phasegate.fsm import Controller, Hooks, MessageRefused, Workflow
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit, Phase
@@ -149,6 +152,25 @@ async def service(workflow=refunds, *, model=None, deps=None, wake=None, **setti
             yield http
     finally:
         await controller.aclose(timeout=0)
+
+
+OWNER = {"Authorization": "Bearer owner-token"}
+
+
+def as_visitor(name, address=None):
+    proxied = {"X-Forwarded-For": address} if address else {}
+    return {"Authorization": f"Visitor {name:x<32}", **proxied}
+
+
+@asynccontextmanager
+async def public(controller, *, port=0, origins=(), options=None, **settings):
+    """A client of a shop's service, as `serve --public` runs it, with its `url` and `service`."""
+    site = Site(**{"public": True, "visitor_limit": 20, "address_limit": 60, **settings})
+    owner = Tokens(["owner-token"], "owner")
+    app = shop_app(controller, site, operator=owner, origins=origins, options=options)
+    async with listening(app, port) as url, client(url) as http:
+        http.url, http.service = url, app.state.service
+        yield http
 
 
 async def post(http, path, headers=None, **body):

@@ -1,4 +1,6 @@
 // A run's result: gift cards, or any other workflow's output.
+const { words } = config;
+
 function webAddress(text) {
   return /^https?:\/\//i.test(text) && URL.canParse(text) ? text : "";
 }
@@ -18,28 +20,58 @@ function picture(gift) {
   return el("div", { className: "picture" }, $("placeholder").content.cloneNode(true), image);
 }
 
-function card(gift) {
+function buyLink(gift, run) {
   const href = webAddress(gift.purchaseUrl);
+  const text = words.buy || gift.callToAction;
+  const count = ({ button }) => void (button < 2 && connection.clicked?.(run, gift)); // Left or middle.
   const link = { className: "button", href, target: "_blank", rel: "noopener noreferrer" };
+  return href && el("a", { ...link, ariaLabel: `${text}: ${gift.title}`, onclick: count, onauxclick: count }, text);
+}
+
+function feedback(gift, type) {
+  const text = `${words[type]}: ${gift.title}`;
+  const onclick = () => say({ action: { type, card: gift.id }, text });
+  return el("button", { className: "quiet", ariaLabel: text, onclick }, words[type]);
+}
+
+// Only the latest cards can be answered.
+function enableFeedback(enabled) {
+  const latest = [...$("log").querySelectorAll(".results")].at(-1);
+  for (const row of $("log").querySelectorAll(".feedback")) {
+    row.hidden = !latest.contains(row);
+    for (const button of row.children) button.disabled = !enabled;
+  }
+}
+
+function card(gift, run) {
+  // A name that the owner gave stays as it is. One from a file's name is tidied.
+  const shop = config.shop ? el("p", { className: "soft" }, gift.shop)
+    : el("p", { className: "soft shop" }, gift.shop.replaceAll("_", " "));
   return el("li", { className: "card" },
     picture(gift),
     el("div", { className: "about" },
-      el("p", { className: "soft shop" }, gift.shop.replaceAll("_", " ")),
+      shop,
       el("h2", { dir: "auto" }, gift.title),
       el("p", { className: "why", dir: "auto" }, gift.shortDescription),
       el("p", { className: "price" }, money(gift.price, gift.currency)),
       el("p", { className: "soft" }, gift.delivery),
-      href && el("a", { ...link, ariaLabel: `${gift.callToAction}: ${gift.title}` }, gift.callToAction)));
+      buyLink(gift, run),
+      el("div", { className: "feedback" }, feedback(gift, "more_like"), feedback(gift, "not_this"))));
 }
 
-function result({ output, partial }) {
+// A turn such as an answer to a question has a message, and no cards.
+function hasResult({ output, partial }) {
+  return config.gifts ? Boolean((output ?? partial)?.gifts.length) : output !== null;
+}
+
+function result(run) {
+  const { output, partial } = run;
   if (!config.gifts) {
     const text = typeof output === "string" ? output : JSON.stringify(output, null, 2);
     return el("pre", { className: "assistant" }, text);
   }
   const { gifts, sample } = output ?? partial;
-  const caveat = "Partial results: these fit your request, but have not had their final check.";
-  return el("section", { className: "results", ariaLabel: "Gifts" },
-    partial && el("p", { className: "soft" }, caveat, sample && " They are sample data."),
-    el("ul", { className: "cards" }, gifts.map(card)));
+  return el("section", { className: "results", ariaLabel: words.gifts },
+    partial && el("p", { className: "soft" }, words.partial, sample && ` ${words.sample}`),
+    el("ul", { className: "cards" }, gifts.map((gift) => card(gift, run))));
 }

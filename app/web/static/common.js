@@ -1,4 +1,4 @@
-// What both pages need. Text enters a page as text nodes, through `el`.
+// What every page needs. Text enters a page as text nodes, through `el`.
 const config = JSON.parse(document.body.dataset.config);
 const $ = (id) => document.getElementById(id);
 const ENDED = ["completed", "gave_up", "failed", "cancelled"];
@@ -24,25 +24,28 @@ function kept(name, ...value) {
 }
 
 // Paths are relative, so the pages work under any prefix. The token travels only in a header.
-async function request(path, { body, headers, signal, signIn = [401] } = {}) {
+const signature = {}; // Headers for every request.
+async function request(path, { body, headers, signal, seconds, keepalive, signIn = [401] } = {}) {
   for (;;) {
     const token = kept("token");
     const response = await fetch(path, {
       method: body ? "POST" : "GET",
       body: body && JSON.stringify(body),
-      signal,
+      signal: seconds ? AbortSignal.timeout(seconds * 1000) : signal,
+      keepalive,
       headers: {
         ...headers,
         ...(body && { "Content-Type": "application/json" }),
         ...(token && { Authorization: `Bearer ${token}` }),
+        ...signature,
       },
     });
     if (response.ok) return response;
-    const { detail } = await response.json().catch(() => ({}));
+    const { detail, polite } = await response.json().catch(() => ({}));
     // Where a host app signs people in, there is no token to ask for.
     if (!(config.tokens && signIn.includes(response.status))) {
       const error = new Error(detail ?? `The server answered ${response.status}.`);
-      throw Object.assign(error, { status: response.status });
+      throw Object.assign(error, { status: response.status, polite });
     }
     await askForToken(Boolean(token));
   }

@@ -12,18 +12,19 @@ function ask(method, params) {
 function take({ isError, content, _meta }) {
   const run = _meta?.["phasegate/run"];
   if (isError || !run) throw new Error(content?.[0]?.text ?? "The tool gave no result.");
-  unsent = "";
+  unsent = null;
   show(run);
 }
 
 const connection = {
-  async say(userGoal, last) {
+  async say({ message: userGoal = "", action }, last) {
     const result = await ask("tools/call", {
       name: config.tool,
       arguments: {
         userGoal,
+        ...(action && { action }),
         ...(last && { runId: last.id }),
-        ...(!userGoal && last?.command && { commandId: last.command }),
+        ...(!userGoal && !action && last?.command && { commandId: last.command }),
       },
       _meta: { progressToken: "widget" },
     });
@@ -32,12 +33,12 @@ const connection = {
     const { content, structuredContent } = result;
     ask("ui/update-model-context", { content, structuredContent }).catch(() => {});
   },
-  check: (run) => connection.say("", run),
+  check: (run) => connection.say({}, run),
 };
 
 function interrupt(error) {
-  complain(error);
-  unsent = "";
+  warn(error);
+  unsent = null;
   draw();
 }
 
@@ -45,7 +46,8 @@ const handlers = {
   "ping": () => {},
   "ui/resource-teardown": () => {},
   "ui/notifications/tool-input": (params) => {
-    unsent = String(params.arguments?.userGoal ?? "");
+    const text = String(params.arguments?.userGoal ?? "");
+    unsent = text ? { text } : null;
     draw();
   },
   "ui/notifications/tool-result": take,
@@ -80,7 +82,7 @@ $("log").addEventListener("click", (event) => {
   const link = event.target.closest("a");
   if (!link) return;
   event.preventDefault();
-  ask("ui/open-link", { url: link.href }).catch(() => complain(new Error(`Open ${link.href}`)));
+  ask("ui/open-link", { url: link.href }).catch(() => warn(new Error(`Open ${link.href}`)));
 });
 
 document.body.classList.add("app");

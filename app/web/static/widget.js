@@ -1,17 +1,26 @@
 // The widget draws a chain of runs, each a follow-up of the one before.
-// The script after this one connects it, by defining `connection`.
+// The scripts after this one connect it, by defining `connection`.
 let runs = [];
-let unsent = ""; // The user's words, until the run's conversation has them.
+let conversation = {}; // Start over replaces it, so that a late answer is known to be stale.
+let unsent = null; // The user's wish, until the conversation has more than its `heard` messages.
+let busy = false; // A request is on its way, or the conversation is being restored.
+let warning = null;
 const drawn = new Map();
-const ENDINGS = {
-  completed: "Done", gave_up: "Ended without a full result", paused: "Paused",
-  failed: "Failed", cancelled: "Stopped", waiting: "Waiting",
-};
+const isBlocked = () => busy || Boolean(unsent);
+const isOutage = (error) => error && (error.status >= 500 || ["TypeError", "TimeoutError"].includes(error.name));
+
+// The public is shown the shop's words, and never a server's own explanation. A 422 says what is
+// wrong with the user's own words or fields.
+function warn(error) {
+  warning = error;
+  const known = { 404: words.expired, 413: words.too_long }[error?.status];
+  const unreachable = isOutage(error) && !error.status && words.offline;
+  const internal = config.public && !error?.polite && error?.status !== 422 && words.trouble;
+  complain(error && new Error(known || unreachable || internal || error.message));
+}
 
 function show(run) {
-  const last = runs.at(-1);
-  const heard = run.conversation.length > (last?.conversation.length ?? 0);
-  if (heard || ENDED.includes(run.status)) unsent = "";
+  if (run.conversation.length > unsent?.heard || (ENDED.includes(run.status) && !busy)) unsent = null;
   runs = [...runs.filter(({ id }) => id !== run.id), run];
   showDraft("");
   draw();
@@ -28,13 +37,15 @@ function* entries() {
   let count = 0;
   for (const run of runs) {
     for (const { role, text, files = [] } of run.conversation.slice(count)) {
-      const words = [text, ...files.map(({ name }) => `[${name || "file"}]`)].filter(Boolean).join(" ");
-      yield [`${count++} ${words}`, line(role, words)];
+      const said = [text, ...files.map(({ name }) => `[${name || "file"}]`)].filter(Boolean).join(" ");
+      yield [`${count++} ${said}`, line(role, said)];
     }
-    if (run.notice) yield [`${run.id} ${run.notice}`, line("notice", run.notice)];
-    if (run.output !== null || run.partial) yield [`${run.id} ${run.status}`, () => result(run)];
+    // A form or a button cancels the run that it follows, which is no news to the user.
+    const superseded = run.status === "cancelled" && run !== runs.at(-1);
+    if (run.notice && !superseded) yield [`${run.id} ${run.notice}`, line("notice", run.notice)];
+    if (hasResult(run)) yield [`${run.id} ${run.status}`, () => result(run)];
   }
-  if (unsent) yield [`${count} ${unsent}`, line("user", unsent)];
+  if (unsent) yield [`${count} ${unsent.text}`, line("user", unsent.text)];
 }
 
 // Nodes stay in place, so focus is kept and a screen reader hears only what is new.
@@ -60,79 +71,98 @@ function drawLog() {
 }
 
 function drawStepper(run, progress) {
-  const fresh = unsent && !run?.takes_messages;
-  const status = unsent ? "running" : run?.status;
+  const fresh = unsent && (unsent.action || !run?.takes_messages);
+  const status = unsent ? "running" : run?.question ? "question" : run?.status;
   const { step, label } = progress ?? (fresh || !run ? { step: 1, label: config.labels[0] } : run);
   const steps = config.labels.length;
   const done = status === "completed" ? steps : step - 1;
-  const resting = run?.question ? "Waiting for your answer" : ENDINGS[status];
   $("stepper").hidden = !status;
   $("stepper").className = status;
-  $("count").textContent = `${Math.max(done, step)} of ${steps}`;
-  $("label").textContent = status === "running" ? label : resting;
+  $("count").textContent = `${Math.max(done, step)} ${words.of} ${steps}`;
+  $("label").textContent = words[status] || label;
   $("bars").replaceChildren(...config.labels.map((_, place) =>
     el("i", { className: place < done ? "done" : place === done ? "now" : "" })));
   $("stop").hidden = !(connection.cancel && run?.takes_messages && !run.question && !unsent);
 }
 
+// The shop may reword a hint, but the message that it sends must be one that the workflow reads.
 function drawHints(run) {
   const hint = (text, act) => el("button", { className: "quiet", onclick: act }, text);
-  const ideas = config.gifts && run?.status === "completed" ? ["Cheaper, please", "Something else"] : [];
-  const hints = ideas.map((text) => hint(text, () => say(text)));
+  const saying = (text, message) => hint(text, () => say({ message }));
+  const hints = config.gifts && run?.status === "completed" && hasResult(run)
+    ? [saying(words.cheaper, "Cheaper, please"), saying(words.others, "Something else")] : [];
   if (run?.status === "paused" && run.takes_messages) {
-    hints.push(hint("Try again", () => say("Please try again.")));
+    hints.push(saying(words.retry, "Please try again."));
   } else if (connection.check && run?.takes_messages && !run.question) {
-    hints.push(hint("Check again", () => connection.check(run).catch(complain)));
+    hints.push(hint(words.check, () => connection.check(run).catch(warn)));
   }
-  $("hints").replaceChildren(...(unsent ? [] : hints));
+  $("hints").replaceChildren(...(isBlocked() || editing ? [] : hints));
 }
 
 function draw() {
   const run = runs.at(-1);
-  const begun = Boolean(run || unsent);
+  const begun = Boolean(run) || isBlocked();
+  const canAct = !isBlocked() && run?.status !== "running";
   const focused = document.activeElement;
-  $("profile").hidden = begun || !config.gifts;
-  $("restart").hidden = !run;
-  $("message").placeholder = run?.question ? "Your answer"
-    : !config.gifts ? (begun ? "Your message" : "How can we help?")
-    : begun ? "Ask for a change" : "Or use your own words";
-  $("send").disabled = Boolean(unsent) || !$("message").value.trim();
+  $("restart").hidden = !begun;
+  $("message").placeholder = run?.question ? words.answer_prompt
+    : !config.gifts ? (begun ? words.message : words.plain_prompt)
+    : begun ? words.change_prompt : words.first_prompt;
+  $("message").oninput();
   drawStepper(run);
   drawHints(run);
+  drawProfile(run?.profile, begun, canAct);
   const grown = drawLog();
+  enableFeedback(canAct);
   // Whoever pressed a button that has now gone carries on in the message box.
   const lost = focused !== document.body && (focused.disabled || !focused.checkVisibility());
   if (lost && matchMedia("(pointer: fine)").matches) $("message").focus({ preventScroll: true });
-  if (grown && !document.body.classList.contains("app")) {
-    [...$("log").querySelectorAll(".user")].at(-1)?.scrollIntoView({ block: "start" });
-  }
+  if (grown) scrollToTop([...$("log").querySelectorAll(".user")].at(-1));
 }
 
-async function say(text) {
-  if (unsent || !text.trim()) return false;
-  complain(null);
-  unsent = text;
+// Not scrollIntoView, which would also scroll the shop's page.
+function scrollToTop(node) {
+  $("main").scrollTop = (node?.offsetTop ?? 0) - 12;
+}
+
+// A wish is a `message`, or an `action` with the `text` to show until the server has worded it.
+async function say(wish) {
+  if (isBlocked()) return;
+  const mine = conversation;
+  const heard = runs.at(-1)?.conversation.length ?? 0;
+  wish = { text: wish.message, heard, ...wish };
+  const wasEditing = editing;
+  [unsent, busy, editing] = [heard > wish.heard ? null : wish, true, false];
+  warn(null);
   draw();
   try {
-    await connection.say(text, runs.at(-1));
-    return true;
+    await connection.say(wish, runs.at(-1));
   } catch (error) {
-    complain(error);
-    unsent = "";
-    draw();
-    return false;
+    [unsent, editing] = [null, wasEditing];
+    $("message").value ||= wish.message ?? "";
+    warn(error);
   }
+  if (mine !== conversation) return;
+  busy = false;
+  draw();
 }
 
-async function sendMessage() {
-  const text = $("message").value;
-  if (unsent) return;
-  if ([...text].length > config.maxMessage) {
-    return complain(new Error(`The limit is ${config.maxMessage.toLocaleString()} characters.`));
-  }
+function sendMessage() {
+  const message = $("message").value.trim();
+  if (isBlocked() || !message) return;
+  if ([...message].length > config.maxMessage) return warn({ status: 413 });
   $("message").value = "";
-  if (!(await say(text.trim()))) $("message").value ||= text;
+  say({ message });
+}
+
+function startOver() {
+  [conversation, runs, unsent, busy] = [{}, [], null, false];
+  $("message").value = "";
+  resetProfile();
+  warn(null);
+  showDraft("");
   draw();
+  scrollToTop(null);
 }
 
 // A chat host's sandbox may forbid submitting forms, so the buttons act on their clicks.
@@ -140,14 +170,9 @@ $("send").onclick = (event) => {
   event.preventDefault();
   sendMessage();
 };
-$("find").onclick = (event) => {
-  event.preventDefault();
-  say(profileMessage());
-};
 $("message").onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) $("send").onclick(event);
 };
-$("message").oninput = () => ($("send").disabled = Boolean(unsent) || !$("message").value.trim());
-$("profile").oninput = checkProfile;
+$("message").oninput = () => ($("send").disabled = isBlocked() || !$("message").value.trim());
 $("logo").toggleAttribute("hidden", !config.gifts);
-checkProfile();
+document.body.classList.toggle("public", Boolean(config.public));

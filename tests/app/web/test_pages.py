@@ -1,16 +1,13 @@
 """The widget and the operator's page, in Chromium."""
 
 import asyncio
-import shutil
-from contextlib import asynccontextmanager
 from pathlib import Path
 
-import pytest
-import pytest_asyncio
 from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
+from web_browser import IN_CHROMIUM, say, visiting
 from web_service import (
     ACCOUNTS,
     QUESTION,
@@ -31,41 +28,9 @@ from phasegate.models import Call, File, ScriptedModel
 from phasegate.phases import Exit, Phase
 from phasegate.tools import Context
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PHONE = {"viewport": {"width": 340, "height": 700}, "is_mobile": True, "has_touch": True}
 MARKUP = "<img src=x onerror=document.title=1>"
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
-    pytest.mark.asyncio(loop_scope="module"),
-]
-expect.set_options(timeout=20_000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield await playwright.chromium.launch(executable_path=CHROMIUM, args=[only_loopback])
-
-
-@asynccontextmanager
-async def visiting(browser, url, **device):
-    """A page that reaches only loopback, and must raise no error and break no policy."""
-    async with await browser.new_context(locale="en-US", **device) as context:
-        page, faults = await context.new_page(), []
-        await context.route(lambda to: not to.startswith("http://127.0.0.1:"), lambda r: r.abort())
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
-        if url:
-            await page.goto(url)
-        yield page
-        # A chat host's policy may well keep the sample shops' images out.
-        assert not [fault for fault in faults if "the image 'https://sample" not in str(fault)]
-
-
-async def say(page, text):
-    await page.get_by_label("Your message").fill(text)
-    await page.get_by_label("Your message").press("Enter")
+pytestmark = IN_CHROMIUM
 
 
 async def test_from_an_empty_page_to_cards_through_one_question(browser):
@@ -160,7 +125,7 @@ async def test_a_give_up_on_a_dark_phone_with_markup_as_text_and_an_image(browse
                 )
                 await route.fulfill(json=run)
 
-            await page.route("**/runs/*", forge)
+            await page.route("**/runs/*?*", forge)
             await page.reload()
             await expect(page.locator(".card")).to_have_count(1)
             await expect(page.locator("a, img")).to_have_count(0)
@@ -177,9 +142,7 @@ async def test_a_lost_answer_and_a_restarted_server_lose_nothing(browser):
             await page.goto(url)
             await page.route("**/runs", lose, times=1)
             await say(page, "#17")
-            await expect(page.get_by_role("alert")).to_have_text("The server cannot be reached.")
-            await expect(page.get_by_label("Your message")).to_have_value("#17")
-            await page.get_by_role("button", name="Send").click()
+            await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
             await expect(page.get_by_role("log")).to_contain_text("approval")
         (run,) = await controller.runs()
         await controller.approve(run.id, run.pending[0].id)
@@ -306,6 +269,15 @@ async def test_as_an_mcp_app_in_a_host_s_sandbox(browser):
         told = heard["ui/update-model-context"]["structuredContent"]
         assert heard["ui/open-link"] == {"url": told["gifts"][0]["purchaseUrl"]}
         assert heard["ui/notifications/size-changed"]["height"] > 500
+
+        await app.get_by_role("button", name="Not this").first.click()
+        await expect(app.locator(".results")).to_have_count(2)
+        await expect(app.locator(".results").last).not_to_contain_text(told["gifts"][0]["title"])
+        await app.get_by_role("button", name="Change").click()
+        await app.get_by_label("Budget").fill("45")
+        await app.get_by_role("button", name="Update the gifts").click()
+        await expect(app.locator(".results")).to_have_count(3)
+        await expect(app.get_by_role("region", name="What we understood")).to_contain_text("$45.00")
 
 
 async def test_an_operator_is_told_of_a_decision_that_is_dropped_late(browser):

@@ -127,6 +127,12 @@ async def test_with_no_worker_it_leaves_runs_to_others(redis_url):
         ({"token": ["ana:"]}, "NAME:TOKEN"),
         ({"catalog": [Path("absent.csv")]}, "absent.csv"),
         ({"worker": False, "port": 0}, "needs a Redis store"),
+        ({"colour": ["accent=red;}"]}, "as in '#1f6f54'"),
+        ({"colour": ["acent=#123"]}, "Try: accent"),
+        ({"word": ["titel=Gifts"]}, "Try: title"),
+        ({"word": ["send="]}, "cannot be empty"),
+        ({"link_param": ["utm_source"]}, "NAME=VALUE"),
+        ({"daily_cost": float("nan")}, "US dollars"),
         ({}, "Cannot listen"),
     ],
 )

@@ -1,0 +1,1 @@
+from web_browser import browser_fixture  # noqa: F401
