@@ -8,6 +8,7 @@ counted even if a worker drove it, or the server that took the request has stopp
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Literal
@@ -201,13 +202,16 @@ class Totals:
         taken = not command or command in fold.commands.taken or fold.status in FINAL
         if fold.status == "running" or not taken:
             return None
+        unmet = ""
+        with suppress(ValueError):  # A state that this code cannot read must not stop the count.
+            unmet = fold.mask.text(self.service.presenter.unmet(fold))[:LONGEST_UNMET]
         return Answered(
             run=run,
             command=command,
             position=fold.position,
             cost=self.cost_of(fold.usage),
             cards=len(cards_of(self.service.draw(fold, False).view, self.service.presenter)),
-            unmet=fold.mask.text(self.service.presenter.unmet(fold))[:LONGEST_UNMET],
+            unmet=unmet,
         )
 
     def _day(self, day: date) -> Day:

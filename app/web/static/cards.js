@@ -34,15 +34,6 @@ function feedback(gift, type) {
   return el("button", { className: "quiet", ariaLabel: text, onclick }, words[type]);
 }
 
-// Only the latest cards can be answered.
-function enableFeedback(enabled) {
-  const latest = [...$("log").querySelectorAll(".results")].at(-1);
-  for (const row of $("log").querySelectorAll(".feedback")) {
-    row.hidden = !latest.contains(row);
-    for (const button of row.children) button.disabled = !enabled;
-  }
-}
-
 function card(gift, run) {
   // A name that the owner gave stays as it is. One from a file's name is tidied.
   const shop = config.shop ? el("p", { className: "soft" }, gift.shop)

@@ -1,6 +1,7 @@
 // The profile: a form to begin with, then a line on what was understood, and the form to correct it.
 // The form sends fields, so nothing in them is read as a sentence.
 let editing = false;
+let filledIn = {}; // What the form began with. Only the fields that differ are sent.
 const inputs = [...$("profile").querySelectorAll("[name]")];
 const regions = new Intl.DisplayNames(undefined, { type: "region", fallback: "none" });
 const isList = (input) => "list" in input.dataset;
@@ -12,7 +13,8 @@ function valueOf(input) {
 }
 
 function facts(profile) {
-  const { age, interests, avoid, occasion, budget, currency, needed_by, country } = profile;
+  const { age, interests, avoid, occasion, colour, budget, lowest_price, currency, needed_by, country } = profile;
+  const price = (amount) => (currency ? money(amount, currency) : amount);
   const day = (text) => new Date(text).toLocaleDateString(undefined, { dateStyle: "medium", timeZone: "UTC" });
   return [
     profile.recipient ?? profile.relationship,
@@ -20,7 +22,8 @@ function facts(profile) {
     interests?.join(", "),
     avoid?.length && `${words.without} ${avoid.join(", ")}`,
     occasion,
-    budget && `${words.budget} ${currency ? money(budget, currency) : budget}`,
+    colour,
+    budget && `${words.budget} ${[lowest_price, budget].filter(Boolean).map(price).join(" – ")}`,
     needed_by && `${words.needed_by} ${day(needed_by)}`,
     country && (regions.of(country) ?? country),
   ].filter(Boolean);
@@ -47,7 +50,7 @@ function checkProfile() {
 }
 
 function resetProfile() {
-  editing = false;
+  [editing, filledIn] = [false, {}];
   $("profile").reset();
 }
 
@@ -66,6 +69,7 @@ $("edit").onclick = () => {
   const shown = { ...profile, recipient: profile.recipient ?? profile.relationship };
   $("country").replaceChildren(new Option(""), ...countries());
   for (const input of inputs) input.value = [shown[input.name] ?? ""].flat().join(", ");
+  filledIn = Object.fromEntries(inputs.map(({ name, value }) => [name, value]));
   editing = true;
   draw();
   inputs[0].focus({ preventScroll: true });
@@ -77,7 +81,8 @@ $("leave").onclick = () => {
 };
 $("find").onclick = (event) => {
   event.preventDefault();
-  const given = inputs.filter((input) => editing || input.value.trim());
+  const given = inputs.filter(({ name, value }) => value !== ((editing && filledIn[name]) || ""));
+  if (!given.length) return $("leave").onclick();
   const fields = Object.fromEntries(given.map((input) => [input.name, valueOf(input)]));
   say({ action: { type: "profile", fields }, text: facts(fields).join(" · ") || words.save });
 };

@@ -113,7 +113,7 @@ function draw() {
   drawHints(run);
   drawProfile(run?.profile, begun, canAct);
   const grown = drawLog();
-  enableFeedback(canAct);
+  for (const button of $("log").querySelectorAll("button")) button.disabled = !canAct;
   // Whoever pressed a button that has now gone carries on in the message box.
   const lost = focused !== document.body && (focused.disabled || !focused.checkVisibility());
   if (lost && matchMedia("(pointer: fine)").matches) $("message").focus({ preventScroll: true });

@@ -85,7 +85,7 @@ async def test_the_profile_is_corrected_and_cards_are_answered_on_a_small_phone(
         await expect(page.get_by_label("What do they enjoy?")).to_have_value("tea")
         await in_reach()
         await fill_in(page, interests="camping", budget="90", age="", avoid="tent")
-        await page.get_by_label("Country").select_option(label="Canada")
+        await page.locator("#country").select_option(label="Canada")
         await button(page, "Update the gifts").click()
         await rounds(page, 2)
         await expect(understood).to_contain_text(
@@ -97,7 +97,7 @@ async def test_the_profile_is_corrected_and_cards_are_answered_on_a_small_phone(
         latest = page.locator(".results").last
         for count, name in (3, "Not this"), (4, "More like this"):
             title = await latest.get_by_role("heading").first.inner_text()
-            await button(page, f"{name}: {title}").click()
+            await button(latest, f"{name}: {title}").click()
             await rounds(page, count)
             await expect(page.locator(".user").last).to_contain_text(title)
             await expect(page.locator(".results")).to_have_count(count - 1)
