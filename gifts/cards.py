@@ -4,17 +4,17 @@ import asyncio
 import re
 from dataclasses import replace
 from decimal import Decimal
+from statistics import median
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..tools import BusinessError, Context, tool
-from .finding import choose, log
+from .finding import caveats_of, current, shop_notices
 from .product import Product
 from .search import Offer, delivery, objections
 from .search.shipping import total
-from .shops import Shops
-from .state import FEWEST, MOST, Card, GiftState, LastCards, shorten
+from .state import FEWEST, MOST, Card, GiftState, LastCards, Seen, shorten
 
 PRICE_OR_LINK = re.compile(
     r"(?:[$€£¥₹]|\b(?:usd|eur|gbp|cad|aud)) ?\d|\d ?(?:[$€£¥]|(?:usd|eur|gbp|cad|aud)\b|% off)"
@@ -23,6 +23,7 @@ PRICE_OR_LINK = re.compile(
     re.I,
 )
 LONGEST_TEXT = 200
+REMEMBERED = 100  # Cards.
 _CARD = {
     "type": "object",
     "properties": {
@@ -53,18 +54,22 @@ async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> 
     """Make the cards. Titles, prices, links and images are filled in from the catalog."""
     state = ctx.state
     state.today = ctx.now.date()
-    if len(state.picks) < FEWEST:
-        raise BusinessError(f"The filter has not picked {FEWEST} gifts.")
+    if len(state.picks) < state.fewest:
+        raise BusinessError(f"The filter has not picked {state.fewest} gifts.")
     # Bad text is replaced, not refused: a small model that is asked again repeats its mistake.
     texts = {text.number: text for text in reversed(cards)}
-    made = {n: _card(state, pick, texts.get(n)) for n, pick in enumerate(state.picks, 1)}
-    products = await asyncio.gather(*(_look_up(ctx.deps, pick) for pick in state.picks))
+    made = {n: make_card(state, pick, texts.get(n)) for n, pick in enumerate(state.picks, 1)}
+    products = await asyncio.gather(*(current(ctx.deps, pick) for pick in state.picks))
     sound = [n for n, card in made.items() if not _faults(state, n, card, products[n - 1])]
     chosen = list(dict.fromkeys(text.number for text in cards if text.number in sound))
-    if len(chosen) < FEWEST:  # If too few are sound, all are kept and the verifier objects.
-        chosen = sound if len(sound) >= FEWEST else [*made]
+    if len(sound) < state.fewest:
+        state.picks, state.cards, state.stale = [], [], True
+        return "Too few of the gifts are still in the catalog."
+    chosen = chosen if len(chosen) >= FEWEST else sound
     state.cards = [made[number] for number in chosen]
-    _remember(state, [state.picks[number - 1] for number in chosen])
+    picks = [state.picks[number - 1] for number in chosen]
+    state.notices = [*shop_notices(state, ctx.deps), *caveats_of(state, picks)]
+    _remember(state, picks)
     return f"{len(chosen)} cards made."
 
 
@@ -73,7 +78,8 @@ format_gift_cards = replace(
 )
 
 
-def _card(state: GiftState, pick: Offer, text: CardText | None) -> Card:
+def make_card(state: GiftState, pick: Offer, text: CardText | None = None) -> Card:
+    """A card with the model's text, or in the catalog's words if there is none that will do."""
     description, button = (text.short_description, text.call_to_action) if text else (None, None)
     return Card(
         id=pick.product.id,
@@ -113,31 +119,27 @@ def _catalog_words(product: Product) -> str:
 
 
 def _remember(state: GiftState, picks: list[Offer]) -> None:
-    """Note what a follow-up needs. "Cheaper" will mean cheaper than every card, where enough such
-    gifts are known; failing that, than the middle card; failing that, than the dearest.
-    """
-    state.shown = list(dict.fromkeys([*state.shown, *(pick.product.id for pick in picks)]))[-100:]
+    """Note what a follow-up needs. "Cheaper" will mean a fifth less than the middle card."""
+    ids = [pick.product.id for pick in picks]
+    state.shown = list(dict.fromkeys([*state.shown, *ids]))[-REMEMBERED:]
+    earlier = [card for card in state.seen if card.id not in ids]
+    state.seen = [*earlier, *map(Seen.of, picks)][-REMEMBERED:]
     totals = (total(pick.product, state.profile, state.today, state.rates) for pick in picks)
     costs = sorted(filter(None, totals))
-    unseen = [offer for offer in state.offers if offer.product.id not in state.shown]
-    for cost in (costs[0], costs[len(costs) // 2], costs[-1]):
-        budget = max(round(cost - Decimal("0.01"), 2), Decimal("0.01"))
-        poorer = state.profile.model_copy(update={"budget": budget})
-        if len(choose(state.model_copy(update={"profile": poorer}), unseen).picks) >= FEWEST:
-            break
-    currency = state.profile.currency or picks[0].product.currency
+    cheaper = median(costs) * Decimal("0.8")
     state.last_cards = LastCards(
         titles=[pick.product.title for pick in picks],
-        currency=currency,
+        picks=picks,
+        currency=state.profile.currency or picks[0].product.currency,
         dearest=costs[-1],
-        cheaper_budget=budget,
+        cheaper_budget=round(cheaper, 0) if cheaper > 10 else round(cheaper, 2),
     )
 
 
 def unmet_criteria(state: GiftState) -> list[str]:
     """Why the run is not done. Empty when it is."""
-    if not FEWEST <= len({card.id for card in state.cards}) == len(state.cards) <= MOST:
-        return [f"There must be {FEWEST} to {MOST} different cards."]
+    if not state.fewest <= len({card.id for card in state.cards}) == len(state.cards) <= MOST:
+        return [f"There must be {state.fewest} to {MOST} different cards."]
     if state.profile.budget is None:
         return ["There is no budget."]
     picks = _picks_on_cards(state)
@@ -150,7 +152,7 @@ async def verify_cards(ctx: Context[GiftState]) -> list[str]:
     """Compare each card with the catalog as it is now."""
     state = ctx.state.model_copy(update={"today": ctx.now.date()})
     picks = _picks_on_cards(state)
-    products = await asyncio.gather(*(_look_up(ctx.deps, pick) for _, pick, _ in picks))
+    products = await asyncio.gather(*(current(ctx.deps, pick) for _, pick, _ in picks))
     return [
         fault
         for (number, _, card), product in zip(picks, products, strict=True)
@@ -179,16 +181,3 @@ def _faults(state: GiftState, number: int, card: Card, product: Product | None) 
     if not (card.shortDescription and card.callToAction):
         faults.append("has no text")
     return [f"Gift {number} {fault}: leave it out." for fault in faults]
-
-
-async def _look_up(shops: Shops, pick: Offer) -> Product | None:
-    """The product as the shop lists it now, or as the search found it if the shop can't say."""
-    if (shop := shops.by_name.get(pick.shop)) is None:
-        return None
-    if shop.lookup:
-        try:
-            async with asyncio.timeout(shops.timeout):
-                return await shop.lookup(pick.product.id)
-        except Exception:
-            log.warning("The look-up in %s failed", pick.shop, exc_info=True)
-    return pick.product

@@ -9,9 +9,11 @@ from itertools import islice
 
 from ..models import Call
 from ..tools import Context, Tool, tool
+from .phrases import PHRASES, Phrases
 from .product import Product
-from .profile import PHRASES, Phrases
 from .search import Offer, Query, Selection, objections, select
+from .search.caveats import caveats
+from .search.listing import identity
 from .search.selection import shortlist
 from .shops import Shops
 from .state import FEWEST, Found, GiftState
@@ -32,9 +34,10 @@ def _search_tool(shops: Shops, name: str) -> Tool:
         state = ctx.state
         found = state.found.setdefault(name, Found())
         wider = wider_terms(state, ctx.user_messages) if state.advice else []
+        wider = state.like.wider if state.like else wider
         found.terms = list(dict.fromkeys([*state.terms, *wider, *useful_terms(terms or [], state)]))
-        limit = 20 + min(len(state.shown), 20)
-        query = Query(state.profile, found.terms, ctx.now.date(), state.rates, limit)
+        limit = 20 + len(state.shown)
+        query = Query(state.sought, found.terms, ctx.now.date(), state.rates, limit)
         products, found.problem = await _ask(shops, name, query)
         kept = await asyncio.to_thread(_worth_keeping, products, query)
         found.products = list({p.id: p for p in (*found.products, *kept)}.values())
@@ -80,7 +83,7 @@ def searches(state: GiftState) -> list[Call]:
     The second search is left to the model if an interest is unknown to search, so that the model
     can suggest kinds of product for it.
     """
-    if state.rounds == 1 and state.advice and unfamiliar(state):
+    if state.rounds == 1 and state.advice and unfamiliar(state) and not state.like:
         return []
     return [Call(name) for name in state.search_tools]
 
@@ -91,36 +94,87 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
     state = ctx.state
     if state.asked:
         state.rounds += 1
-    else:  # No search came before, so the run is back by format's exit "no cards written".
+    else:  # No search came before, so the run is back from format, which made no cards.
         state.plain_cards = True
     state.today, state.asked = ctx.now.date(), []
     priced_in = Counter(offer.product.currency for offer in state.offers)
     if priced_in and not state.profile.currency:  # Neither the user nor the shops named one.
         state.profile.currency = priced_in.most_common(1)[0][0]
-    selection = choose(state, state.offers)
-    state.filtered, state.picks, state.advice = True, selection.picks, selection.advice
-    state.notices = [
-        f"{shop} {found.problem}, so gifts from there may be missing."
-        for shop, found in state.found.items()
-        if found.problem
-    ]
-    if not selection.advice:  # The advice would say so itself.
-        state.notices += _not_compared(state, {*priced_in, *ctx.deps.currencies})
+    if state.stale:
+        await _look_all_up(state, ctx.deps)
+    selection = _choose(state)
+    if state.ceiling and len(selection.picks) < FEWEST:  # "Cheaper" went too far.
+        state.profile.budget = min(selection.enough_budget or state.ceiling, state.ceiling)
+        selection = _choose(state)
+    state.filtered, state.advice = True, selection.advice
+    state.picks, state.unmatched = selection.picks[: state.count], selection.unmatched
+    too_few = len(state.picks) < state.fewest and not state.only_new
+    state.offered_budget = selection.enough_budget if too_few else None
+    state.notices = shop_notices(state, ctx.deps)
     return " ".join([f"{len(selection.picks)} gifts fit.", *selection.advice])
 
 
-def choose(state: GiftState, offers: list[Offer]) -> Selection:
+def _choose(state: GiftState) -> Selection:
     """Select the gifts. Products with no picture are used only when the others are too few."""
-    rules = (state.profile, state.today, state.rates, state.terms, state.shown)
-    widened = state.rounds > 1
+    unwanted = {*map(identity, state.ruled_out)}
+    if state.only_new:
+        unwanted |= {identity(card.title) for card in state.seen if card.id in state.shown}
+    offers = [
+        offer
+        for offer in state.offers
+        if identity(offer.product.title) not in unwanted
+        and not (state.only_new and offer.product.id in state.shown)
+    ]
+    rules = (state.sought, state.today, state.rates, state.terms, state.shown)
+    widened = state.rounds > 1 or bool(state.like)
     pictured = select([o for o in offers if o.product.image_url], *rules, widened=widened)
     return pictured if len(pictured.picks) >= FEWEST else select(offers, *rules, widened=widened)
 
 
-def _not_compared(state: GiftState, currencies: set[str]) -> list[str]:
-    ours = state.profile.currency
-    return [
-        f"Gifts priced in {theirs} were left out, since there is no exchange rate to {ours}."
-        for theirs in sorted(currencies)
+async def _look_all_up(state: GiftState, shops: Shops) -> None:
+    """Replace what the searches found with what the shops list now."""
+    for name, found in state.found.items():
+        offers = (Offer(shop=name, product=product) for product in found.products)
+        products = await asyncio.gather(*(current(shops, offer) for offer in offers))
+        found.products = [product for product in products if product]
+
+
+async def current(shops: Shops, pick: Offer) -> Product | None:
+    return await look_up(shops, pick.shop, pick.product.id, pick.product)
+
+
+async def look_up(shops: Shops, name: str, id: str, known: Product | None) -> Product | None:
+    """The product as the shop lists it now, or as it was `known` if the shop can't say."""
+    if (shop := shops.by_name.get(name)) is None:
+        return None
+    if shop.lookup:
+        try:
+            async with asyncio.timeout(shops.timeout):
+                return await shop.lookup(id)
+        except Exception:
+            log.warning("The look-up in %s failed", name, exc_info=True)
+    return known
+
+
+def shop_notices(state: GiftState, shops: Shops) -> list[str]:
+    """Why gifts may be missing: a shop that failed, or prices in another currency."""
+    notices = [
+        f"{shop} {found.problem}, so gifts from there may be missing."
+        for shop, found in state.found.items()
+        if found.problem
+    ]
+    if len(state.picks) < state.fewest:  # The advice names the currency itself.
+        return notices
+    ours, priced_in = state.profile.currency, {offer.product.currency for offer in state.offers}
+    return notices + [
+        f"Gifts priced in {theirs} were left out, since I cannot compare them with {ours}."
+        for theirs in sorted({*priced_in, *shops.currencies})
         if theirs != ours and not {theirs, ours} <= state.rates.keys()
     ]
+
+
+def caveats_of(state: GiftState, picks: Sequence[Offer]) -> list[str]:
+    """Where these picks fall short of what was asked."""
+    terms = state.like.wider if state.like else []
+    query = Query(state.sought, terms, state.today, state.rates)
+    return caveats([pick.product for pick in picks], query, state.shown)

@@ -6,12 +6,13 @@ from ..phases import Budget, Exit, Phase
 from . import prompts
 from .cards import format_gift_cards, unmet_criteria, verify_cards
 from .finding import filter_and_score_gifts, search_tools, searches
+from .follow_up import sort_message
 from .offline import OfflineModel
 from .profile import save_profile
-from .questions import next_question
-from .results import giving_up, output, presenting
+from .questions import NOT_UNDERSTOOD, next_question
+from .results import giving_up, no_others, output, presenting, shops_failed
 from .shops import open_shops
-from .state import FEWEST, SEARCHES, GiftState, format_view, profile_view
+from .state import FEWEST, SEARCHES, GiftState, collect_view, format_view, profile_view, sort_view
 
 change_of_mind = Exit(
     "collect_profile",
@@ -19,16 +20,40 @@ change_of_mind = Exit(
     reason="change of mind",
 )
 
+ready = Exit("search", when=lambda s: s.ready, reason="budget and interests known")
+replied = Exit("done", when=lambda s: bool(s.reply), reason="replied", message=lambda s: s.reply)
+
 collect_profile = Phase(
     "collect_profile",
     prompts.collect,
     label="Understanding your request…",
     tools=[save_profile],
-    view=profile_view,
+    view=collect_view,
+    calls=lambda s: [Call("save_profile")] if s.pressed else [],
     question=next_question,
     asks_user=True,  # Stored runs may be waiting on a question that the model put.
     resets=["ready", "question", "found", "filtered", "picks", "advice", "notices", "cards"],
-    exits=[Exit("search", when=lambda s: s.ready, reason="budget and interests known")],
+    exits=[
+        ready,
+        replied,
+        Exit("follow_up", when=lambda s: s.unsure is not None, reason="unsure what is meant"),
+    ],
+)
+
+follow_up = Phase(
+    "follow_up",
+    prompts.sort,
+    label="Reading your reply…",
+    tools=[sort_message],
+    view=sort_view,
+    resets=["question"],
+    budget=Budget(steps=2),
+    exits=[
+        ready,
+        replied,
+        Exit("collect_profile", when=lambda s: bool(s.question), reason="something is missing"),
+        Exit("done", exhausted=True, reason="not understood", message=NOT_UNDERSTOOD),
+    ],
 )
 
 search = Phase(
@@ -57,8 +82,14 @@ filter_ = Phase(
     resets=["filtered", "picks"],
     exits=[
         change_of_mind,
-        Exit("format", when=lambda s: len(s.picks) >= FEWEST, reason="enough gifts"),
+        Exit("format", when=lambda s: len(s.picks) >= s.fewest, reason="enough gifts"),
         Exit("search", when=lambda s: s.filtered and s.rounds < SEARCHES, reason="too few gifts"),
+        Exit(
+            "done",
+            when=lambda s: s.filtered and s.only_new and not shops_failed(s),
+            reason="no other gifts",
+            message=no_others,
+        ),
         Exit("gave_up", when=lambda s: s.filtered, reason="still too few gifts", message=giving_up),
     ],
 )
@@ -70,7 +101,9 @@ format_ = Phase(
     tools=[format_gift_cards],
     view=format_view,
     resets=["cards"],
-    calls=lambda s: [Call("format_gift_cards", {"cards": []})] if s.plain_cards else [],
+    calls=lambda s: (
+        [Call("format_gift_cards", {"cards": []})] if s.plain_cards or len(s.picks) < FEWEST else []
+    ),
     budget=Budget(steps=3),
     exits=[
         change_of_mind,
@@ -82,16 +115,20 @@ format_ = Phase(
             message=presenting,
         ),
         Exit("filter", exhausted=True, reason="no cards written"),
+        Exit("filter", when=lambda s: not s.picks, reason="the catalog has changed"),
     ],
 )
 
 workflow = Workflow(
     "gifts",
     state=GiftState,
-    phases=[collect_profile, search, filter_, format_],
+    phases=[collect_profile, follow_up, search, filter_, format_],
     budget=Budget(steps=12, seconds=600),  # A small model on a CPU can take a minute a request.
     output=output,
-    keeps=["profile", "messages_read", "shown", "last_cards"],
+    keeps=[
+        *("profile", "messages_read", "shown", "seen", "last_cards"),
+        *("ruled_out", "like", "offered_budget"),
+    ],
     deps=open_shops,
     model=OfflineModel(),
 )

@@ -7,8 +7,6 @@ import json
 
 from ..models import Call, Model, Reply, Request, Usage
 from .english.draft import Draft
-from .english.words import LONGEST
-from .questions import WHEN
 
 
 class OfflineModel(Model):
@@ -29,14 +27,13 @@ def _calls(request: Request) -> list[Call]:
     system = request.messages[0].content
     view = json.JSONDecoder().raw_decode(system.partition("\nState:")[2].lstrip())[0]
     tools = [tool.name for tool in request.tools]
+    if "sort_message" in tools:  # Another model began this run. The rules' own guess is used.
+        return [Call("sort_message", {"kind": "unclear"})]
     said = [message.content for message in request.messages if message.role == "user"]
     said = [text for text in said if not text.startswith("[controller]")]
     draft = Draft(view["profile"]).hear_all(said, view["user_messages_in_profile"])
     if "save_profile" in tools:
-        answering = any(message.content == WHEN for message in request.messages[-2:])
-        # With no call nothing changes, and code asks what the user would like.
-        idle = not (draft.understood or draft.missing() or answering or len(said[-1]) > LONGEST)
-        return [] if idle else [Call("save_profile", draft.changes())]
+        return [Call("save_profile", draft.changes())]
     if draft.changes() and "go_to_collect_profile" in tools:
         return [Call("go_to_collect_profile")]
     if "format_gift_cards" in tools:  # Write no text: the catalog's own is used.

@@ -1,18 +1,16 @@
 """How a gift run appears in the terminal, in the widget and to an MCP host."""
 
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
-from ..fsm import Workflow
+from ..fsm import Run, Workflow
 from ..fsm.fold import Fold
 from ..fsm.run import to_run
+from . import results, shops
+from .actions import first_state
 from .cards import catalog_facts
-from .catalog import read_catalog
-from .product import Product
 from .results import Gifts
 from .search import delivery
 from .state import Card, GiftState
@@ -28,7 +26,16 @@ class GiftResult(BaseModel):
 
 
 class GiftPresenter:
-    """GiftGenius's presenter. `Presenter`, in app/presenter.py, describes each member."""
+    """GiftGenius's presenter. `Presenter`, in app/presenter.py, describes each member.
+
+    A turn that only answers or closes ("How much is the hammock?", "thanks", "show others" when
+    there are none) ends as `completed`, with a message and with no `gifts` in its output. If the
+    shopper chooses a card ("I like 2"), `gifts` holds just that one. The next run, started `after=`
+    such a run, can still refer to the last cards.
+
+    A shopper may correct every field of `Profile`; `actions.Fields` has their limits. A field that
+    is left out stays as it was, and null or "" clears it.
+    """
 
     title = "GiftGenius"
     shows_cards = True
@@ -40,6 +47,24 @@ class GiftPresenter:
     )
     read_only = True
     result_model: type[BaseModel] = GiftResult
+
+    def action(self, action: Mapping[str, Any], before: Run | None) -> tuple[str, dict[str, Any]]:
+        """The message and the `state=` with which to start a run for the form or a card's button.
+
+        Raises:
+            ValueError: If the action is not valid. The message is fit for the shopper.
+        """
+        return first_state(action, GiftState.model_validate(before.state if before else {}))
+
+    def unmet(self, fold: Fold) -> str:
+        """The interests and the budget that this run found no good gifts for, or ""."""
+        return results.unmet(GiftState.model_validate(fold.state))
+
+    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
+        return shops.catalog_health(options)
+
+    async def refresh(self, options: Mapping[str, Any]) -> None:
+        await shops.refresh_catalogs(options)
 
     def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
         return {**(output or partial or {}), "partial": bool(partial)}
@@ -63,16 +88,7 @@ class GiftPresenter:
         return Gifts(gifts=cards, sample=state.sample, notices=state.notices).model_dump()
 
     def image_origins(self, options: Mapping[str, Any]) -> list[str]:
-        """Where the images of each catalog's first 1,000 rows are hosted."""
-        given = {name: options.get(name) for name in ("shop_url", "currency")}
-        images = [
-            urlsplit(row.image_url)
-            for path in options.get("catalogs", ())
-            for row in islice(read_catalog(path, **given), 1000)
-            if isinstance(row, Product) and row.image_url
-        ]
-        origins = {f"{url.scheme}://{url.netloc}" for url in images}
-        return sorted(origin for origin in origins if not set(origin) & set(";,'\"*@"))
+        return shops.image_origins(options)
 
     def output_lines(self, output: Any) -> list[tuple[str, str]]:
         if not hasattr(output, "gifts"):

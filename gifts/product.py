@@ -60,6 +60,8 @@ class Profile(BaseModel):
     Attributes:
         gender: "male" or "female".
         avoid: Things that the recipient dislikes or already has.
+        colour: A colour that is preferred.
+        lowest_price: The least that the shopper would like to spend.
         currency: The budget's ISO 4217 code, such as "USD".
         country: Where the gift goes, as an ISO 3166 alpha-2 code such as "US".
     """
@@ -75,3 +77,5 @@ class Profile(BaseModel):
     budget: Decimal | None = None
     currency: str | None = None
     country: str | None = None
+    colour: str | None = None
+    lowest_price: Decimal | None = None

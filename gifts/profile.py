@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from ..tools import Context, tool
 from . import questions
@@ -14,23 +14,31 @@ from .english.dates import day_meant
 from .english.draft import Draft
 from .english.numbers import with_digits
 from .english.words import LONGEST, tidy
+from .follow_up import follow_up, is_follow_up
+from .moves import carry_out, start
+from .phrases import PHRASES, Phrase, Phrases
 from .product import Profile
-from .state import GiftState
+from .state import GiftState, Move
 from .wishes import products_among, wishes
 
-Phrase = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
-Phrases = Annotated[list[Phrase], Field(max_length=20)]
 Fact = Literal[
     "recipient", "relationship", "age", "gender", "interests", "avoid", "occasion", "needed_by",
-    "budget", "country",
+    "budget", "country", "colour", "lowest_price",
 ]  # fmt: skip
-DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by", "country")
+DETAILS: tuple[str, ...] = (
+    "recipient",
+    "relationship",
+    "age",
+    "gender",
+    "occasion",
+    "needed_by",
+    "country",
+)
+DETAILS += ("colour", "lowest_price")
 _DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A model is asked only for what rules read badly: given more fields, a small one invents values.
 # "already_has" is a field of its own, since a model seldom lists owned things under "avoid".
-# The length limits stop a model from writing without end when a server enforces this schema.
-PHRASES = {"type": "array", "items": {"type": "string", "maxLength": 40}, "maxItems": 6}
 CHEAPER = {"type": "string", "pattern": "^cheaper$"}
 FORM = {
     "type": "object",
@@ -66,10 +74,13 @@ async def _save_profile(
     state.today, state.rates, state.sample = ctx.now.date(), shops.rates, shops.sample
     state.search_tools = list(shops.tool_names.values())
 
+    unread = ctx.user_messages[state.messages_read :]
+    if state.pressed or not unread:
+        return await _without_reading(ctx)
+
     saved = state.profile.model_dump(mode="json", exclude_defaults=True)
     draft = Draft(saved).hear_all(ctx.user_messages, state.messages_read)
     draft.forget(forget or ())
-    unread = ctx.user_messages[state.messages_read :]
     said = " . ".join(message for message in unread if len(message) <= LONGEST)
     given = {
         "recipient": recipient,
@@ -95,16 +106,42 @@ async def _save_profile(
         facts["needed_by"] = day or saved.get("needed_by")
         # A past date with no word such as "by" is part of a story, and is passed over.
         question = questions.WHEN if not day and _DUE.search(said) else ""
-    if unread and len(unread[-1]) > LONGEST and not (interests or budget):
+    readable = len(unread[-1]) <= LONGEST
+    if not (readable or interests or budget):
         question = questions.TOO_LONG
 
-    state.profile, state.messages_read = Profile.model_validate(facts), len(ctx.user_messages)
-    state.question = question or questions.about_missing(state.profile, state.question)
-    state.ready = not state.question
-    # With no new message, the model took format's "change of mind" exit by mistake.
-    state.plain_cards = not unread
-    refused = " The budget was refused." if report.amount and not facts["budget"] else ""
-    return f"Saved.{refused}" + ("" if state.ready else f" To ask the user: {state.question}")
+    proposed, follows = Profile.model_validate(facts), is_follow_up(state)
+    change = Move(act="change", new_person=draft.new_person)
+    state.messages_read, state.plain_cards = len(ctx.user_messages), False
+    if question:
+        state.profile = proposed
+        start(state, question)
+    elif follows and readable:
+        # The offline model and scripts pass only what has changed, and cannot be asked more.
+        await follow_up(ctx, proposed, change, ask=None not in (interests, avoid, already_has))
+    else:
+        await carry_out(ctx, change, proposed)
+    refused = " The budget was refused." if report.amount and not state.profile.budget else ""
+    return f"Saved.{refused}{_next(state)}"
+
+
+async def _without_reading(ctx: Context[GiftState]) -> str:
+    """Go on with no message to read. Whatever the model has written in the form is ignored."""
+    state = ctx.state
+    move, state.pressed, state.messages_read = state.pressed, None, len(ctx.user_messages)
+    if move:
+        if state.profile.budget and not state.profile.currency:
+            state.profile.currency = next(iter(ctx.deps.currencies), None)
+        await carry_out(ctx, move, state.profile)
+    elif not state.question:
+        # A model that takes format's "change of mind" exit for no reason would take it again.
+        state.plain_cards = state.under_way
+        start(state)
+    return f"Saved.{_next(state)}"
+
+
+def _next(state: GiftState) -> str:
+    return f" To ask the user: {state.question}" if state.question and not state.reply else ""
 
 
 def _report(

@@ -75,6 +75,10 @@ def collect(state: GiftState) -> str:
     return _LATER if state.messages_read else _FIRST
 
 
+def sort(state: GiftState) -> str:
+    return "Say what kind of message the shopper's last is."
+
+
 SEARCH = """\
 Search the shop for gifts for this profile. As terms, give up to three kinds of product that are \
 made for these interests, in one or two English words each. Give no general words such as "gift"."""

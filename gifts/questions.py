@@ -10,10 +10,11 @@ QUESTIONS = {
     ("budget", "interests"): "What do they enjoy, and what is the most you would like to spend?",
 }
 EXAMPLES = {"budget": "$50", "interests": "cooking, music or the outdoors"}
-WHAT_NOW = (
-    'What would you like to change? You can give a new budget or interest, or say "cheaper" or '
-    '"something else".'
+NOT_UNDERSTOOD = (
+    "I did not understand that, so nothing has changed. You can give a new budget or interest, ask "
+    'about a gift, or say "cheaper", "something else" or "more like the first".'
 )
+NO_SUCH_CARD = "I cannot tell which gift you mean, so nothing has changed. What is its name?"
 WHEN = 'That date is past, or is not in the calendar. When is it needed? You can say "no rush".'
 TOO_LONG = f"That is more than I can read. Please put it in {LONGEST:,} characters or fewer."
 
@@ -34,4 +35,6 @@ def about_missing(profile: Profile, last_asked: str) -> str:
 
 def next_question(state: GiftState) -> str | None:
     """The question to ask next. `state.question` is empty until the model has saved a profile."""
-    return None if state.ready else state.question or about_missing(state.profile, "") or WHAT_NOW
+    if state.ready or state.reply or state.unsure:
+        return None
+    return state.question or about_missing(state.profile, "") or NOT_UNDERSTOOD

@@ -1,7 +1,10 @@
 """What the user gets when a run ends."""
 
+from decimal import Decimal
+
 from pydantic import BaseModel
 
+from .search.caveats import quoted
 from .search.shipping import money
 from .state import FEWEST, Card, GiftState
 
@@ -21,17 +24,28 @@ def output(state: GiftState) -> Gifts:
 
 
 def presenting(state: GiftState) -> str:
-    opening = f"Here are {len(state.cards)} gift ideas{_request(state)}."
+    count, more = len(state.cards), " more" * state.only_new
+    ideas = f"is one{more} gift idea" if count == 1 else f"are {count}{more} gift ideas"
+    opening = f"{_left_out(state)}Here {ideas}{_request(state)}."
     sample = ["They are sample data, not real products."] if state.sample else []
-    widened = state.rounds > 1 and state.terms
+    widened = state.rounds > 1 and state.terms and not state.like
     wider = [f"Few matched, so I also looked for: {', '.join(state.terms)}."] if widened else []
     return " ".join([opening, *wider, *state.notices, *sample])
+
+
+def no_others(state: GiftState) -> str:
+    opening = f"{_left_out(state)}I have no other gifts{_request(state)}."
+    return " ".join([opening, "A higher budget or another interest may find more.", *state.notices])
+
+
+def shops_failed(state: GiftState) -> bool:
+    return all(found.problem and not found.products for found in state.found.values())
 
 
 def giving_up(state: GiftState) -> str:
     if not state.filtered:  # No search is left for a changed request, or the model is stuck.
         return "I could not finish searching. Please ask again, and I will start afresh."
-    if all(found.problem and not found.products for found in state.found.values()):
+    if shops_failed(state):
         return " ".join(
             ["I could not search for gifts.", *state.notices, "Please try again later."]
         )
@@ -40,15 +54,32 @@ def giving_up(state: GiftState) -> str:
     return " ".join([opening, *state.advice, *state.notices, *sample])
 
 
+def unmet(state: GiftState) -> str:
+    """What was searched for in vain, as in "falconry, up to 40.00 USD", or else ""."""
+    if not state.filtered or state.only_new or shops_failed(state):
+        return ""
+    enough = len(state.picks) >= state.fewest
+    wanted = state.unmatched if enough else state.profile.interests
+    budget = money(state.profile.budget or Decimal(0), state.profile.currency or "").strip()
+    return f"{', '.join(wanted)}, up to {budget}" if wanted else ""
+
+
+def _left_out(state: GiftState) -> str:
+    return f"I have left out {quoted(state.left_out)}. " if state.left_out else ""
+
+
 def _request(state: GiftState) -> str:
     """What was understood, so that the user can see a misreading."""
     profile = state.profile
     who = (profile.relationship or "").removeprefix("my ")
-    facts = [", ".join(profile.interests)]
+    facts = [f"like “{state.like.title}”" if state.like else ", ".join(profile.interests)]
+    if profile.age is not None and profile.age < 18:
+        facts.append(f"age {profile.age}")
     if profile.avoid:
         facts.append(f"no {' or '.join(profile.avoid)}")
     if profile.budget:
-        facts.append(f"up to {money(profile.budget, profile.currency or '')}".strip())
+        start = f"{profile.lowest_price:,.2f}" if profile.lowest_price else "up"
+        facts.append(f"{start} to {money(profile.budget, profile.currency or '')}".strip())
     if profile.needed_by:
         facts.append(f"by {profile.needed_by.day} {profile.needed_by:%b}")
     if profile.country:

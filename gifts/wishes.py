@@ -39,7 +39,7 @@ def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: st
         wished = _without(newly_liked, draft.avoided_before)
         heard = [p for p in _without(heard, wished) if not _part_of(p, wished)]
     # A model often repeats older messages, so a dislike is lifted only if the latest names it.
-    named = [phrase for phrase in newly_liked if _part_of(phrase, [said])]
+    named = named_in(said, newly_liked)
     kept = _without(draft.avoided_before, _without(named, [*reported, *heard]))
     return [*kept, *_without(reported, kept), *_without(heard, [*kept, *reported])]
 
@@ -47,6 +47,11 @@ def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: st
 def products_among(owned: Sequence[str]) -> list[str]:
     """The owned things that are products: "lantern" counts, but "camping gear" and "dog" do not."""
     return [p for p in owned if not all(topic.known and topic.themes for topic in understand(p))]
+
+
+def named_in(text: str, phrases: Sequence[str]) -> list[str]:
+    """The phrases that the text holds, word for word."""
+    return [phrase for phrase in phrases if _part_of(phrase, [text])]
 
 
 def _distinct(phrases: Sequence[str]) -> list[str]:

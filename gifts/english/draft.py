@@ -21,7 +21,7 @@ class Draft:
         self.cheaper = False  # Lower prices were asked for, with no amount.
         self.avoided_before: list[str] = saved.get("avoid", [])  # For the present recipient.
         self.disliked: list[str] = []  # In the messages heard.
-        self.understood = False  # Some message asked for something.
+        self.new_person = False  # The gift is now for somebody else.
         self.repriced = False  # Some message gave an amount or a currency.
 
     def missing(self) -> tuple[str, ...]:
@@ -53,7 +53,7 @@ class Draft:
             self.avoided_before = []
 
     def hear(self, message: str, first: bool) -> None:
-        missing, before = self.missing(), dict(self.facts)
+        missing = self.missing()
         reading = read(
             message,
             asked_budget=not first and ("budget" in missing or len(message.split()) <= 3),
@@ -66,8 +66,6 @@ class Draft:
         self._note(reading, "age", "occasion", "needed_by", "country")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
-        asks = reading.says("others") or reading.likes.liked or self.repriced or self.cheaper
-        self.understood = self.understood or bool(asks) or self.facts != before
 
     def _note(self, reading: Reading, *names: str) -> None:
         told = {name: getattr(reading, name) for name in names}
@@ -80,7 +78,7 @@ class Draft:
             self.facts |= dict.fromkeys(_PERSONAL)
             if not corrected:
                 self.facts |= {"interests": [], "avoid": [], "occasion": None}
-                self.avoided_before, self.disliked = [], []
+                self.avoided_before, self.disliked, self.new_person = [], [], True
         if new and not self.facts.get("relationship"):
             self.facts |= {"relationship": new, "recipient": new}
         if not self.facts.get("gender"):

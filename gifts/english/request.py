@@ -150,6 +150,12 @@ def _country(text: str) -> tuple[str | None, str]:
     return None, text
 
 
+def country_named(name: str) -> str | None:
+    """The ISO code for a country's English name, or for the code itself."""
+    code = name.upper()
+    return _countries().get(tidy(name)) or (code if code in _countries().values() else None)
+
+
 def _places(text: str) -> Iterator[tuple[int, str]]:
     """The words after "in" or "to", and the clauses that could be a name alone."""
     for match in re.finditer(r"(?:\b(\w+) )?\b(?:in|to) (the )?(?=([^\W\d][\w ]{0,40}))", text):

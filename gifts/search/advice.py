@@ -1,6 +1,7 @@
 """What to relax when too few gifts fit."""
 
 from collections.abc import Iterator, Sequence
+from decimal import ROUND_UP, Decimal
 
 from .constraints import Constraint, Constraints
 from .knowledge import Want
@@ -14,21 +15,19 @@ def advise(
 ) -> list[str]:
     if not wanted:
         return ["Name an interest to search for."]
-    picked = {name for pick in picks for name in pick.item.identities}
-    misses = [match for match in matches if match.broken and not match.item.identities & picked]
-    misses = [miss for miss in misses if miss.score >= SURE] or misses
-
-    def only(constraint: Constraint) -> list[Match]:
-        return distinct(miss for miss in misses if miss.broken.keys() == {constraint})
-
+    misses = _misses(matches, picks)
     advice = [
-        *_budget(only("budget"), len(picks), limits),
-        *_date(only("date"), limits),
-        *_country(only("country"), limits),
-        *_currency(only("currency"), limits),
+        *_budget(_only("budget", misses), len(picks), limits),
+        *_date(_only("date", misses), limits),
+        *_country(_only("country", misses), limits),
+        *_currency(_only("currency", misses), limits),
     ]
-    if misses and not advice:
-        nearest = min(misses, key=lambda miss: (len(miss.broken), miss.cost))
+    # What the shopper ruled out, or a child must not have, is not even named.
+    nameable = [miss for miss in misses if miss.broken.keys().isdisjoint({"avoid", "age"})]
+    if misses and not (advice or nameable):
+        advice.append(_all_ruled_out(misses))
+    elif nameable and not advice:
+        nearest = min(nameable, key=lambda miss: (len(miss.broken), miss.cost))
         faults = " and ".join(nearest.broken.values())
         advice.append(f"The nearest match, “{nearest.product.title}”, {faults}.")
     if picks:
@@ -37,10 +36,34 @@ def advise(
     return [*_unsold(matches, wanted), *advice]
 
 
+def enough_budget(matches: Sequence[Match], picks: Sequence[Match]) -> Decimal | None:
+    """The budget that would give three gifts, rounded up to a cent as the advice has it."""
+    dear, needed = _only("budget", _misses(matches, picks)), ENOUGH - len(picks)
+    if len(dear) < needed:
+        return None
+    return dear[needed - 1].cost.quantize(Decimal("0.01"), ROUND_UP)
+
+
+def _misses(matches: Sequence[Match], picks: Sequence[Match]) -> list[Match]:
+    picked = {name for pick in picks for name in pick.item.identities}
+    misses = [match for match in matches if match.broken and not match.item.identities & picked]
+    return [miss for miss in misses if miss.score >= SURE] or misses
+
+
+def _only(constraint: Constraint, misses: Sequence[Match]) -> list[Match]:
+    return distinct(miss for miss in misses if miss.broken.keys() == {constraint})
+
+
 def _unsold(matches: Sequence[Match], wanted: Sequence[Want]) -> Iterator[str]:
     found = {label for match in matches for label in match.scores}
     if unsold := [f"“{w.label}”" for w in wanted if not w.suggested and w.label not in found]:
         yield f"The shops searched have nothing for {' or '.join(unsold)}; try another interest."
+
+
+def _all_ruled_out(misses: Sequence[Match]) -> str:
+    if any("age" in miss.broken for miss in misses):
+        return "The other matches do not suit the recipient's age."
+    return "The other matches are among the things to avoid."
 
 
 def _budget(dear: list[Match], have: int, limits: Constraints) -> Iterator[str]:
@@ -76,5 +99,5 @@ def _currency(foreign: list[Match], limits: Constraints) -> Iterator[str]:
         theirs = " or ".join(sorted({match.product.currency for match in foreign}))
         yield (
             f"Prices in {theirs} cannot be compared with a budget in {limits.profile.currency}: "
-            f"give an exchange rate for each, or the budget in {theirs}."
+            f"please give the budget in {theirs}."
         )

@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Literal
 
 from ..product import Product, Profile
+from .ages import BABY, GROWN_UP, age_of, asks_for_childrens, may_be_a_child
 from .knowledge import Phrases, Topic, separate, understand
 from .listing import Listing
 from .relevance import SURE, suits
 from .shipping import best_route, money, routes, total, undeliverable
 from .shop import Rates
-from .words import data, holds, phrases, plain, stems
+from .words import data, holds, listed, phrases, plain, stems
 
 Constraint = Literal["stock", "country", "date", "currency", "budget", "avoid", "age", "gender"]
 
@@ -45,15 +46,36 @@ class Constraints:
 
     def __init__(self, profile: Profile, today: date, rates: Rates) -> None:
         self.profile, self.today, self.rates = profile, today, rates
-        if profile.interests == ["new baby"]:  # The parent unwraps it, but it must suit the baby.
-            profile = profile.model_copy(update={"age": 0, "gender": None})
-        self.age = profile.age if profile.age is not None else _implied_age(profile)
+        self.age = age_of(profile)
+        self.may_be_a_child = may_be_a_child(profile)
+        self.for_a_baby = asks_for_childrens(profile)
         self.avoided = [part for phrase in profile.avoid for part in separate(phrase)]
         self.unfit = _unfit(self.age, profile)
-        self.gender = profile.gender if profile.gender in data("words")["genders"] else None
+        known = profile.gender in data("words")["genders"] and profile.interests != ["new baby"]
+        self.gender = profile.gender if known else None
 
     def broken_by(self, item: Listing) -> dict[Constraint, str]:
         return dict([*self._purchase(item.product), *self._recipient(item)])
+
+    def is_unfit(self, item: Listing) -> bool:
+        """Whether it is of a kind that the recipient is too young for, such as a knife."""
+        # A toy hammer that the shop lists for this age is no hammer.
+        for_children = item.stated_ages and item.stated_ages[1] < GROWN_UP
+        pretend = for_children and holds(item.name, listed("toys"))
+        return any(_banned(item, p) for p in self.unfit if not (pretend and p.endswith("tool")))
+
+    def _suits_age(self, item: Listing) -> bool:
+        youngest, oldest = item.ages
+        if self.age is not None:
+            return youngest <= self.age <= oldest and not self.is_unfit(item)
+        # With no age to go by, a baby's things must be asked for, and a child's size needs a child.
+        if oldest <= BABY:
+            return self.for_a_baby
+        return (
+            oldest >= GROWN_UP
+            or self.may_be_a_child
+            or not holds(item.name, bans("clothes")[0].words)
+        )
 
     def _purchase(self, product: Product) -> Iterator[tuple[Constraint, str]]:
         profile = self.profile
@@ -66,17 +88,15 @@ class Constraints:
             return
         cost = total(product, profile, self.today, self.rates)
         if cost is None:
-            yield "currency", f"is priced in {product.currency}, with no rate to {profile.currency}"
+            yield "currency", f"is priced in {product.currency}, not {profile.currency}"
         elif cost > profile.budget:
             yield "budget", f"is over budget at {money(cost, profile.currency or product.currency)}"
 
     def _recipient(self, item: Listing) -> Iterator[tuple[Constraint, str]]:
         if avoided := [phrase for phrase in self.avoided if _banned(item, phrase)]:
             yield "avoid", f"is among the things to avoid ({', '.join(avoided)})"
-        if self.age is not None:
-            youngest, oldest = item.ages
-            if not youngest <= self.age <= oldest or any(_banned(item, p) for p in self.unfit):
-                yield "age", "does not suit the recipient's age"
+        if not self._suits_age(item):
+            yield "age", "does not suit the recipient's age"
         if self.gender and item.gender not in ("", "unisex", self.gender):
             yield "gender", f"is made for {'men' if item.gender == 'male' else 'women'}"
 
@@ -97,15 +117,6 @@ def bans(phrase: str) -> tuple[Ban, ...]:
 
 def _banned(item: Listing, phrase: str) -> bool:
     return bool(bans(phrase)) and all(ban.covers(item) for ban in bans(phrase))
-
-
-def _implied_age(profile: Profile) -> int | None:
-    """The age that "toddler" or "my boss" suggests. The last word decides in "my boss's kid"."""
-    for who in filter(None, (profile.relationship, profile.recipient)):
-        for age, words in data("words")["ages"].items():
-            if any(f" {plain(who)}".endswith(f" {word}") for word in phrases(words)):
-                return int(age)
-    return None
 
 
 def _unfit(age: int | None, profile: Profile) -> list[str]:

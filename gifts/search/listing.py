@@ -4,11 +4,11 @@ import re
 from functools import cache, cached_property, lru_cache
 
 from ..product import Product
+from .ages import OLDEST, SCHOOL_AGE, Ages, stated_ages
 from .knowledge import Phrases, nouns
 from .words import data, holds, listed, phrases, plain, stems
 
 MOST_TEXT = 2000  # Characters that are read of any one field.
-ANY_AGE = (0, 200)
 _CLAUSE = re.compile(r"[,:;|()\[\]]|\s[-–—/]\s|\sof\s", re.I)
 _ASIDE = re.compile(r"\s(?:with|for|in|by|from|featuring|w/)\s.*", re.I)
 _AND = re.compile(r"[&,/]|\sand\s", re.I)
@@ -49,31 +49,48 @@ class Listing:
         return min(self.heads & nouns(), key=lambda noun: (len(noun), noun), default="")
 
     @cached_property
+    def narrow_kind(self) -> str:
+        """As `kind`, but "chalk bag" where that is "bag"."""
+        return max(self.heads & nouns(), key=lambda noun: (len(noun), noun), default="")
+
+    @cached_property
+    def noun(self) -> str:
+        """What to call it, even if it is of no known kind."""
+        opening = _CLAUSE.split(_ASIDE.sub("", self.product.title[:MOST_TEXT]))[0]
+        return self.narrow_kind or min(_endings(plain(opening)), key=len, default=self.title)
+
+    @cached_property
     def identities(self) -> set[str]:
         """Keys for finding duplicates: the same product in another colour, size or shop."""
-        words = self.title.split()
-        kept = [
-            word
-            for word, following in zip(words, [*words[1:], ""], strict=False)
-            if word not in _variants() or f"{word} {following}" in nouns()  # "Green tea".
-        ]
         gtin = self.product.gtin.lstrip("0")
-        return {" ".join(sorted(kept)) or self.product.title} | ({f"#{gtin}"} if gtin else set())
+        return {identity(self.product.title)} | ({f"#{gtin}"} if gtin else set())
 
     @property
     def gender(self) -> str:
         said = [gender for gender, words in _genders().items() if holds(self.name, words)]
         return self.product.gender or (said[0] if len(said) == 1 else "")
 
+    @cached_property
+    def stated_ages(self) -> Ages | None:
+        """The youngest and the oldest that the catalog says it is for, if it does."""
+        return stated_ages(self.product, self.name)
+
     @property
-    def ages(self) -> tuple[int, int]:
-        """The youngest and the oldest that it is meant for."""
-        groups = data("words")["age_groups"]
-        said = groups.keys() & (plain(self.product.age_group) or self.name).split()
-        spans = [groups[group] for group in said] or [ANY_AGE]
-        if self.product.adult:
-            return 18, ANY_AGE[1]
-        return min(span[0] for span in spans), max(span[1] for span in spans)
+    def ages(self) -> Ages:
+        """The ages that it can be offered for. A small child gets only what is meant for one."""
+        is_toy = holds(self.name, listed("toys")) and not holds(self.name, listed("pets"))
+        return self.stated_ages or (0 if is_toy else SCHOOL_AGE, OLDEST)
+
+
+def identity(title: str) -> str:
+    """A title without its colour and size, so that variants of one product compare equal."""
+    words = plain(title[:MOST_TEXT]).split()
+    kept = [
+        word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+        if word not in _variants() or f"{word} {following}" in nouns()  # "Green tea".
+    ]
+    return " ".join(sorted(kept)) or title
 
 
 class _Category:

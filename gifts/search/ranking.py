@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Literal
 
 from ..product import Product, Profile
+from .ages import GROWN_UP
 from .constraints import Constraint, Constraints
 from .knowledge import Want, nouns
 from .listing import Listing
@@ -17,6 +19,9 @@ from .words import holds, listed, plain
 
 ENOUGH = 3
 TERMS = ""  # However many terms a model adds, they count as one interest, under this label.
+
+# Unlike a constraint, a preference gives way when too few gifts have it. The reply then says so.
+Preference = Literal["lowest_price", "colour", "occasion"]
 
 
 @dataclass(eq=False)
@@ -28,6 +33,7 @@ class Match:
     broken: dict[Constraint, str]
     cost: Decimal  # Delivered; in the budget's currency, unless there is no rate.
     may_be_late: bool
+    lacks: frozenset[Preference]
 
     @property
     def product(self) -> Product:
@@ -60,9 +66,32 @@ def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Matc
     if not scores:
         return None
     cost = total(product, profile, limits.today, limits.rates) or product.price
-    if _for_another_day(item, profile, wanted) or _for_another_gender(item, limits):
+    for_others = _for_another_gender(item, limits) or _for_a_child(item, limits)
+    if for_others or _for_another_day(item, profile, wanted):
         scores = {label: 0.6 * score for label, score in scores.items()}  # Only to make up three.
-    return Match(item, scores, limits.broken_by(item), cost, _may_be_late(product, limits))
+    late, lacks = _may_be_late(product, limits), frozenset(_lacks(item, cost, profile))
+    return Match(item, scores, limits.broken_by(item), cost, late, lacks)
+
+
+def preferred_words(profile: Profile) -> list[str]:
+    return [word for word in (profile.occasion, profile.colour) if word]
+
+
+def _lacks(item: Listing, cost: Decimal, profile: Profile) -> Iterator[Preference]:
+    def mentions(word: str) -> bool:
+        return holds(f"{item.labels} | {item.description}", [plain(word)])
+
+    if profile.lowest_price and cost < profile.lowest_price:
+        yield "lowest_price"
+    if profile.colour and not mentions(profile.colour):
+        yield "colour"
+    if profile.occasion and not mentions(profile.occasion):
+        yield "occasion"
+
+
+def _for_a_child(item: Listing, limits: Constraints) -> bool:
+    """Whether it is a child's, when nothing suggests that the recipient is one."""
+    return limits.age is None and item.ages[1] < GROWN_UP and not limits.may_be_a_child
 
 
 def _may_be_late(product: Product, limits: Constraints) -> bool:
@@ -101,6 +130,7 @@ def varied(matches: Iterable[Match]) -> Iterator[Match]:
     def worth(match: Match) -> tuple[float, Decimal, str]:
         score, label = max((s * 0.8 ** interests[key], key) for key, s in match.scores.items())
         score *= 0.9 ** kinds[match.kind] * 0.96 ** prices[match.band] * 0.8**match.may_be_late
+        score *= 0.8 ** len(match.lacks)
         return score + 0.03 * (len(match.scores) - 1), match.cost, label
 
     while left:

@@ -6,6 +6,7 @@ A probe is one full-text query. A miss is a relevant product that breaks a const
 import sqlite3
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from decimal import Decimal
@@ -18,13 +19,13 @@ from pydantic import TypeAdapter
 from ..product import Product, Shipping
 from .constraints import Constraints, bans
 from .knowledge import Topic, Want, wants
-from .ranking import ENOUGH, Match, distinct, judge, varied
+from .ranking import ENOUGH, Match, distinct, judge, preferred_words, varied
 from .relevance import FAIR, SURE
 from .shipping import best_route, convert, fastest_days
 from .shop import Query
+from .words import plain
 
 SHIPPING = TypeAdapter(tuple[Shipping, ...])
-_WANTED = 20  # Matches to take from one probe.
 _PATIENCE = 200  # Products to judge for one probe.
 _FEW = 5  # With fewer fitting products than this, the nearest misses are added.
 
@@ -84,11 +85,14 @@ class _Search:
 
     def _fitting(self, want: Want) -> list[Match]:
         found: list[Match] = []
-        share = max(_WANTED // len(self.wanted), _FEW)
-        for probe in _probes(want):
+        share = max(self.query.limit // len(self.wanted), _FEW)
+        probes = _probes(want)
+        for word in filter(None, map(plain, preferred_words(self.query.profile))):
+            probes.insert(0, _all(f"({' OR '.join(probes)})", _any("{labels about}", [word])))
+        for probe in probes:
             for currency in self.currencies:
                 matches = self._matches(_FITTING, self._allowed(probe), currency)
-                found += _first(share, (match for match in matches if not match.broken))
+                found += _first(share, (match for match in matches if not match.broken), want)
             if sum(match.score >= SURE for match in distinct(found)) >= 2 * share:
                 break
         return found
@@ -135,7 +139,9 @@ class _Search:
 
     def _allowed(self, probe: str) -> str:
         """The probe, excluding banned words, so that banned products do not crowd out the rest."""
-        banned = [bans(phrase) for phrase in (*self.limits.avoided, *self.limits.unfit)]
+        # Tools are left for `judge`, which can tell a toy hammer from a real one.
+        unfit = [phrase for phrase in self.limits.unfit if not phrase.endswith("tool")]
+        banned = [bans(phrase) for phrase in (*self.limits.avoided, *unfit)]
         words = {word for parts in banned if len(parts) == 1 for word in parts[0].words}
         return f"({probe}) NOT {_any('labels', words)}" if words else probe
 
@@ -169,11 +175,18 @@ class _Search:
         return float("inf") if days is None else days
 
 
-def _first(count: int, matches: Iterable[Match]) -> list[Match]:
-    """The first matches that make `count` different gifts."""
+def _first(count: int, matches: Iterable[Match], want: Want | None = None) -> list[Match]:
+    """The first matches that make `count` different gifts.
+
+    For a pastime, one kind of product can make only half of them, so that others are found too.
+    """
     taken: list[Match] = []
     names: set[str] = set()
+    kinds, most = Counter[str](), (count + 1) // 2 if want and want.topic.themes else count
     for match in matches:
+        kinds[match.item.kind] += bool(match.item.kind) and names.isdisjoint(match.item.identities)
+        if kinds[match.item.kind] > most:
+            continue
         count -= names.isdisjoint(match.item.identities)
         names |= match.item.identities
         taken.append(match)

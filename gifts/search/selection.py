@@ -1,20 +1,22 @@
 """Picking the gifts from what the shops offer."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from itertools import islice
 
 from ..product import Product, Profile
-from .advice import advise
+from .advice import advise, enough_budget
 from .constraints import Constraints
-from .knowledge import wants
+from .knowledge import Want, topic, wants
 from .ranking import ENOUGH, TERMS, Match, distinct, judge, varied
 from .relevance import LIKELY, SURE
 from .shop import Offer, Query, Rates
 
 MOST = 5
+OF_A_KIND = 2  # The most cards of one kind, unless that kind was asked for.
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,14 @@ class Selection:
     Attributes:
         picks: At most five offers, best first.
         advice: What the user could relax. Empty when there are three picks or more.
+        enough_budget: The budget that would give three gifts, if the advice names one.
+        unmatched: The interests for which no product is a good match that fits.
     """
 
     picks: list[Offer]
     advice: list[str]
+    enough_budget: Decimal | None = None
+    unmatched: list[str] = field(default_factory=list)
 
 
 def select(
@@ -59,11 +65,20 @@ def select(
     old = {name for m in judged if m.product.id in shown for name in m.item.identities}
     fitting = distinct(match for match in judged if not match.broken)
     fresh = [match for match in fitting if not match.item.identities & old]
-    picks = _pick([], (m for m in fresh if not widened or m.scores.keys() != {TERMS}), MOST)
-    picks = _pick(picks, fresh, ENOUGH)
-    picks = _pick(picks, fitting, ENOUGH)
-    advice = advise(list(judged), picks, wanted, limits) if len(picks) < ENOUGH else []
-    return Selection([judged[match] for match in picks], advice)
+    direct = [match for match in fresh if not widened or match.scores.keys() != {TERMS}]
+    # An occasion only ranks, since few products name one.
+    best = [match for match in _worthy(direct) if match.lacks <= {"occasion"}]
+    picks = _pick([], _of_several_kinds(best, wanted), MOST)
+    for pool in (best, _worthy(direct), direct, _worthy(fresh), fresh, _worthy(fitting), fitting):
+        picks = _pick(picks, varied(pool), ENOUGH)
+
+    matched = {label for m in fitting for label, score in m.scores.items() if score >= SURE}
+    unmatched = [want.label for want in wanted if not (want.suggested or want.label in matched)]
+    offered = [judged[match] for match in picks]
+    if len(picks) >= ENOUGH:
+        return Selection(offered, [], None, unmatched)
+    advice = advise(list(judged), picks, wanted, limits)
+    return Selection(offered, advice, enough_budget(list(judged), picks), unmatched)
 
 
 def shortlist(products: Iterable[Product], query: Query) -> list[Product]:
@@ -80,15 +95,26 @@ def shortlist(products: Iterable[Product], query: Query) -> list[Product]:
 
 
 def _pick(picks: list[Match], matches: Iterable[Match], most: int) -> list[Match]:
-    """Add the best. The rest are taken only to reach three."""
-    picks, matches = list(picks), list(matches)
-    for pool, limit in ((_worthy(matches), most), (matches, ENOUGH)):
-        for match in varied(pool):
-            if len(picks) >= limit:
-                break
-            if all(match.product.id != pick.product.id for pick in picks):  # Cards go by id.
-                picks.append(match)
+    """Add matches, in their order, until there are `most`."""
+    picks = list(picks)
+    for match in matches if len(picks) < most else ():
+        if all(match.product.id != pick.product.id for pick in picks):  # Cards go by id.
+            picks.append(match)
+        if len(picks) == most:
+            break
     return picks
+
+
+def _of_several_kinds(matches: list[Match], wanted: Sequence[Want]) -> Iterator[Match]:
+    """The best first, without a third lantern. Books differ enough, and so do kinds asked for."""
+    asked_for = {name for want in wanted for name in want.topic.hints}
+    kinds = Counter[str]()
+    for match in varied(matches):
+        kind = match.item.kind or match.item.noun
+        kinds[kind] += 1
+        named = kind in asked_for or match.item.noun in asked_for
+        if kinds[kind] <= OF_A_KIND or named or topic(kind).exact:
+            yield match
 
 
 def _worthy(matches: list[Match]) -> list[Match]:

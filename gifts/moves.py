@@ -1,0 +1,121 @@
+"""Carrying out a follow-up, whether it was written or came from a button."""
+
+from decimal import Decimal
+
+from ..tools import Context
+from . import questions
+from .answers import answer
+from .cards import make_card
+from .finding import look_up
+from .product import Product, Profile
+from .search import Offer, objections
+from .search.knowledge import understand, wants
+from .search.listing import Listing
+from .search.relevance import relevance
+from .search.shipping import money
+from .state import GiftState, Likeness, Move, Seen
+
+GOODBYE = "You are welcome. I hope that the gift goes down well."
+
+
+async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> None:
+    """Reply to the shopper, ask them, or get ready to search for `profile`."""
+    state = ctx.state
+    if state.last_cards and len(move.about) == 1:
+        state.last_cards.in_focus = move.about[0]
+    if move.act == "close":
+        state.reply = GOODBYE
+    elif move.act == "ask":
+        products = [await _product(ctx, card) for card in move.about]
+        state.reply = answer(ctx.user_messages[-1], move.about, products, state)
+    elif move.act == "choose":
+        state.profile = state.profile.model_copy(update={"avoid": _rule_out(state, move).avoid})
+        await _choose(ctx, move.about)
+    else:
+        _search(state, move, profile)
+
+
+def _search(state: GiftState, move: Move, profile: Profile) -> None:
+    before, last = state.profile, state.last_cards
+    if move.act == "agree" and state.offered_budget:
+        profile = profile.model_copy(update={"budget": state.offered_budget})
+    if move.new_person:
+        state.shown, state.ruled_out, state.last_cards = [], [], None
+    elif last and profile.budget == last.cheaper_budget != before.budget:
+        state.ceiling = last.dearest - Decimal("0.01")
+    if profile.budget and (profile.lowest_price or 0) >= profile.budget:
+        profile = profile.model_copy(update={"lowest_price": None})
+    state.profile = profile
+    state.profile = _rule_out(state, move)
+
+    if move.act == "similar":
+        state.like = _likeness(move.about[0], profile)
+    elif not state.ceiling and not (move.rejected or move.owned):
+        state.like = None
+    state.only_new = move.act in ("others", "similar") and bool(state.shown) and not state.ceiling
+    state.count, state.offered_budget = move.count, None
+    state.left_out = [card.title for card in (*move.rejected, *move.owned)]
+    start(state)
+
+
+def start(state: GiftState, question: str = "") -> None:
+    """Go on to search, unless there is something to ask first."""
+    state.question = question or questions.about_missing(state.profile, state.question)
+    state.ready = not state.question
+    state.under_way |= state.ready
+
+
+def _rule_out(state: GiftState, move: Move) -> Profile:
+    """Note the unwanted cards. Who owns one lantern needs no other, so its kind is avoided too."""
+    titles = [card.title for card in (*move.rejected, *move.owned)]
+    state.ruled_out = list(dict.fromkeys([*state.ruled_out, *titles]))[-100:]
+    if state.like and state.like.title in titles:
+        state.like = None
+    avoid = list(state.profile.avoid)
+    asked_for = {name for want in wants(state.profile.interests) for name in want.topic.names}
+    for kind in (_listing(card).narrow_kind for card in move.owned):
+        topics = understand(kind)
+        # One novel is not like another, and a kind that was asked for must stay.
+        if topics and not any(t.exact or t.names & asked_for for t in topics) and kind not in avoid:
+            avoid.append(kind)
+    return state.profile.model_copy(update={"avoid": avoid[-20:]})
+
+
+def _likeness(card: Seen, profile: Profile) -> Likeness:
+    """What to search for: the card's kind, and then whatever suits the same interest."""
+    item = _listing(card)
+    suited = [want for want in wants(profile.interests) if relevance(item, want)]
+    shelf = card.category.rpartition(">")[2].strip()
+    wider = [want.label for want in suited] or ([shelf] if shelf else profile.interests)
+    pastime = next((want.label for want in suited if want.topic.themes and want.topic.known), "")
+    kind = item.noun
+    if pastime and understand(kind)[:1] and understand(kind)[0].known:
+        kind = f"{kind} for {pastime}"
+    return Likeness(title=card.title, kind=kind, wider=[*filter(None, [shelf]), *wider])
+
+
+def _listing(card: Seen) -> Listing:
+    stand_in = {"price": Decimal(1), "currency": "USD", "url": "https://example.com"}
+    return Listing(Product(id=card.id, title=card.title, category=card.category, **stand_in))
+
+
+async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:
+    """Show the chosen cards again, as the catalog has them now."""
+    state, lines = ctx.state, []
+    for card in chosen:
+        product = await _product(ctx, card)
+        if product is None or not product.in_stock:
+            lines.append(f"I am sorry: I can no longer find “{card.title}” in stock.")
+        elif faults := objections(product, state.profile, state.today, state.rates):
+            lines.append(f"“{card.title}” {' and '.join(faults)}. It is at {product.url}")
+        else:
+            state.cards.append(make_card(state, Offer(shop=card.shop, product=product)))
+            price = money(product.price, product.currency)
+            lines.append(f"Good choice: “{product.title}”, at {price}.")
+    state.reply = " ".join(lines)
+
+
+async def _product(ctx: Context[GiftState], card: Seen) -> Product | None:
+    picks = ctx.state.last_cards.picks if ctx.state.last_cards else []
+    stored = next((pick.product for pick in picks if pick.product.id == card.id), None)
+    return await look_up(ctx.deps, card.shop, card.id, stored)
