@@ -43,7 +43,7 @@ class PublicAccess(Access):
         if not re.fullmatch(r"[\w-]{32,128}", key, re.ASCII):
             raise HTTPException(401, "A visitor's key is 32 to 128 random letters and digits.")
         # Uploads and AG-UI would let a stranger send 50 MB at a time.
-        if not request.url.path.startswith("/runs") or is_form(request.headers):
+        if not request.scope["path"].startswith("/runs") or is_form(request.headers):
             raise HTTPException(403, "This is not open to visitors.")
         owner = OWNER_PREFIX + sha256(key.encode()).hexdigest()[:32]
         return Visitor(owner, address=network(request.client.host if request.client else ""))

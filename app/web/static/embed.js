@@ -40,6 +40,8 @@ function load(box, mode, onEscape) {
       source.postMessage({ type: "saved", saved: kept("saved") }, origin);
     }
   });
+  // The Back button can revive this page as it was, though the conversation has gone on elsewhere.
+  addEventListener("pageshow", ({ persisted }) => persisted && (frame.src = src));
   box.append(outage, frame);
 }
 

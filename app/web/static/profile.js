@@ -44,9 +44,9 @@ function drawProfile(profile, begun, canAct) {
 // When correcting, a field may be left empty: the workflow then asks for it if it must.
 function checkProfile() {
   for (const input of inputs) input.required = !editing && "needed" in input.dataset;
-  const missing = inputs.filter((input) => !input.validity.valid).map((input) => input.dataset.label);
+  const missing = inputs.filter((input) => !input.validity.valid).map(({ name }) => words[`missing_${name}`] ?? words[name]);
   $("find").disabled = missing.length > 0;
-  $("missing").textContent = missing.length ? `${words.missing} ${missing.join(" · ")}` : "";
+  $("missing").textContent = missing.length ? `${words.missing} ${missing.join(", ")}.` : "";
 }
 
 function resetProfile() {

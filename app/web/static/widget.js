@@ -14,7 +14,7 @@ const isOutage = (error) => error && (error.status >= 500 || ["TypeError", "Time
 function warn(error) {
   warning = error;
   const known = { 404: words.expired, 413: words.too_long }[error?.status];
-  const unreachable = isOutage(error) && !error.status && words.offline;
+  const unreachable = isOutage(error) && (config.public || !error.status) && words.offline;
   const internal = config.public && !error?.polite && error?.status !== 422 && words.trouble;
   complain(error && new Error(known || unreachable || internal || error.message));
 }
@@ -145,6 +145,7 @@ async function say(wish) {
   if (mine !== conversation) return;
   busy = false;
   draw();
+  if (editing) scrollToTop($("profile")); // The correction was refused.
 }
 
 function sendMessage() {

@@ -235,6 +235,15 @@ async def test_retention_takes_abandoned_questions_but_no_approval_and_no_accoun
             assert {run.id for run in await c.runs()} == kept | {approval, account}
 
 
+async def test_a_server_with_retain_deletes_by_itself():
+    async with controller() as c:
+        await c.start(FINDS)
+        async with public(c, public=False, retain=timedelta(0)), asyncio.timeout(10):
+            while await c.runs():
+                await asyncio.sleep(0.01)
+        assert await StoredRuns(c.store).runs() == []  # And with no cap there is no ledger.
+
+
 @pytest.mark.parametrize(
     ("link", "expected"),
     [

@@ -145,13 +145,14 @@ async def test_two_visitors_of_a_shop_that_followed_the_guide(tmp_path):
             await buy.click()
         link = rf"https://{SHOP}/products/camping-\w+\?utm_source=giftgenius"
         await expect(await opened.value).to_have_url(re.compile(link))
+        await bens.get_by_role("button", name="Start over").click()
         await say(bens, "my nephew loves falconry, $20")
         await expect(bens.get_by_role("log")).to_contain_text("could not find")
 
         owner = await enter(visiting(browser, f"https://{FINDER}/totals", ignore_https_errors=True))
         await owner.get_by_label("Access token").fill((tmp_path / "owner-token").read_text())
         await owner.keyboard.press("Enter")
-        await expect(owner.locator("dd")).to_have_text(["2", "3", "10", "1", "$0.00"])
+        await expect(owner.locator("dd")).to_have_text(["3", "3", "10", "1", "$0.00"])
         await expect(owner.locator("#unmet")).to_contain_text("falconry")
 
 
