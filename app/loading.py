@@ -230,7 +230,8 @@ def gift_options(
 
 
 def _absolute(catalog: str) -> str:
-    return catalog if "://" in catalog else str(Path(catalog).expanduser().resolve())
+    """Symbolic links are kept, since a new export is often put in place by moving one."""
+    return catalog if "://" in catalog else os.path.abspath(os.path.expanduser(catalog))
 
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:

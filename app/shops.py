@@ -17,16 +17,17 @@ def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
     if workflow.name != GIFTS:
         return None
     from .. import gifts
-    from ..gifts.search import open_catalog
+    from ..gifts.feeds import keepers
 
     if workflow is not gifts.workflow:
         return None
-    given = {name: options.get(name) for name in ("shop_url", "currency")}
-    for path in options.get("catalogs", ()):
+    for keeper in keepers(options):
         with _progress() as progress:
-            skipped = open_catalog(path, progress=progress, **given).skipped
+            # A short command would end before a download in the background did.
+            skipped = keeper.open(progress, wait=True)[0].skipped
         if skipped:
-            say(f"Rows not offered: {skipped:,}. For why: phasegate catalog {shlex.quote(path)}")
+            where = "URL" if keeper.source.is_feed else shlex.quote(keeper.source.location)
+            say(f"Rows not offered: {skipped:,}. For why: phasegate catalog {where}")
 
     async def shops() -> Any:
         async with workflow.deps(options, None) as opened:  # They hold nothing to close.

@@ -4,13 +4,16 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
+from .catalog.values import line
+from .feeds import keepers
 from .product import Product
 from .search import Query, Shop, open_catalog
+from .search.index import as_shop
+from .search.shop import joined
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -83,38 +86,25 @@ async def open_shops(options: Mapping[str, Any], owner: str | None) -> AsyncIter
 
 async def refresh_catalogs(options: Mapping[str, Any]) -> None:
     """Fetch and index whichever of the options' catalogs is due. A bad one raises nothing."""
+    await asyncio.gather(
+        *(asyncio.wrap_future(k.refresh_in_background()) for k in keepers(options))
+    )
 
 
 def catalog_health(options: Mapping[str, Any]) -> list[str]:
-    """One sentence for each catalog that has a problem. It uses no network."""
-    return []
+    """One sentence for each catalog that is out of date or unusable. It uses no network."""
+    return [problem for keeper in keepers(options) if (problem := keeper.health())]
 
 
 def image_origins(options: Mapping[str, Any]) -> list[str]:
-    """Where the catalogs' images are hosted."""
-    from itertools import islice
-    from urllib.parse import urlsplit
-
-    from .catalog import read_catalog
-
-    given = {name: options.get(name) for name in ("shop_url", "currency")}
-    images = [
-        urlsplit(row.image_url)
-        for path in options.get("catalogs", ())
-        for row in islice(read_catalog(path, **given), 1000)
-        if isinstance(row, Product) and row.image_url
-    ]
-    origins = {f"{url.scheme}://{url.netloc}" for url in images}
-    return sorted(origin for origin in origins if not set(origin) & set(";,'\"*@"))
+    """Where the catalogs' images are hosted, in a form that is safe in a header."""
+    hosts = {host for keeper in keepers(options) for host in keeper.open()[1].image_hosts}
+    return sorted(host for host in hosts if re.fullmatch(r"https?://[\w.:\[\]-]+", host, re.A))
 
 
 def _open(options: Mapping[str, Any]) -> Shops:
-    paths = options.get("catalogs") or []
-    if not isinstance(paths, list | tuple):
-        raise ValueError(f'The option "catalogs" must be a list of paths, not {paths!r}.')
-    given = {name: options.get(name) for name in ("shop_url", "currency")}
-    shops = [open_catalog(path, **given) for path in dict.fromkeys(paths)]
-    if name := options.get("shop_name"):
-        shops = [replace(shop, name=name) for shop in shops]
-    shops = shops or [open_catalog(path) for path in sorted(SAMPLES.glob("*.tsv"))]
-    return Shops(*shops, rates=options.get("rates"), sample=not paths)
+    shops = [as_shop(keeper.source.shop_name, keeper.open()[0]) for keeper in keepers(options)]
+    if shops and (name := line(str(options.get("shop_name") or ""))):
+        shops = [joined(name, shops)]
+    samples = [] if shops else [open_catalog(path) for path in sorted(SAMPLES.glob("*.tsv"))]
+    return Shops(*shops, *samples, rates=options.get("rates"), sample=not shops)

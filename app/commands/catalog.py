@@ -5,10 +5,11 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from . import options as opt
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -20,21 +21,45 @@ SHOWN = 5
 
 
 def catalog(
-    file: Annotated[Path, typer.Argument(help="A feed or export: TSV, CSV, XML, xlsx or JSON.")],
+    file: Annotated[
+        str, typer.Argument(help="A feed or export, or its URL: TSV, CSV, XML, xlsx or JSON.")
+    ],
     shop_url: Annotated[
         str | None, typer.Option(help="The shop's address, for a file with no links.")
     ] = None,
     currency: Annotated[
         str | None, typer.Option(help="A code such as USD, for a file with no currency.")
     ] = None,
+    column: opt.ColumnOption = None,
+    encoding: opt.EncodingOption = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Let it replace a much longer last good copy.")
+    ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print every product and skipped row as JSON.")
     ] = False,
 ) -> None:
-    """Say what a catalog file holds, and which rows are skipped and why."""
-    from ...gifts.catalog.reader import Catalog, Listing
+    """Say what a catalog holds, which rows are skipped and why, and what may be misread."""
+    from ...gifts.catalog.reader import Catalog
+    from ...gifts.feeds import accept_size, local_copy, sources
+    from ..loading import gift_options
+    from ..terminal.plain import say
 
-    source = Catalog(file, shop_url=shop_url, currency=currency)
+    options = gift_options([file], shop_url, currency, None, column=column, encoding=encoding)
+    (source,) = sources(options)
+    with local_copy(source) as path:
+        read = Catalog(path, **source.reading)
+        _report(read, as_json)
+        if read.report.emptiness and (accept or not as_json):
+            raise ValueError(source.masked(f"{read.name} {read.report.emptiness}"))
+    if accept:
+        kept = accept_size(source, read.report.size)
+        say("It will be used from the next refresh." if kept else "No copy of it is kept here.")
+
+
+def _report(source: "Catalog", as_json: bool) -> None:
+    from ...gifts.catalog.reader import Listing
+
     skipped: list[Skipped] = []
 
     def listings() -> Iterator[Listing]:
@@ -46,14 +71,14 @@ def catalog(
         skipped.sort(key=lambda entry: entry.row)
 
     if as_json:
-        _print_json(listings(), skipped)
+        _print_json(source, listings(), skipped)
     else:
         encoding = sys.stdout.encoding or "utf-8"  # Not every console has every letter.
         for line in _summary(source, listings(), skipped):
             print(line.encode(encoding, "replace").decode(encoding))
 
 
-def _print_json(listings: Iterable["Listing"], skipped: list["Skipped"]) -> None:
+def _print_json(source: "Catalog", listings: Iterable["Listing"], skipped: list["Skipped"]) -> None:
     """Write to a temporary file first, so that an error leaves no partial JSON on stdout."""
     import shutil
     import tempfile
@@ -63,7 +88,7 @@ def _print_json(listings: Iterable["Listing"], skipped: list["Skipped"]) -> None
         for opening, entries in lists.items():
             out.write(opening)
             out.writelines(f"{',' * bool(i)}\n  {json.dumps(e)}" for i, e in enumerate(entries))
-        out.write("\n]}\n")
+        out.write(f'\n], "warnings": {json.dumps(source.report.warnings)}}}\n')
         out.seek(0)
         shutil.copyfileobj(out, sys.stdout)
 
@@ -124,6 +149,7 @@ def _summary(
     for entry in skipped:
         title = f" ({_shorten(entry.title, 60)})" if entry.title else ""
         yield f"  row {entry.row}{title}: {entry.reason}"
+    yield from (f"Warning: {warning}" for warning in source.report.warnings)
 
 
 def _delivery(totals: Counter[str], countries: set[str]) -> str:

@@ -169,7 +169,7 @@ def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "
             files = options["catalogs"]
             if not (isinstance(files, list) and all(isinstance(file, str) for file in files)):
                 raise ValueError(f'{case.where}: "catalogs" must be a list of file names.')
-            options |= gift_options([*map(Path, files)], None, None, None)
+            options |= gift_options(files, None, None, None)
         if options not in opened:
             try:
                 preload(workflow, options)

@@ -67,7 +67,7 @@ EncodingOption = Annotated[
 RefreshOption = Annotated[
     str | None,
     Option(
-        "--refresh", metavar="AGE", help="How often a feed is fetched, such as 15m. By default 1h."
+        "--refresh", metavar="TIME", help="How often a feed is fetched, such as 15m. By default 1h."
     ),
 ]
 ShopUrlOption = Annotated[

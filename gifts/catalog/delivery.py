@@ -56,6 +56,7 @@ def _rates(text: str) -> Iterator[dict[str, str]]:
     """Split a shipping cell into rates at commas (not in numbers or quotes), and each at colons."""
     for column in text.splitlines():
         layout, _, cell = column.partition("\t")
+        cell = re.sub(r"(:[^:;]*);(?=[^;,]*:|\s*$)", r"\1, ", cell)  # Meta also uses semicolons.
         for rate in re.findall(r'(?:"[^"]*"|(?<=\d),(?=\d)|[^,])+', cell):
             parts = [part.strip() for part in next(csv.reader([rate.strip()], delimiter=":"), [])]
             names = layout.split(":") if layout else LAYOUTS.get(len(parts), [])

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import Element, ParseError
 
+from .columns import Columns, Header
+from .names import plain
 from .prices import written
-from .rows import CatalogError, Cells, Row, header_of, plain
+from .rows import CatalogError, Cells, Row
 from .values import line
 
 MAX_DEPTH = 32
@@ -16,49 +18,58 @@ LISTS = ("products", "items", "data", "results", "catalog", "entries", "records"
 Events: TypeAlias = Iterator[tuple[str, Any]]
 
 
-def xml_rows(path: Path) -> Iterator[Row]:
+def xml_rows(path: Path, columns: Columns, encoding: str) -> Iterator[Row]:
     from defusedxml import DefusedXmlException
 
     try:
-        yield from _rows(map(_fields, _items(path)))
+        yield from _rows(map(_fields, _items(path, encoding)), columns)
     except DefusedXmlException:
         raise CatalogError("declares XML entities, which are refused: remove its DOCTYPE") from None
     except ParseError as error:
         raise CatalogError(f"is not well-formed XML: {error}") from None
-    except CatalogError:
+    except (CatalogError, UnicodeError):
         raise
     except (LookupError, ValueError) as error:
-        raise CatalogError(f"declares an encoding that fails ({error}): save it as UTF-8") from None
+        advice = "save it as UTF-8, or name the encoding with --encoding"
+        raise CatalogError(f"declares an encoding that fails ({error}): {advice}") from None
 
 
-def json_rows(path: Path) -> Iterator[Row]:
+def json_rows(path: Path, columns: Columns, encoding: str) -> Iterator[Row]:
     import ijson  # type: ignore[import-untyped]
 
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding=encoding or "utf-8-sig") as file:
         text = SimpleNamespace(read=lambda size: file.read(size).encode())  # ijson wants bytes.
         try:
-            yield from _rows(_products(ijson.basic_parse(text, multiple_values=True)))
+            events = ijson.basic_parse(text, multiple_values=True)
+            yield from _rows(_products(events, columns), columns)
         except (ijson.JSONError, ArithmeticError) as error:
-            cause = line(str(error)).removesuffix("(right here) ------^")
-            raise CatalogError(f"is not valid JSON: {cause}") from None
+            cause, _, near = str(error).partition("\n")
+            near = line(near).removesuffix("(right here) ------^").strip()
+            place = f" near {near!r}" if near else ""
+            raise CatalogError(f"is not valid JSON: {cause.rstrip('.')}{place}") from None
 
 
-def _rows(items: Iterable[Any]) -> Iterator[Row]:
+def _rows(items: Iterable[Any], columns: Columns) -> Iterator[Row]:
     for number, item in enumerate(items, 1):
         if not isinstance(item, dict):
             yield Row(number, Cells(), "not an object with a title and a price")
             continue
-        cells = _cells(item)
+        cells = columns.cells(*_record(item, columns))
         variants = item.get("variants")
-        priced = [_cells(v) for v in _each(variants) if isinstance(v, dict) and "price" in v]
-        for variant in priced:
+        priced = [v for v in _each(variants) if isinstance(v, dict) and _priced(v, columns)]
+        for variant in (columns.cells(*_record(v, columns)) for v in priced):
             own = {k: v for k, v in variant.items() if v and k not in ("id", "title")}
             yield Row(number, Cells(cells | own, item_group_id=f"item {number}"))
         if not priced:
             yield Row(number, cells)
 
 
-def _cells(item: dict[str, Any]) -> Cells:
+def _priced(item: dict[str, Any], columns: Columns) -> bool:
+    return "price" in columns.header(tuple(item)).fields
+
+
+def _record(item: dict[str, Any], columns: Columns) -> tuple[Header, list[str]]:
+    """An item as a table of one row."""
     names, values = [], []
     for name, value in item.items():
         if name.lower() == "shipping" and value and isinstance(_each(value)[0], dict):
@@ -68,7 +79,7 @@ def _cells(item: dict[str, Any]) -> Cells:
         else:
             names.append(name)
             values.append(value if isinstance(value, str) else _text(value))
-    return header_of(tuple(names)).cells(values)
+    return columns.header(tuple(names)), values
 
 
 def _rate_part(name: str) -> str:
@@ -94,12 +105,12 @@ def _text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else written(value)
 
 
-def _items(path: Path) -> Iterator[Element]:
+def _items(path: Path, encoding: str) -> Iterator[Element]:
     from defusedxml.ElementTree import iterparse
 
     parents: list[Element] = []
     item = None
-    with path.open("rb") as file:
+    with path.open(encoding=encoding) if encoding else path.open("rb") as file:
         for event, element in iterparse(file, ("start", "end")):
             if event == "start":
                 parents.append(element)
@@ -134,34 +145,34 @@ def _name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _products(events: Events) -> Iterator[Any]:
+def _products(events: Events, columns: Columns) -> Iterator[Any]:
     for event, value in events:  # More than once in JSON Lines.
-        yield from _members(event, value, events, 0)
+        yield from _members(event, value, events, 0, columns)
 
 
-def _members(event: str, value: Any, events: Events, depth: int) -> Iterator[Any]:
+def _members(event: str, value: Any, events: Events, depth: int, columns: Columns) -> Iterator[Any]:
     """The members of a list, bare or under a key such as "products"; or a lone product."""
     _check_depth(depth)
     if event == "start_array":
         yield from (_value(*first, events, 1) for first in _until("end_array", events))
     else:
-        yield from _within(events, depth) if event == "start_map" else [value]
+        yield from _within(events, depth, columns) if event == "start_map" else [value]
 
 
-def _within(events: Events, depth: int) -> Iterator[Any]:
+def _within(events: Events, depth: int, columns: Columns) -> Iterator[Any]:
     rest: dict[str, Any] = {}
     streamed = False
     for _, key in _until("end_map", events):
         event, value = next(events)
-        if event.startswith("start") and plain(key) in LISTS and not _cells(rest)["price"]:
+        if event.startswith("start") and plain(key) in LISTS and not _priced(rest, columns):
             streamed = True
-            yield from _members(event, value, events, depth + 1)
+            yield from _members(event, value, events, depth + 1, columns)
         else:
             rest[key] = _value(event, value, events, 1)
     if streamed:
         return
     lists = [v for v in rest.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    wrapper = len(lists) == 1 and "variants" not in rest and not _cells(rest)["price"]
+    wrapper = len(lists) == 1 and "variants" not in rest and not _priced(rest, columns)
     yield from lists[0] if wrapper else [rest]
 
 

@@ -4,26 +4,21 @@ import hashlib
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
-from urllib.parse import quote
+from functools import cached_property, lru_cache
+from urllib.parse import quote, urljoin
 
 from ..product import Product
 from .delivery import shipping
-from .prices import read_money
+from .prices import changed, read_money
 from .rows import Cells
-from .values import count, flag, line, listed, next_change, prose, web_address, within
+from .stock import on_order, unlisted
+from .values import above_zero, flag, line, listed, next_change, prose, web_address, within
 
-IN_STOCK = {"instock", "available", "limitedavailability", "limitedstock", "lowstock", "onlineonly"}
-ON_ORDER = {"preorder", "presale", "backorder", "onbackorder", "buildtoorder", "madetoorder",
-            "availablefororder"}  # fmt: skip
-SOLD_OUT = {"outofstock", "soldout", "sold", "unavailable", "notavailable", "notinstock",
-            "discontinued"}  # fmt: skip
-UNLISTED = {"draft", "archived", "unlisted", "hidden", "private", "pending", "inactive",
-            "disabled", "unpublished", "deleted", "trash"}  # fmt: skip
 BETWEEN_IMAGES = re.compile(r"[,;| ](?:(?=https?://)|(?<! ) )")
 TOTALS = {"total", "totals", "subtotal", "grand total", "sum"}
 GENDERS = {"male": "male", "men": "male", "female": "female", "women": "female"}
-AGE_GROUPS = ("newborn", "infant", "toddler", "kids", "adult")
+AGE_GROUPS = {group: group for group in ("newborn", "infant", "toddler", "kids", "adult")}
+AGE_GROUPS["teen"] = "adult"  # Meta's word. In a Merchant feed, "adult" includes teenagers.
 
 
 @dataclass(frozen=True)
@@ -32,6 +27,11 @@ class Options:
 
     shop_url: str
     currency: str
+
+    @cached_property
+    def base(self) -> str:
+        """What relative addresses are joined to. Of a pattern, only the host will do."""
+        return urljoin(self.shop_url, "/") if "{" in self.shop_url else self.shop_url
 
 
 class Incomplete(ValueError):
@@ -46,10 +46,12 @@ def offer(cells: Cells, options: Options) -> Product:
         raise ValueError("a total, not a product")
     if reason := unlisted(cells):
         raise ValueError(reason)
-    delayed = _on_order(cells)
+    if cells["expiration_date"] and not within("", cells["expiration_date"]):
+        raise ValueError("expired")
+    delayed = on_order(cells)
     price, currency = _price(cells, options)
-    id = line(cells["id"] or cells["sku"]) or _made_up_id(cells)
-    url = _link(cells, id, title, options.shop_url)
+    id = line(cells["id"] or cells["sku"]) or made_up_id(cells)
+    url = _link(cells, id, title, options)
     _require(url, currency)
     try:
         ways = shipping(cells, currency, delayed=delayed)
@@ -65,60 +67,17 @@ def offer(cells: Cells, options: Options) -> Product:
         price=price,
         currency=currency,
         url=url,
-        image_url=_image(cells["variant_image"] or cells["image_link"], options.shop_url),
+        image_url=_image(cells["variant_image"] or cells["image_link"], options.base),
         category=category,
         tags=tags,
         brand=prose(cells["brand"]),
         gtin=gtin if (gtin := cells["gtin"].lstrip("'")).isdecimal() else "",
         gender=GENDERS.get(cells["gender"].lower(), ""),
-        age_group=age if (age := cells["age_group"].lower()) in AGE_GROUPS else "",
+        age_group=AGE_GROUPS.get(cells["age_group"].lower(), ""),
         adult=bool(flag(cells["adult"])),
         shipping=ways,
         valid_until=next_change(*_sale_window(cells), cells["expiration_date"]),
     )
-
-
-def unlisted(cells: Cells) -> str:
-    """Why the shop does not show the row, if it does not."""
-    for field in ("status", "visibility", "published"):
-        if cells[field].lower() in UNLISTED:
-            return cells[field].lower()
-    if flag(cells["published"]) is False:
-        return "not published"
-    if flag(cells["hidden"]):
-        return "hidden"
-    if cells["expiration_date"] and not within("", cells["expiration_date"]):
-        return "expired"
-    return ""
-
-
-def _on_order(cells: Cells) -> bool:
-    """False if it is in stock, True if it can be ordered all the same. Raises if sold out."""
-    stock = _stock(cells["availability"])
-    if stock is None:
-        raise ValueError(
-            f"availability {cells['availability'][:40]!r} is unclear: "
-            "write in_stock or out_of_stock"
-        )
-    if "out" in (stock, _stock(cells["status"], counts=False)) or flag(cells["sold_out"]):
-        raise ValueError("sold out")
-    if stock == "order" or _stock(cells["quantity"]) != "out":
-        return stock == "order"
-    if cells["backorders"].lower() in ("continue", "notify") or flag(cells["backorders"]):
-        return True
-    raise ValueError("sold out")
-
-
-@lru_cache(maxsize=256)
-def _stock(text: str, *, counts: bool = True) -> str | None:
-    word = re.sub(r"^.*schema.org/|[\s_-]", "", text.lower()) if text else ""
-    if not text or word in IN_STOCK:
-        return "in"
-    if word in ON_ORDER or word in SOLD_OUT:
-        return "order" if word in ON_ORDER else "out"
-    if (have := flag(text)) is None or (not counts and count(text) is not None):
-        return None
-    return "in" if have else "out"
 
 
 def _price(cells: Cells, options: Options) -> tuple[Decimal, str]:
@@ -126,14 +85,38 @@ def _price(cells: Cells, options: Options) -> tuple[Decimal, str]:
     if not regular:
         raise ValueError("no price")
     price, currency = _money("price", regular, cells["currency"], options.currency)
-    if any(map(str.isdigit, cells["sale_price"])) and within(*_sale_window(cells)):
+    on_sale = _has_sale(cells) and within(*_sale_window(cells))
+    if on_sale and above_zero(cells["sale_price"]):
         sale, code = _money("sale price", cells["sale_price"], currency)
-        if sale and currency and code != currency:
+        if currency and code != currency:
             raise ValueError(f"the sale price is in {code} and the price in {currency}")
-        price = min(price, sale or price)  # Some feeds write zero for no sale.
-    if not price:
+        price = min(price, sale)
+    for surcharge in cells.get("surcharge", "").splitlines():
+        price = _changed("surcharge", price, surcharge, currency)
+    if on_sale and (discount := _discount(cells)):
+        price = _changed("discount", price, f"-{discount.lstrip('-')}", currency)
+    if price <= 0:
         raise ValueError("the price is zero")
     return price, currency
+
+
+def _has_sale(cells: Cells) -> bool:
+    return above_zero(cells["sale_price"]) or bool(_discount(cells))
+
+
+def _discount(cells: Cells) -> str:
+    """An amount, or a percentage with its sign. Empty if there is none."""
+    if above_zero(amount := cells.get("discount", "")):
+        return amount
+    percent = cells.get("discount_percent", "")
+    return f"{percent.rstrip('% ')}%" if above_zero(percent) else ""
+
+
+def _changed(name: str, price: Decimal, change: str, currency: str) -> Decimal:
+    try:
+        return changed(price, change, currency)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
 
 
 def _money(name: str, text: str, *currencies: str) -> tuple[Decimal, str]:
@@ -144,25 +127,26 @@ def _money(name: str, text: str, *currencies: str) -> tuple[Decimal, str]:
 
 
 def _sale_window(cells: Cells) -> tuple[str, str]:
-    if not any(map(str.isdigit, cells["sale_price"])):
+    if not _has_sale(cells):
         return "", ""
     start, _, end = cells["sale_price_effective_date"].partition("/")
     return start.strip() or cells["sale_starts"], end.strip() or cells["sale_ends"]
 
 
-def _made_up_id(cells: Cells) -> str:
+def made_up_id(cells: Cells) -> str:
     """An id made from the row's content, so that it stays the same if the file is re-sorted."""
     content = "\n".join(prose(cells[field]) for field in ("title", "link", "description"))
     return hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
-def _link(cells: Cells, id: str, title: str, shop_url: str) -> str:
+def _link(cells: Cells, id: str, title: str, options: Options) -> str:
+    shop_url = options.shop_url
     if not cells["link"] and "{" in shop_url:
         values = {"id": id, "sku": cells["sku"], "handle": cells["handle"], "title": title}
         return re.sub(r"{(id|sku|handle|title)}", lambda m: quote(values[m[1]], ""), shop_url)
     if not (link := cells["link"] or cells["page"]):
         return shop_url
-    url = web_address(link, shop_url)
+    url = web_address(link, options.base)
     if not url and re.match(r"\w+:", line(link)):
         raise ValueError(f"the link {link[:40]!r} is not a web address")
     return url

@@ -1,7 +1,7 @@
 """Amounts of money as people write them. What could mean two things is refused."""
 
 import re
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from functools import cache, lru_cache
 from unicodedata import normalize
 
@@ -39,6 +39,19 @@ def read_money(text: str, *defaults: str) -> tuple[Decimal, str]:
         raise ValueError(f"{text[:40]!r} is not an amount of money")
     currency = _currency(match[1], match[3], *defaults)
     return _amount(match[2].strip(), currency), currency
+
+
+def changed(price: Decimal, change: str, currency: str) -> Decimal:
+    """A price after a change such as "4", "-2.50" or "-10%", in the currency's smallest coin."""
+    from babel.numbers import get_currency_precision
+
+    size = change.lstrip("'+-")  # Spreadsheets guard a leading sign with an apostrophe.
+    if percent := re.fullmatch(r"(\d{1,3}(?:[.,]\d{1,20})?) ?%", size):
+        amount = price * Decimal(percent[1].replace(",", ".")) / 100
+    else:
+        amount = read_money(size, currency)[0]
+    result = price - amount if change.lstrip("'").startswith("-") else price + amount
+    return result.quantize(Decimal(10) ** -get_currency_precision(currency), ROUND_HALF_UP)
 
 
 def written(number: object) -> str:

@@ -9,8 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from .columns import Columns, Header
+from .lookalikes import by_name, described
+from .names import plain
 from .prices import written
-from .rows import CatalogError, Header, Row, plain
+from .rows import CatalogError, Row
 
 HEADER_WITHIN = 50  # Rows.
 MAX_LINE = 10_000_000  # Characters. Descriptions can hold whole images.
@@ -19,70 +22,83 @@ MAX_RATIO = 100  # Real sheets unpack to 5 to 30 times their size.
 MAX_SHEET_ROWS = 1_048_576  # Excel's own limit.
 
 
-def text_rows(path: Path) -> Iterator[Row]:
+def text_rows(path: Path, columns: Columns, encoding: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
         lines = map(_bounded, iter(lambda: file.readline(MAX_LINE), ""))
         top = list(islice(lines, HEADER_WITHIN))
         if top and top[0].lower().startswith("sep="):  # A hint to Excel, which does not show it.
             del top[0]
-        delimiter = max("\t,;|", key=lambda mark: _fields_found(top, mark))
-        yield from _rows(_records(chain(top, lines), delimiter))
+        delimiter = max("\t,;|", key=lambda mark: _fit(top, mark, columns))
+        yield from _rows(_records(chain(top, lines), delimiter), columns)
 
 
-def workbook_rows(path: Path) -> Iterator[Row]:
+def workbook_rows(path: Path, columns: Columns, encoding: str) -> Iterator[Row]:
     try:
         _check_unpacked_size(path)
         with path.open("rb") as file:  # Given a name, openpyxl would insist on the suffix.
-            yield from _rows(_values(_product_sheet(file)))
+            yield from _rows(_values(_product_sheet(file, columns)), columns)
     except CatalogError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part causes.
         raise CatalogError(f"cannot be read as a workbook: {error.__cause__ or error}") from error
 
 
-def _product_sheet(file: BinaryIO) -> Any:
+def _product_sheet(file: BinaryIO, columns: Columns) -> Any:
     import openpyxl
 
     with warnings.catch_warnings(action="ignore"):  # They are about styles.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    lists = [sheet for sheet in sheets if _has_header(_values(sheet))]
+    lists = [sheet for sheet in sheets if _has_header(_values(sheet), columns)]
     if len(lists) > 1:
         names = " and ".join(repr(sheet.title) for sheet in lists)
         raise CatalogError(f"has products on sheets {names}: save each as its own file")
     return (lists or sheets)[0]
 
 
-def _rows(records: Iterable[list[str]]) -> Iterator[Row]:
+def _rows(records: Iterable[list[str]], columns: Columns) -> Iterator[Row]:
     numbered = enumerate(records, 1)
-    header = _find_header(values for _, values in numbered)
+    header = _find_header((values for _, values in numbered), columns)
     width = max(index for index, name in enumerate(header.names, 1) if name.strip())
     for number, values in numbered:
         if not "".join(values).strip():
             continue
-        row = Row(number, header.cells(values))
-        if values == header.names:
+        row = Row(number, columns.cells(header, values))
+        if tuple(values) == header.names:
             row.fault = "repeats the header"
         elif len(values) > len(header.names) and "".join(values[width:]).strip():
             row.fault = "more cells than the header: put quotes around text that has a separator"
         yield row
 
 
-def _find_header(records: Iterable[list[str]]) -> Header:
-    nearest = Header([])
+def _find_header(records: Iterable[list[str]], columns: Columns) -> Header:
+    nearest = columns.header(())
     for names in islice(records, HEADER_WITHIN):
-        header = Header(names)
+        header = columns.header(tuple(names))
         if _is_header(header):
+            columns.require(header.names)
             _check_unique(header)
             return header
-        if (len(header.fields), any(names)) > (len(nearest.fields), any(nearest.names)):
-            nearest = header
+        nearest = max(nearest, header, key=_likeness) if any(nearest.names) else header
     if not any(nearest.names):
         raise CatalogError("is empty")
-    lacks = "price" if "title" in nearest.fields else "title (or name)"
-    found = ", ".join(repr(name[:30]) for name in nearest.names[:8] if name)
-    raise CatalogError(f"has no {lacks} column in a header row; the nearest row has {found}")
+    columns.require(nearest.names)
+    field = "price" if "title" in nearest.fields else "title"
+    found = ", ".join(repr(name[:30]) for name in nearest.names[:12] if name)
+    hints = described(
+        {nearest.names[index]: by_name(nearest.names[index]) for index in nearest.unread}
+    )
+    raise CatalogError(
+        f"has no {field} column in a header row: name one with --column {field}=HEADER. "
+        f"The nearest row has {found}" + (f". Not read: {hints}" if hints else "")
+    )
+
+
+def _likeness(header: Header) -> tuple[int, int]:
+    """How much a row looks like a header: by its known names, then by its cells of words alone."""
+    words = (name for name in header.names if name and not re.search(r"\d", name))
+    return len(header.fields), sum(1 for _ in words)
 
 
 def _is_header(header: Header) -> bool:
@@ -90,19 +106,22 @@ def _is_header(header: Header) -> bool:
     return "title" in header.fields and not prices.isdisjoint(header.fields)
 
 
-def _has_header(records: Iterable[list[str]]) -> bool:
-    return any(_is_header(Header(names)) for names in islice(records, HEADER_WITHIN))
+def _has_header(records: Iterable[list[str]], columns: Columns) -> bool:
+    return any(_is_header(columns.header(tuple(row))) for row in islice(records, HEADER_WITHIN))
 
 
 def _check_unique(header: Header) -> None:
-    names = [plain(header.names[i]) for _, i, field, _ in header.columns if field != "shipping"]
+    read = {index for _, index, field, _ in header.columns if field != "shipping"}
+    names = [plain(header.names[index]) for index in sorted(read)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise CatalogError(f"has two columns named {repeated[0]!r}: remove or rename one")
 
 
-def _fields_found(lines: list[str], delimiter: str) -> int:
+def _fit(lines: list[str], delimiter: str, columns: Columns) -> tuple[int, int]:
+    """How good a header the lines hold, if this is their delimiter."""
     splits = (line[:20_000].split(delimiter) for line in lines)
-    return max((len(Header([n.strip('" \r\n') for n in s]).fields) for s in splits), default=0)
+    headers = (columns.header(tuple(name.strip('" \r\n') for name in split)) for split in splits)
+    return max(map(_likeness, headers), default=(0, 0))
 
 
 def _bounded(line: str) -> str:

@@ -22,9 +22,9 @@ UNSAFE = re.compile(
     r"|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 )
 TIDY_ADDRESS = re.compile(r"https?://\w[!#-;=?-~]*", re.A)
-DAY_AND_TIME = re.compile(r"(.+?)[T ](\d\d?:\S+)(?: ([AP]M))?", re.I)
+DAY_AND_TIME = re.compile(r"(.+?),?[T ](\d\d?:\S+)(?:\s([AP]M))?", re.I)
 DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y",
-        "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d-%b-%y", "%b %d, %Y")  # fmt: skip
+        "%d.%m.%y", "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d-%b-%y", "%b %d, %Y")  # fmt: skip
 YES = {"yes", "y", "true", "t", "x", "on", "✓", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
 NO = {"no", "n", "false", "f", "off", "falsch", "nein", "faux", "non", "falso"}
 
@@ -64,6 +64,11 @@ def count(text: str) -> float | None:
     """Parse a stock count. Only its sign is reliable, since 1,200 and 1.2 read the same."""
     match = re.fullmatch(r"'?(-?\d+)(?:[.,]\d+)*\+?", text) if text else None
     return float(match[1]) if match else None
+
+
+def above_zero(text: str) -> bool:
+    """Whether a cell holds an amount. For none, exports write zero, a dash or nothing."""
+    return bool(text) and any(digit.isdecimal() and int(digit) for digit in text)
 
 
 def web_address(text: str, base: str = "") -> str:

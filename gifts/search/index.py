@@ -2,26 +2,33 @@
 
 import asyncio
 import hashlib
-import math
+import json
+import logging
 import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
+from ..catalog.reader import Catalog
+from ..catalog.rows import CatalogError, Skipped
 from ..product import Product
 from .listing import MOST_TEXT, Listing
 from .retrieval import SHIPPING, Index
 from .shop import Query, Shop
 
+log = logging.getLogger("phasegate.gifts")
 Progress = Callable[[int], None]
 _BATCH = 1000
+_IMAGE_HOSTS = 50  # How many are kept, the most used first.
 _ABANDONED = 3600  # Seconds without a write, after which a half-built index has no builder.
 
 _BEGIN = """
@@ -29,6 +36,7 @@ PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE products (id TEXT, json TEXT);
 CREATE TABLE summary (skipped, valid_until);
+CREATE TABLE facts (json TEXT);
 CREATE TEMP TABLE staged (
     product, currency, price, shipping, gender, youngest, oldest, kind, category, labels, about
 );
@@ -55,79 +63,88 @@ INSERT INTO words (words) VALUES ('optimize');
 """
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What an index keeps of its catalog's `Report`."""
+
+    size: int
+    warnings: list[str]
+    image_hosts: list[str]
+
+
 def open_catalog(
     path: str | os.PathLike[str],
     *,
     shop_url: str | None = None,
     currency: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     progress: Progress | None = None,
 ) -> Shop:
     """Open a catalog file as a `Shop`, building its search index if there is no current one.
 
-    It blocks while it builds, and calls `progress` with the number of products so far.
+    It blocks while it builds, and calls `progress` with the number of products so far. The other
+    arguments are those of `read_catalog`.
     """
     path = Path(path)
-    target = _place(path, shop_url, currency)
+    reading = {"shop_url": shop_url, "currency": currency, "columns": columns, "encoding": encoding}
+    index, facts = open_index(path, reading, user_cache_path("phasegate") / "catalogs", progress)
+    for warning in facts.warnings:
+        log.warning("%s: %s", path.name, warning)
+    return as_shop(path.stem, index)
+
+
+def open_index(
+    path: Path, reading: Mapping[str, Any], folder: Path, progress: Progress | None = None
+) -> tuple[Index, Facts]:
+    """The file's index in `folder`, built if need be. `reading` holds `Catalog`'s arguments."""
+    target = folder / _file_name(path, reading)
     index = None
     with suppress(sqlite3.DatabaseError):  # Absent or damaged.
         index = Index(target)
     if index is None or index.valid_until < time.time():
-        _build(target, _Reading(path, shop_url, currency), progress)
+        _build(target, Catalog(path, **reading), progress)
         index = Index(target)
+    return index, Facts(**json.loads(index.db.execute("SELECT json FROM facts").fetchone()[0]))
 
+
+def as_shop(name: str, index: Index) -> Shop:
     async def search(query: Query) -> list[Product]:
         return await asyncio.to_thread(index.search, query)
 
     async def lookup(id: str) -> Product | None:
         return await asyncio.to_thread(index.lookup, id)
 
-    return Shop(path.stem, search, lookup, frozenset(index.currencies), index.skipped)
+    return Shop(name, search, lookup, frozenset(index.currencies), index.skipped)
 
 
-def _place(path: Path, *options: str | None) -> Path:
-    """The index's path. It depends on our code too, as a new release may read files differently."""
-    gifts = Path(__file__).parents[1]
-    code = [gifts / "product.py", *gifts.glob("catalog/*.*"), *gifts.glob("search/*.*")]
-    try:
-        stats = [file.stat() for file in (path, *sorted(code))]
-    except OSError as error:
-        raise _error(f"Cannot read {path}: {error.strerror}") from error
-    version = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    name = f"{_digest((path.resolve(), options))}-{_digest(version)}.sqlite"
-    return user_cache_path("phasegate") / "catalogs" / name
-
-
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
 
 
-@dataclass
-class _Reading:
-    """A file's products and, once they are read, what else the index keeps of it."""
-
-    path: Path
-    shop_url: str | None
-    currency: str | None
-    skipped: int = 0
-    valid_until: float = math.inf
-
-    def __iter__(self) -> Iterator[Product]:
-        from ..catalog import read_catalog
-
-        empty, why = True, ""
-        for row in read_catalog(self.path, shop_url=self.shop_url, currency=self.currency):
-            if not isinstance(row, Product):
-                why, self.skipped = why or f" (row {row.row}: {row.reason})", self.skipped + 1
-                continue
-            if row.valid_until:
-                self.valid_until = min(self.valid_until, row.valid_until.timestamp())
-            empty = False
-            yield row
-        if empty:
-            raise _error(f"{self.path} has no product that can be bought{why}")
+def version_of(file: Path) -> str:
+    """A text that changes whenever the file does."""
+    stat = file.stat()
+    return digest((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
 
 
-def _build(target: Path, reading: _Reading, progress: Progress | None) -> None:
+def _file_name(path: Path, reading: Mapping[str, Any]) -> str:
+    """The index's name. It depends on our code too, as a new release may read files differently."""
+    try:
+        version = version_of(path), _code_version()
+    except OSError as error:
+        raise CatalogError(f"Cannot read {path}: {error.strerror}") from error
+    return f"{digest((path.resolve(), reading))}-{digest(version)}.sqlite"
+
+
+@cache
+def _code_version() -> list[str]:
+    gifts = Path(__file__).parents[1]
+    code = [gifts / "product.py", *gifts.glob("catalog/**/*.py"), *gifts.glob("search/*.*")]
+    return [version_of(file) for file in sorted(code)]
+
+
+def _build(target: Path, catalog: Catalog, progress: Progress | None) -> None:
     """Build in a temporary file and rename it, so that other processes never see half an index."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -135,20 +152,20 @@ def _build(target: Path, reading: _Reading, progress: Progress | None) -> None:
         os.close(handle)
         try:
             with closing(sqlite3.connect(name)) as db:
-                _fill(db, reading, progress)
+                _fill(db, catalog, progress)
             with open(name, "rb+") as file:
                 os.fsync(file)
             os.replace(name, target)
         finally:
             Path(name).unlink(missing_ok=True)
     except (OSError, sqlite3.OperationalError) as error:
-        raise _error(f"Cannot write the search index in {target.parent}: {error}") from error
+        raise CatalogError(f"Cannot write the search index in {target.parent}: {error}") from error
     _remove_old(target)
 
 
-def _fill(db: sqlite3.Connection, reading: _Reading, progress: Progress | None) -> None:
+def _fill(db: sqlite3.Connection, catalog: Catalog, progress: Progress | None) -> None:
     db.executescript(_BEGIN)
-    count, products = 0, iter(reading)
+    count, products = 0, (entry.product for entry in catalog if not isinstance(entry, Skipped))
     while batch := list(islice(products, _BATCH)):
         stored = ((p.id, p.model_dump_json(exclude_defaults=True)) for p in batch)
         db.executemany("INSERT INTO products VALUES (?, ?)", stored)
@@ -156,7 +173,13 @@ def _fill(db: sqlite3.Connection, reading: _Reading, progress: Progress | None) 
         count += len(batch)
         if progress:
             progress(count)
-    db.execute("INSERT INTO summary VALUES (?, ?)", (reading.skipped, reading.valid_until))
+    report = catalog.report
+    if report.emptiness:
+        raise CatalogError(f"{catalog.name} {report.emptiness}")
+    hosts = [host for host, _ in report.image_hosts.most_common(_IMAGE_HOSTS)]
+    facts = Facts(report.size, report.warnings, hosts)
+    db.execute("INSERT INTO facts VALUES (?)", [json.dumps(asdict(facts))])
+    db.execute("INSERT INTO summary VALUES (?, ?)", (report.skipped, report.valid_until))
     db.executescript(_FINISH)
 
 
@@ -178,9 +201,3 @@ def _remove_old(target: Path) -> None:
             building = file.suffix == ".part" and time.time() - file.stat().st_mtime < _ABANDONED
             if file != target and not building:
                 file.unlink()
-
-
-def _error(message: str) -> ValueError:
-    from ..catalog import CatalogError  # With its parsers, which an indexed catalog does not need.
-
-    return CatalogError(message)

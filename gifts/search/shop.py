@@ -1,7 +1,8 @@
 """A shop, what it is asked and what it answers."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 
@@ -48,6 +49,30 @@ class Shop:
     lookup: Callable[[str], Awaitable[Product | None]] | None = None
     currencies: frozenset[str] = frozenset()
     skipped: int = 0
+
+
+def joined(name: str, parts: Sequence[Shop]) -> Shop:
+    """One shop with the products of several. Their ids may clash, so each gets a prefix: "2:"."""
+    if len(parts) == 1:
+        return replace(parts[0], name=name)
+    by_prefix = {str(place): part for place, part in enumerate(parts, 1)}
+
+    async def search(query: Query) -> list[Product]:
+        answers = await asyncio.gather(*(part.search(query) for part in parts))
+        return [
+            product.model_copy(update={"id": f"{prefix}:{product.id}"})
+            for prefix, products in zip(by_prefix, answers, strict=True)
+            for product in products
+        ]
+
+    async def lookup(id: str) -> Product | None:
+        prefix, _, own = id.partition(":")
+        part = by_prefix.get(prefix)
+        product = await part.lookup(own) if part and part.lookup else None
+        return product.model_copy(update={"id": id}) if product else None
+
+    currencies = frozenset[str]().union(*(part.currencies for part in parts))
+    return Shop(name, search, lookup, currencies, sum(part.skipped for part in parts))
 
 
 class Offer(BaseModel):

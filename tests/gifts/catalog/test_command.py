@@ -64,3 +64,16 @@ def test_catalog_text_stays_text(tmp_path):
     output = run(path, *OPTIONS).stdout
     assert "[red]Mug[/red]," in output
     assert all(line.isprintable() for line in output.splitlines())
+
+
+def test_columns_encoding_and_warnings(tmp_path):
+    path = tmp_path / "shop.csv"
+    path.write_text("Name;Preis;Bestand\nCafé;5,50;0", "cp1252")
+    given = (path, *OPTIONS, "--encoding", "cp1252", "--column", "price=Preis")
+    output = run(*given).stdout
+    assert "Café, 5.50 USD" in output
+    assert "Warning: These columns are not read: 'Bestand' (a stock?)" in output
+    assert "home page" in json.loads(run(*given, "--json").stdout)["warnings"][1]
+    result = run(*given, "--column", "stock=Bestand")
+    assert "row 2 (Café): sold out" in result.stdout
+    assert "shop.csv has no product that can be bought" in str(result.exception)

@@ -74,6 +74,7 @@ ENTITIES = "<!DOCTYPE rss [<!ENTITY a {}>]><rss><item><title>&a;</title></item><
         ("a.xml", ENTITIES.format('SYSTEM "other.txt"'), "entities"),
         ("a.xlsx", b"PK\x03\x04 cut short", "cannot be read as a workbook"),
         ("a.xls", b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
+        ("a.csv", "<!DOCTYPE html><title>Log in</title>", "is a web page"),
         ("a.tsv.gz", b"\x1f\x8b", "unpack it"),
     ],
 )
