@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from ..fsm import Run, Workflow
 from ..fsm.fold import Fold
+from ..phases import Phase
 from .loading import GIFTS
 
 
@@ -66,6 +67,12 @@ def presenter_for(workflow: Workflow | str) -> Presenter:
     if isinstance(workflow, str) or issubclass(workflow.state, GiftState):
         return GiftPresenter()
     return PlainPresenter(workflow.name, [phase.name for phase in workflow.phases])
+
+
+def stepper_phases(workflow: Workflow) -> list[Phase]:
+    """The phases that count as steps. GiftGenius's `follow_up` is a detour within its first."""
+    detour = "follow_up" if presenter_for(workflow).shows_cards else None
+    return [phase for phase in workflow.phases if phase.name != detour]
 
 
 class Result(BaseModel):

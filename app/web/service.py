@@ -18,7 +18,7 @@ from ...models import File
 from ...phases import Budget
 from ...phases.files import why_no_room
 from ...store import InboxFull, Listing, StoreError
-from ..presenter import presenter_for
+from ..presenter import presenter_for, stepper_phases
 from ..queue import SWEEP_SECONDS, repeat
 from .errors import Busy, TooLong, Unconfirmed, log
 from .feeds import Feeds
@@ -243,7 +243,7 @@ class Service:
     def plain_labels(self) -> dict[str, str]:
         return {
             p.name: (isinstance(p.label, str) and p.label) or p.name.replace("_", " ").capitalize()
-            for p in self.workflow.phases
+            for p in stepper_phases(self.workflow)
         }
 
     async def _computed_labels(self) -> dict[str, str]:

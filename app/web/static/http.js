@@ -146,13 +146,19 @@ function forget() {
   watching.abort();
   save({ run: null, attempt: null });
   runs = [];
+  resetProfile();
 }
 
 $("stop").onclick = () => connection.cancel(runs.at(-1));
 $("restart").onclick = () => {
   const last = runs.at(-1);
   forget();
-  startOver();
+  [conversation, unsent, busy] = [{}, null, false];
+  $("message").value = "";
+  warn(null);
+  showDraft("");
+  draw();
+  scrollToTop(null);
   abandon(last);
 };
 document.onvisibilitychange = () => runs.at(-1)?.question && follow(runs.at(-1));

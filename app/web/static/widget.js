@@ -156,16 +156,6 @@ function sendMessage() {
   say({ message });
 }
 
-function startOver() {
-  [conversation, runs, unsent, busy] = [{}, [], null, false];
-  $("message").value = "";
-  resetProfile();
-  warn(null);
-  showDraft("");
-  draw();
-  scrollToTop(null);
-}
-
 // A chat host's sandbox may forbid submitting forms, so the buttons act on their clicks.
 $("send").onclick = (event) => {
   event.preventDefault();

@@ -95,8 +95,8 @@ async def test_the_form_by_keyboard_with_the_stepper_and_a_reload_midway(browser
         for _ in range(2):  # "Start over" comes first.
             await page.keyboard.press("Tab")
         await expect(page.get_by_role("link").first).to_be_focused()
-    facts = asked[0].relationship, asked[0].age, asked[0].interests, asked[0].occasion
-    assert (facts, asked[0].budget) == (("sister", 34, ["camping", "tea"], "birthday"), 45.5)
+    facts = asked[0].recipient, asked[0].age, asked[0].interests, asked[0].occasion.lower()
+    assert (facts, asked[0].budget) == (("My sister", 34, ["camping", "tea"], "birthday"), 45.5)
 
 
 async def test_a_give_up_on_a_dark_phone_with_markup_as_text_and_an_image(browser):

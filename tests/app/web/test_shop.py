@@ -1,6 +1,7 @@
 """The service on a shop's site, over HTTP: visitors, limits, the daily cap, totals, retention."""
 
 import asyncio
+import shutil
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -8,17 +9,19 @@ from datetime import timedelta
 
 import pytest
 from gift_shops import shop
-from web_service import OWNER, as_visitor, post, public, refunds
+from web_service import OWNER, as_visitor, post, public, refunds, service
 
 from phasegate import gifts
 from phasegate.app.web.look import WORDS
+from phasegate.app.web.mcp_server import build_server
+from phasegate.app.web.service import Service
 from phasegate.app.web.shop.cards import tracked
 from phasegate.app.web.shop.retention import delete_old
 from phasegate.app.web.shop.visitors import Limit
 from phasegate.fsm import Controller
 from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.gifts.offline import OfflineModel
-from phasegate.gifts.presenter import GiftPresenter
+from phasegate.gifts.shops import SAMPLES
 from phasegate.models import Usage
 from phasegate.models.prices import Price
 from phasegate.store import open_store
@@ -259,17 +262,28 @@ def test_a_tracked_link_keeps_its_own_query_and_fragment(link, expected):
     assert tracked(link, {"src": "gift finder&co"}) == expected
 
 
-async def test_health_names_a_catalog_s_problem_and_feeds_are_refreshed(monkeypatch):
-    problems, refreshed = [], asyncio.Event()
+async def test_a_catalog_that_is_emptied_while_serving_shows_in_health(tmp_path, monkeypatch):
+    monkeypatch.setattr("phasegate.app.web.service.REFRESH_SECONDS", 0.02)
+    catalog = shutil.copy(SAMPLES / "sample_outfitters.tsv", tmp_path / "products.tsv")
+    async with (
+        Controller(gifts.workflow, store=":memory:") as c,
+        public(c, options={"catalogs": [str(catalog)]}) as http,
+    ):
+        await post(http, "/runs", ANA, message=FINDS)
+        assert (await http.get("/health")).json() == {"status": "ok"}
+        catalog.write_text("")
+        async with asyncio.timeout(10):  # With no request, so only the refresh can notice.
+            while (answer := await http.get("/health")).json()["status"] == "ok":
+                await asyncio.sleep(0.02)
+        assert (answer.status_code, answer.json()["status"]) == (200, "degraded")
+        (problem,) = answer.json()["problems"]
+        assert "last good copy" in problem and str(tmp_path) not in problem
+        assert (await post(http, "/runs", BEN, message=FINDS))["output"]["gifts"]
 
-    async def refresh(self, options):
-        problems.append(f"{options['shop_name']}'s feed is empty.")
-        refreshed.set()
 
-    monkeypatch.setattr(GiftPresenter, "refresh", refresh)
-    monkeypatch.setattr(GiftPresenter, "catalog_health", lambda self, options: problems)
-    async with controller() as c, public(c, options={"shop_name": "Fern"}) as http:
-        await asyncio.wait_for(refreshed.wait(), 10)
-        answer = await http.get("/health")
-    assert answer.status_code == 200
-    assert answer.json() == {"status": "degraded", "problems": ["Fern's feed is empty."]}
+async def test_another_workflow_takes_no_action_and_its_tool_offers_none():
+    async with service() as http:
+        answer = await http.post("/runs/actions", json={"action": {"type": "profile"}})
+        assert (answer.status_code, await http.controller.runs()) == (422, [])
+        (tool,) = await build_server(Service(http.controller)).list_tools()
+    assert list(tool.input_schema["properties"]) == ["userGoal", "runId", "debug", "commandId"]
