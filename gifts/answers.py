@@ -10,6 +10,7 @@ from .search import delivery
 from .search.constraints import Constraints
 from .search.listing import Listing
 from .search.shipping import money
+from .search.words import plain
 from .state import GiftState, Seen, shorten
 
 CANNOT_TELL = "I can't tell. I know only what the catalog says of each gift; the shop can say more."
@@ -22,7 +23,7 @@ def answer(
     question: str, cards: Sequence[Seen], products: Sequence[Product | None], state: GiftState
 ) -> str:
     """What the catalog says in answer. With no card named, the question is about the last ones."""
-    text, age = tidy(question), read(question).age
+    text, age = tidy(question), read(plain(question)).age  # Plain, so that "kids" is "kid".
     if not cards:
         products = [pick.product for pick in state.last_cards.picks] if state.last_cards else []
     lines = [

@@ -175,6 +175,5 @@ def shop_notices(state: GiftState, shops: Shops) -> list[str]:
 
 def caveats_of(state: GiftState, picks: Sequence[Offer]) -> list[str]:
     """Where these picks fall short of what was asked."""
-    terms = state.like.wider if state.like else []
-    query = Query(state.sought, terms, state.today, state.rates)
+    query = Query(state.sought, state.terms, state.today, state.rates)
     return caveats([pick.product for pick in picks], query, state.shown)

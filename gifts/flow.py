@@ -43,7 +43,7 @@ collect_profile = Phase(
 follow_up = Phase(
     "follow_up",
     prompts.sort,
-    label="Reading your reply…",
+    label=collect_profile.label,
     tools=[sort_message],
     view=sort_view,
     resets=["question"],

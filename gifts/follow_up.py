@@ -4,6 +4,7 @@ The model has already filled in the profile's form. If that does not settle it, 
 `follow_up` puts one more small question to it.
 """
 
+import re
 from dataclasses import replace
 
 from ..tools import Context, tool
@@ -26,6 +27,7 @@ FORM = {
     },
     "required": ["kind"],
 }
+_OF_THE_RECIPIENT = re.compile(r"\b(s?hes?|they|my|no)\b")
 
 
 def is_follow_up(state: GiftState) -> bool:
@@ -61,15 +63,18 @@ def _hear(ctx: Context[GiftState]) -> Heard:
 
 def _is_plain_change(heard: Heard, old: Profile, new: Profile, by_model: bool) -> bool:
     """Whether the message changes the request, and is not about a card or a question."""
-    added = [p for p in (*new.interests, *new.avoid) if p not in (*old.interests, *old.avoid)]
-    # A small model often drops an interest for no reason, so that alone is no change.
-    same_wishes = {"interests": old.interests} if by_model and new.interests else {}
-    changed = added or new.model_copy(update=same_wishes) != old
-    if heard.cards or not (changed or (heard.gives_amount and new.budget != old.budget)):
+    if heard.cards:
         return False
+    if heard.gives_amount and new.budget not in (None, old.budget):
+        return True
+    added = [p for p in (*new.interests, *new.avoid) if p not in (*old.interests, *old.avoid)]
     if heard.move.act == "close":  # "Thanks, he will love unwrapping it" names no interest.
-        return (new.budget != old.budget and heard.gives_amount) or any(map(is_familiar, added))
-    return not heard.is_question or heard.gives_amount
+        return any(map(is_familiar, added)) and bool(_OF_THE_RECIPIENT.search(heard.rest))
+    # A small model drops an interest or makes up an amount for no reason, so that is no change.
+    doubtful = {"interests": old.interests} if by_model and new.interests else {}
+    if by_model and new.budget is None:
+        new = new.model_copy(update={"budget": old.budget})
+    return not heard.is_question and bool(added or new.model_copy(update=doubtful) != old)
 
 
 def _beside(heard: Heard, state: GiftState, proposed: Profile) -> Profile:

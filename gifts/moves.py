@@ -9,7 +9,7 @@ from .cards import make_card
 from .finding import look_up
 from .product import Product, Profile
 from .search import Offer, objections
-from .search.knowledge import understand, wants
+from .search.knowledge import separate, understand, wants
 from .search.listing import Listing
 from .search.relevance import relevance
 from .search.shipping import money
@@ -86,12 +86,13 @@ def _likeness(card: Seen, profile: Profile) -> Likeness:
     item = _listing(card)
     suited = [want for want in wants(profile.interests) if relevance(item, want)]
     shelf = card.category.rpartition(">")[2].strip()
-    wider = [want.label for want in suited] or ([shelf] if shelf else profile.interests)
+    shelves = [shelf] if shelf and len(separate(shelf)) == 1 else []  # Not "tea and treats".
+    wider = [*shelves, *(want.label for want in suited)] or profile.interests
     pastime = next((want.label for want in suited if want.topic.themes and want.topic.known), "")
     kind = item.noun
     if pastime and understand(kind)[:1] and understand(kind)[0].known:
         kind = f"{kind} for {pastime}"
-    return Likeness(title=card.title, kind=kind, wider=[*filter(None, [shelf]), *wider])
+    return Likeness(title=card.title, kind=kind, wider=wider)
 
 
 def _listing(card: Seen) -> Listing:

@@ -11,7 +11,7 @@ from ..tools import Context, tool
 from . import questions
 from .budget import Report, settle
 from .english.dates import day_meant
-from .english.draft import Draft
+from .english.draft import READ_BY_RULES, Draft
 from .english.numbers import with_digits
 from .english.words import LONGEST, tidy
 from .follow_up import follow_up, is_follow_up
@@ -19,22 +19,13 @@ from .moves import carry_out, start
 from .phrases import PHRASES, Phrase, Phrases
 from .product import Profile
 from .state import GiftState, Move
-from .wishes import products_among, wishes
+from .wishes import products_among, wishes, without_colour
 
 Fact = Literal[
     "recipient", "relationship", "age", "gender", "interests", "avoid", "occasion", "needed_by",
     "budget", "country", "colour", "lowest_price",
 ]  # fmt: skip
-DETAILS: tuple[str, ...] = (
-    "recipient",
-    "relationship",
-    "age",
-    "gender",
-    "occasion",
-    "needed_by",
-    "country",
-)
-DETAILS += ("colour", "lowest_price")
+DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by", "country")
 _DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A model is asked only for what rules read badly: given more fields, a small one invents values.
@@ -79,7 +70,8 @@ async def _save_profile(
         return await _without_reading(ctx)
 
     saved = state.profile.model_dump(mode="json", exclude_defaults=True)
-    draft = Draft(saved).hear_all(ctx.user_messages, state.messages_read)
+    told = any(phrase.lower() not in state.profile.interests for phrase in interests or ())
+    draft = Draft(saved, told).hear_all(ctx.user_messages, state.messages_read)
     draft.forget(forget or ())
     said = " . ".join(message for message in unread if len(message) <= LONGEST)
     given = {
@@ -91,10 +83,11 @@ async def _save_profile(
         "needed_by": needed_by if needed_by and tidy(needed_by) in tidy(said) else None,
         "country": country and country.upper().replace("UK", "GB"),
     }
-    facts: dict[str, Any] = {name: draft.facts.get(name) for name in DETAILS}
+    facts: dict[str, Any] = {name: draft.facts.get(name) for name in (*DETAILS, *READ_BY_RULES)}
     facts |= {name: value for name, value in given.items() if value or value == 0}
-    unwanted = [*(avoid or ()), *products_among(already_has or ())]
+    unwanted = [*(avoid or ()), *products_among(already_has or (), interests or ())]
     facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)
+    facts["interests"] = without_colour(facts["interests"], facts["colour"])
 
     same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))
     report = _report(budget, currency, draft, wishes_changed=not same)
@@ -151,6 +144,8 @@ def _report(
     amount, cheaper = None if isinstance(budget, str) else budget, draft.cheaper
     if budget == "cheaper" and draft.repriced:
         # It set out to write a range such as "15-35", but the form allows no other string.
+        amount = draft.facts.get("budget")
+    elif amount and amount == draft.facts.get("lowest_price"):
         amount = draft.facts.get("budget")
     elif budget == "cheaper" and not wishes_changed:
         cheaper = True

@@ -75,8 +75,33 @@ def collect(state: GiftState) -> str:
     return _LATER if state.messages_read else _FIRST
 
 
+_SORT = "A shopper was shown the gifts below. What kind of message is their last one?\n"
+# Each kind: what it means, and an example. The fewer a small model is offered, the better it picks.
+_OF_A_CARD = {
+    "question": ("asks for a fact about a gift", "I wonder if the vase is heavy"),
+    "take": ("likes a gift, or will buy it", "the vase wins"),
+    "similar": ("wants more gifts of that sort", "the vase is close, go on in that direction"),
+    "reject": ("finds fault with a gift", "the vase would only gather dust"),
+    "owned": ("the person has that gift already", "there is a vase just like it on her shelf"),
+}
+_OF_NO_CARD = {
+    "question": ("asks about the gifts or the shop", "can it be gift wrapped?"),
+    "more": ("wants to see different gifts", "meh, keep looking"),
+    "cheaper": ("wants lower prices", "ouch, my poor wallet"),
+    "bye": ("is satisfied, or is leaving", "lovely, I have what I came for"),
+    "change": ("gives a new budget, hobby or person", "she took up chess"),
+}
+_OF_AN_OFFER = {"yes": ("accepts the budget that was proposed", "very well, I can stretch")}
+
+
 def sort(state: GiftState) -> str:
-    return "Say what kind of message the shopper's last is."
+    """Offer only the kinds that are possible, given what the rules have found."""
+    kinds = _OF_A_CARD if state.unsure and state.unsure.cards else _OF_NO_CARD
+    if state.offered_budget and kinds is _OF_NO_CARD:
+        kinds = _OF_AN_OFFER | kinds
+    meanings = "".join(f"\n{kind}: {meaning}" for kind, (meaning, _) in kinds.items())
+    examples = "".join(f'\n"{said}" -> {{"kind": "{kind}"}}' for kind, (_, said) in kinds.items())
+    return f"{_SORT}{meanings}\n\nExamples:{examples}"
 
 
 SEARCH = """\

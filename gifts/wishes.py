@@ -7,13 +7,11 @@ offering an unwanted gift is worse than missing a good one.
 from collections.abc import Sequence
 
 from .english.draft import Draft
-from .english.words import DATA, PEOPLE, among, mentioned, tidy, words
-from .search.knowledge import is_familiar, understand
+from .english.words import DATA, PEOPLE, WEAK_CUES, among, mentioned, tidy, words
+from .search.knowledge import is_familiar, not_again, understand
 from .search.words import holds, plain
 
 MOST = 20  # Phrases in each list.
-# These also occur in wishes: "she has no tent yet", "he is lost without his camera".
-_WEAK_CUES = {"no", "nothing", "without", "enough", "except", "neither", "nor"}
 
 
 def wishes(
@@ -22,11 +20,13 @@ def wishes(
     """The new interests and things to avoid. `draft` is the rules' reading of `said`."""
     old, read = draft.saved.get("interests", []), draft.facts["interests"]
     liked = [p for p in _distinct(interests) if p in read or not _vague(p, draft)]
+    if draft.new_person:  # A model keeps the interests of the person before.
+        liked = [p for p in liked if p not in old or named_in(said, [p])]
     reported = [p for p in _distinct(avoid) if not _vague(p, draft)]
     avoided = _avoided(reported, _without(liked, old), draft, said)
 
     # The rules' interests stand in if the model's are all ruled out, or if it has missed an answer.
-    if not liked and (old or not draft.saved):
+    if not liked and (old or not draft.saved) and not draft.new_person:
         read = [p for p in read if p in old or p in DATA["events"].values()]
     elif not liked:
         read = [p for p in read if is_familiar(p)]
@@ -35,7 +35,7 @@ def wishes(
 
 def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: str) -> list[str]:
     heard = [phrase for phrase in _distinct(draft.disliked) if is_familiar(phrase)]
-    if not mentioned(words("dislikes") - _WEAK_CUES, tidy(said)):
+    if not mentioned(words("dislikes", "surely_owns") - WEAK_CUES, tidy(said)):
         wished = _without(newly_liked, draft.avoided_before)
         heard = [p for p in _without(heard, wished) if not _part_of(p, wished)]
     # A model often repeats older messages, so a dislike is lifted only if the latest names it.
@@ -44,9 +44,16 @@ def _avoided(reported: list[str], newly_liked: list[str], draft: Draft, said: st
     return [*kept, *_without(reported, kept), *_without(heard, [*kept, *reported])]
 
 
-def products_among(owned: Sequence[str]) -> list[str]:
-    """The owned things that are products: "lantern" counts, but "camping gear" and "dog" do not."""
-    return [p for p in owned if not all(topic.known and topic.themes for topic in understand(p))]
+def products_among(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
+    """What to avoid of the things owned: "lantern" counts, but "camping gear" and "dog" do not."""
+    products = [p for p in owned if not all(t.known and t.themes for t in understand(p))]
+    return not_again(products, interests)
+
+
+def without_colour(interests: Sequence[str], colour: str | None) -> list[str]:
+    """The interests, less a colour that the profile holds apart. Alone, it is the interest."""
+    rest = [phrase.removeprefix(f"{colour} ") for phrase in interests if phrase != colour]
+    return list(dict.fromkeys(rest or interests))
 
 
 def named_in(text: str, phrases: Sequence[str]) -> list[str]:

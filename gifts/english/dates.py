@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import date, timedelta
 
+from .words import either, words
+
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 WEEKDAYS = "mon tue wed thu fri sat sun".split()  # noqa: SIM905
 FEASTS = {"christmas eve": (12, 24), "christmas": (12, 25), "new year": (12, 31)}
@@ -21,12 +23,14 @@ _YEAR = r"(?:,? (?:19|20)\d\d\b)?"
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
 _DUE = r"(?:by|before|until|till|due|in time for)"
 _EVENT = r"(?:is|its|birthday|party|wedding|anniversary|needed|need it|arrives?|delivered)"
+# "On the 12th" is a day only if no noun follows, as one does in "on the 12th floor".
+_NO_NOUN = rf"(?! (?!{either(words('filler', 'stops', 'likes', 'dislikes'))}\b)[a-z])"
 
 # A weekday or a feast needs a cue, since "plays golf on Sunday" sets no deadline.
 DEADLINE = re.compile(
     rf"\b(?:\d{{4}}-\d\d-\d\d|{_DAY}(?: of)? {_MONTH}{_YEAR}|{_MONTH}\.? (?:the )?{_DAY}{_YEAR}"
     rf"|(?:{_DUE}|on) \d\d?[/.]\d\d?(?:[/.]\d{{2,4}})?"
-    rf"|(?:{_DUE}|on) the \d\d?(?:st|nd|rd|th)(?! of| {_MONTH})"
+    rf"|(?:{_DUE}|on) the \d\d?(?:st|nd|rd|th)(?! of| {_MONTH}){_NO_NOUN}"
     rf"|(?:{_DUE}|for|this|next|{_EVENT}(?: on)?)(?: this| next| the)? (?:{_WEEKDAY}|weekend)"
     rf"(?!,? (?:the )?{_DAY}(?: of)? {_MONTH}|,? {_MONTH})"
     rf"|{_DUE} (?:{'|'.join(FEASTS)})s?(?: day)?|end of (?:the |this )?(?:week|month)|this week"

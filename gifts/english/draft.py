@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, Self
 
+from ..search.knowledge import has_accessories, is_familiar, not_again
+from ..search.words import listed
 from .request import Reading, read
-from .words import DATA, LONGEST, among, mentioned
+from .words import DATA, LONGEST, WEAK_CUES, among, mentioned, words
 
+READ_BY_RULES = ("colour", "lowest_price")  # `save_profile` has no argument for these.
 _PERSONAL = ("recipient", "relationship", "age", "gender")
+_REPORTS = r"(\w+ )?(says?|said|thinks?|told|tells|reckons|suggest\w+|mention\w+|got|gave|bought)\b"
 
 
 class Draft:
     """The profile that the English rules have read so far, updated message by message."""
 
-    def __init__(self, saved: dict[str, Any]) -> None:
+    def __init__(self, saved: dict[str, Any], told_interest: bool = False) -> None:
+        self._told_interest = told_interest  # A model has found a new one in the messages.
         budget = {"budget": Decimal(saved["budget"])} if "budget" in saved else {}
         self.saved: dict[str, Any] = saved | budget
         self.facts: dict[str, Any] = {"interests": [], "avoid": []} | self.saved
@@ -31,6 +36,7 @@ class Draft:
         """What differs from the saved profile, as the arguments of `save_profile`."""
         facts = {name: value for name, value in self.facts.items() if value not in (None, [])}
         changed = {name: value for name, value in facts.items() if value != self.saved.get(name)}
+        changed = {name: value for name, value in changed.items() if name not in READ_BY_RULES}
         if self.repriced and "budget" in facts:  # Even the same amount: the currency may be new.
             changed["budget"] = float(facts["budget"])
         changed |= {"budget": "cheaper"} if self.cheaper else {}
@@ -59,11 +65,14 @@ class Draft:
             asked_budget=not first and ("budget" in missing or len(message.split()) <= 3),
             asked_interests=not first and "interests" in missing,
         )
-        self._hear_person(reading)
+        follows = not first and not missing
+        if follows:
+            _keep_the_clear(reading)
+        self._hear_person(reading, follows)
         self._hear_likes(reading)
         self._hear_event(reading)
         self._hear_budget(reading)
-        self._note(reading, "age", "occasion", "needed_by", "country")
+        self._note(reading, "age", "occasion", "needed_by", "country", "colour", "lowest_price")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
 
@@ -71,17 +80,21 @@ class Draft:
         told = {name: getattr(reading, name) for name in names}
         self.facts |= {name: value for name, value in told.items() if value is not None}
 
-    def _hear_person(self, reading: Reading) -> None:
+    def _hear_person(self, reading: Reading, follows: bool) -> None:
         old, new = self.facts.get("relationship"), reading.relationship
-        if old and new and old != new and re.search(rf"\b(for|now|meant)\b.*\b{new}", reading.text):
-            corrected = re.search(r"\b(actually|meant|sorry|not)\b", reading.text)
+        has_wish = self._told_interest or bool(reading.likes.liked)
+        if follows and new and not _is_introduced(new, reading.text, has_wish):
+            return  # Somebody else comes up: "my wife says he likes golf".
+        other_gender = reading.gender and self.facts.get("gender") not in (None, reading.gender)
+        differs = not _same_person(old, new) if old else other_gender
+        if new and differs and _is_introduced(new, reading.text, has_wish and follows):
             self.facts |= dict.fromkeys(_PERSONAL)
-            if not corrected:
-                self.facts |= {"interests": [], "avoid": [], "occasion": None}
+            if has_wish or not re.search(r"\b(actually|meant|sorry|not)\b", reading.text):
+                self.facts |= {"interests": [], "avoid": [], "occasion": None, "colour": None}
                 self.avoided_before, self.disliked, self.new_person = [], [], True
         if new and not self.facts.get("relationship"):
             self.facts |= {"relationship": new, "recipient": new}
-        if not self.facts.get("gender"):
+        if not self.facts.get("gender") and (new or has_wish or not follows):
             self._note(reading, "gender")
 
     def _hear_likes(self, reading: Reading) -> None:
@@ -89,10 +102,15 @@ class Draft:
         # "Not camping" takes an interest back. To avoid the word would rule out far more.
         taken_back = [phrase for phrase in likes.retracted if _listed(phrase, interests)]
         disliked = [phrase for phrase in likes.disliked if phrase not in taken_back]
-        if likes.liked and reading.says("replacing") and not (reading.says("adding") or taken_back):
+        new = [phrase for phrase in likes.interests() if phrase != reading.colour or not interests]
+        if new and reading.says("replacing") and not (reading.says("adding") or taken_back):
             interests = []
-        interests = _but([*likes.interests(), *interests], [*disliked, *likes.retracted])
-        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
+        # With nothing else to go by, a new guitar suggests things for a guitar.
+        interests = [*new, *interests] or [p for p in likes.owned if has_accessories(p)]
+        disliked += not_again(likes.owned, interests)
+        interests = _but(interests, [*disliked, *likes.retracted])
+        # A mere doubt stays out of `disliked`, which would overrule a real model.
+        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked, *likes.doubted(interests)]
         self.disliked = _few([*_but(self.disliked, likes.liked), *disliked])
         self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
 
@@ -113,6 +131,31 @@ class Draft:
             self.facts["budget"] = None
         elif reading.names_currency:
             self.repriced = True
+
+
+def _is_introduced(person: str, text: str, has_wish: bool) -> bool:
+    """Whether the text makes this person the recipient: "for my dad", or "my dad likes wine"."""
+    if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
+        return True
+    subject = rf"\b(my|our) (\w+ ){{0,3}}{person}\b(?! {_REPORTS})"
+    return has_wish and bool(re.search(subject, text))
+
+
+def _same_person(one: str, other: str | None) -> bool:
+    return one == other or any({one, other} <= {*group.split()} for group in DATA["same_person"])
+
+
+def _keep_the_clear(reading: Reading) -> None:
+    """Drop what is more likely small talk, since a misread follow-up spoils a good request."""
+    likes = reading.likes
+    offhand = [] if re.search(r"\b(s?hes?|they)\b", reading.text) else [*likes.in_passing]
+    if not re.search(r"\b(about|show me|looking for|wants)\b", reading.text):
+        offhand += [phrase for phrase in likes.wished if not is_familiar(phrase)]  # "Maybe later".
+    if re.search(r"\b(i|id|we) (\w+ )?(like|love|prefer)\b", reading.text):
+        offhand += [phrase for phrase in likes.liked if not is_familiar(phrase)]
+    likes.liked = [phrase for phrase in likes.liked if phrase not in offhand]
+    if not mentioned(words("dislikes") - WEAK_CUES, reading.text):  # "Not bad", "no luck".
+        likes.disliked = [p for p in likes.disliked if is_familiar(p) or p in listed("colours")]
 
 
 def _listed(phrase: str, phrases: list[str]) -> bool:

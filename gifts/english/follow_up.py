@@ -118,7 +118,7 @@ def _act(text: str, clauses: list[str], offered: bool) -> Act:
     open_ended = re.sub(rf"\b{either(words('closing'))}\b", " ", text)
     bare = not _unexplained(text, about_cards=False)
     others = set(mentioned(words("others"), open_ended))
-    declines = mentioned(words("negations") | {"no", "nope"}, text)
+    declines = mentioned(words("negations") | {"no", "nope"}, text.replace("why not", ""))
     if _says("cheaper", text):
         return "change"
     # "More" and "again" are too common to count in a sentence that is not wholly understood.
@@ -163,7 +163,7 @@ def _verdict(clause: str, has_card: bool) -> str | None:
         return "similar"
     if _asks(clause) or (has_card and re.search(r"\?$", clause) and not _says("choosing", clause)):
         return "reject" if _REQUEST.match(clause) and _says("rejecting", clause) else "ask"
-    if _OWNS.search(clause):
+    if _OWNS.search(clause) or re.search(r"(nt|not) have\b", clause):
         return None if negated else "owned"
     if has_card and (negated or _says("rejecting", clause)):
         return "reject"

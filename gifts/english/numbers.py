@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import pairwise
 from typing import Literal
 
 from .dates import DEADLINE
 from .words import DATA, PEOPLE, TOPICS, among, either, entries, words
 
 # "more" and "less" change an earlier budget. "bare" could be anything: nothing beside it says what.
-Role = Literal["money", "more", "less", "age", "other", "bare"]
+# "least" is a lowest price.
+Role = Literal["money", "more", "less", "least", "age", "other", "bare"]
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,12 @@ _MONEY_AFTER = re.compile(
     r"|to spend|ish|each|apiece|per person|total"
     r"|(?:is|would be) (?:my|the|our) (?:budget|limit|max|most))\b"
 )
-_NO_LIMIT_BEFORE = re.compile(
-    r"\b(?:at least|minimum(?: of)?|min|not|instead of|rather than|spent|paid|lost|weighs) $"
+_NO_LIMIT_BEFORE = re.compile(r"\b(?:not|instead of|rather than|spent|paid|lost|weighs) $")
+_LEAST_BEFORE = re.compile(
+    r"\b(?:at least|minimum(?: of)?|min|starting at"
+    r"|(?:nothing|not|no|none|(?:dont|not) \w+ anything) (?:under|below|(?:less|cheaper) than)) $"
 )
+_LEAST_AFTER = re.compile(r" ?(?:\+|(?:or more|and up|minimum|at least)(?! ?[$€£\d]))")
 _NO_LIMIT_AFTER = re.compile(r" (?:(?:is|was) (?:way |a bit )?too|(?:for )?(?:shipping|postage)\b)")
 _FLOOR = re.compile(r"\b(?:over|above|more than) $")
 _NEGATION = re.compile(r"\b(?:no|not|nothing|never|dont|cant|cannot|wont|without|shouldnt)\b")
@@ -138,6 +143,15 @@ def numbers(text: str) -> list[Number]:
     if len([n for n in found if n.role == "age"]) > 1 and re.search(r", ?\d+\.?$", text):
         found[-1] = replace(found[-1], role="bare")  # "A 16 year old boy, 80".
     return found
+
+
+def lowest_price(found: list[Number], text: str) -> Decimal | None:
+    """The amount in "at least $20", or the start of "$20 to $50"."""
+    for low, high in pairwise(found):
+        joined = re.fullmatch(r" ?(?:-|to|and) ?", text[low.end : high.start])
+        if joined and low.role == high.role == "money" and low.value < high.value:
+            return low.value or None
+    return next((number.value for number in found if number.role == "least"), None) or None
 
 
 def is_limit(number: Number, text: str) -> bool:
@@ -185,7 +199,7 @@ def _role(value: Decimal, before: str, after: str) -> Role:
         return "age" if could_be_age and _PERSON_BEFORE.search(before) else "other"
     if _counts(after) or re.search(r"(\b(in|since|size|number|grade|year|top|runs?)|#) ?$", before):
         return "other"
-    if _MONEY_BEFORE.search(before) or _kind_of_money(before, after) in ("more", "less"):
+    if _MONEY_BEFORE.search(before) or _kind_of_money(before, after) in ("more", "less", "least"):
         return _kind_of_money(before, after)
     if could_be_age and _PERSON_BEFORE.search(before):
         return "age"
@@ -209,8 +223,9 @@ def _kind_of_money(before: str, after: str) -> Role:
     clause = re.split(r"[,.;!?]", before)[-1]
     if _NO_LIMIT_BEFORE.search(before) or _NO_LIMIT_AFTER.match(after):
         return "other"
-    if _FLOOR.search(clause) and not _NEGATION.search(clause):
-        return "other"
+    above = _FLOOR.search(clause) and not _NEGATION.search(clause)
+    if above or _LEAST_BEFORE.search(before) or _LEAST_AFTER.match(after):
+        return "least"
     if re.match(r" (less|cheaper|lower)\b", after) or re.search(
         r"(lower|cut|reduce).* by $", clause
     ):

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 
+from ..search.knowledge import is_familiar, nouns, themes, understand
+from ..search.words import listed, plain
 from .dates import DEADLINE
 from .likes import Likes, likes
-from .numbers import Number, currencies_named, numbers, with_digits
+from .numbers import Number, currencies_named, lowest_price, numbers, with_digits
 from .words import DATA, PEOPLE, TOPICS, among, either, entries, mentioned, tidy, words
 
 _PERSON = re.compile(
@@ -34,6 +37,8 @@ class Reading:
     needed_by: str | None  # In the message's words, since the day depends on when it is read.
     country: str | None
     budget: Number | None
+    lowest_price: Decimal | None
+    colour: str | None
 
     @property
     def names_currency(self) -> bool:
@@ -47,15 +52,17 @@ class Reading:
 def read(message: str, *, asked_budget: bool = False, asked_interests: bool = False) -> Reading:
     text = with_digits(tidy(message))
     found = numbers(text)
-    budget, age = _budget(found, text, asked_budget), _age(found, text)
     relationship = _relationship(text)
+    budget, age = _budget(found, text, asked_budget), _age(found, text, relationship)
     rest = _without(text, [n for n in found if n.role not in ("bare", "other") or n.currencies])
-    rest = re.sub(r"\b\d+(st|nd|rd|th|s)?\b", "|", DEADLINE.sub("|", rest))
+    rest = re.sub(r"\b\d+(?= [a-z])", "#", DEADLINE.sub("|", rest))  # A count: "has 3 tents".
+    rest = re.sub(r"\b\d+(st|nd|rd|th|s)?\b", "|", rest)
     country, rest = _country(rest)
     occasion, rest = _occasion(rest)
+    liking = likes(rest, asked_interests)
     return Reading(
         text,
-        likes(rest, asked_interests),
+        liking,
         relationship,
         age,
         _gender(relationship, text),
@@ -63,7 +70,32 @@ def read(message: str, *, asked_budget: bool = False, asked_interests: bool = Fa
         _deadline(text),
         country,
         budget,
+        lowest_price(found, text),
+        _colour(text, liking),
     )
+
+
+def _colour(text: str, liking: Likes) -> str | None:
+    """A colour that is wished for. "Green tea" and "red wine" name none."""
+    for colour in mentioned(listed("colours") - {"dark"}, plain(text)):
+        if mentioned([colour], " ".join([*liking.disliked, *liking.retracted, *liking.owned])):
+            continue
+        beside = re.findall(rf"\b{colour}(?: \w+)?", plain(text))
+        if any(phrase in nouns() | themes() or phrase in DATA["meanings"] for phrase in beside):
+            continue
+        described = any(_is_coloured(phrase, colour) for phrase in (*liking.liked, *beside))
+        cued = (
+            rf"(^|[,.] |\b(in|colou?r( is)?|something|anything|be|ideally|preferably) ){colour}\b"
+        )
+        if colour in liking.liked or described or re.search(rf"{cued}(?! [a-z]+ing\b)", text):
+            return colour
+    return None
+
+
+def _is_coloured(phrase: str, colour: str) -> bool:
+    first, _, rest = phrase.partition(" ")
+    food = any(topic.ingredient or topic.names & {"coffee", "tea"} for topic in understand(rest))
+    return first == colour and (rest == "one" or is_familiar(rest)) and not food
 
 
 def _without(text: str, found: list[Number]) -> str:
@@ -95,15 +127,19 @@ def _budget(found: list[Number], text: str, asked: bool) -> Number | None:
     return money[-1] if money and money[-1].value else None
 
 
-def _age(found: list[Number], text: str) -> int | None:
+def _age(found: list[Number], text: str, relationship: str | None) -> int | None:
     ages = [n for n in found if n.role == "age"]
-    theirs = [n for n in ages if not re.search(r"\b(im|i am) $", text[: n.start])]
+    others = r"\b(im|i am|(has|have|with) an?) $"  # The shopper's own, or a child's that they have.
+    theirs = [n for n in ages if not re.search(others, text[max(0, n.start - 20) : n.start])]
     if theirs:
         return int(theirs[0].value)
-    stage = mentioned(
-        DATA["ages"], re.sub(r"baby shower|\b(has|had|having|with) (a|\d+) \w+", "", text)
-    )
-    return DATA["ages"][stage[0]] if stage else None
+    text = re.sub(r"baby shower|\b(has|had|having|with|expecting) (a|\d+) \w+", "", text)
+    for stage in mentioned(DATA["ages"], text):
+        # It must describe the recipient: "my teenage son", but not "my wife, who teaches children".
+        describes = rf"\b{stage} {relationship}|\b(is|s?hes) (\w+ )?an? (\w+ )?{stage}\b"
+        if relationship in (None, stage) or re.search(describes, text):
+            return int(DATA["ages"][stage])
+    return None
 
 
 def _relationship(text: str) -> str | None:

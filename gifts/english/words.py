@@ -41,6 +41,8 @@ def among(word: str, known: frozenset[str]) -> str | None:
 LONGEST = 4000  # Characters that are read of one message.
 PEOPLE = words("female", "male", "anyone")
 TOPICS = words("activities", "topics", "instruments")
+# These cues of a dislike also occur in wishes: "she has no tent yet", "lost without his camera".
+WEAK_CUES = {"no", "nothing", "without", "enough", "except", "neither", "nor", "besides"}
 
 
 def tidy(text: str) -> str:

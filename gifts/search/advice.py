@@ -62,8 +62,8 @@ def _unsold(matches: Sequence[Match], wanted: Sequence[Want]) -> Iterator[str]:
 
 def _all_ruled_out(misses: Sequence[Match]) -> str:
     if any("age" in miss.broken for miss in misses):
-        return "The other matches do not suit the recipient's age."
-    return "The other matches are among the things to avoid."
+        return "Some matches do not suit the recipient's age."
+    return "Some matches are among the things to avoid."
 
 
 def _budget(dear: list[Match], have: int, limits: Constraints) -> Iterator[str]:

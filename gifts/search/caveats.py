@@ -9,6 +9,7 @@ from .ranking import Match, Preference, judge
 from .relevance import SURE
 from .shipping import money
 from .shop import Query
+from .words import holds, plain
 
 _CHILD = 12  # Below this age, the shopper is told when the catalog gives no ages.
 
@@ -25,9 +26,11 @@ def caveats(products: Sequence[Product], query: Query, shown: Collection[str]) -
             subject = "These" if 1 < len(titles) == len(judged) else quoted(titles)
             yield f"{subject} {one if len(titles) == 1 else several}."
 
-    weak = [title for title, match in judged.items() if not match or match.score < SURE]
+    weak = [title for title, match in judged.items() if not match or _is_weak(match)]
     repeated = [product.title for product in products if product.id in shown]
+    childish = [match.product.title for match in matches if match.childish]
     notes = [
+        *these(childish, "is made for children", "are made for children"),
         *these(weak, "is only a weak match", "are only weak matches"),
         *these(repeated, "was shown before", "were shown before"),
     ]
@@ -46,6 +49,14 @@ def caveats(products: Sequence[Product], query: Query, shown: Collection[str]) -
         check = "no age in the catalog, so please check"
         notes += these(unmarked, f"has {check}", f"have {check}")
     return notes
+
+
+def _is_weak(match: Match) -> bool:
+    """A doubtful match is not called weak if both its title and its category name the interest."""
+    item, labels = match.item, [plain(label) for label in match.scores if label]
+    return match.score < SURE and not (
+        holds(item.title, labels) and holds(item.category.text, labels)
+    )
 
 
 def _lacking(preference: Preference, matches: Sequence[Match]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..product import Product, Profile
 from .ages import BABY, GROWN_UP, age_of, asks_for_childrens, may_be_a_child
-from .knowledge import Phrases, Topic, separate, understand
+from .knowledge import SECOND, Phrases, Topic, is_familiar, separate, understand
 from .listing import Listing
 from .relevance import SURE, suits
 from .shipping import best_route, money, routes, total, undeliverable
@@ -116,6 +116,10 @@ def bans(phrase: str) -> tuple[Ban, ...]:
 
 
 def _banned(item: Listing, phrase: str) -> bool:
+    if phrase.startswith(SECOND) and is_familiar(thing := phrase.removeprefix(SECOND)):
+        main = understand(thing)[0]
+        names = {plain(thing)} if main.themes else main.names | {plain(thing)}
+        return not names.isdisjoint(item.heads if item.kind else item.heads | item.category.leaf)
     return bool(bans(phrase)) and all(ban.covers(item) for ban in bans(phrase))
 
 

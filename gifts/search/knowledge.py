@@ -9,6 +9,7 @@ from typing import Any
 from .words import data, listed, phrases, plain
 
 Phrases = frozenset[str]
+SECOND = "second "  # Opens a thing to avoid that rules out only the thing itself.
 _LONGEST_PHRASE = 4
 _MOST_WORDS = 12  # In one interest.
 _MOST_WANTS = 12  # Interests, and again terms, in one search.
@@ -83,6 +84,28 @@ def understand(phrase: str) -> tuple[Topic, ...]:
 def is_familiar(phrase: str) -> bool:
     """Whether the phrase's main topic is an interest or a product that search knows."""
     return any(main.known for main in understand(phrase)[:1])
+
+
+def has_accessories(phrase: str) -> bool:
+    """Whether other products go with it, as a strap does with a guitar."""
+    return any(main.known and (main.themes or main.also) for main in understand(phrase)[:1])
+
+
+def not_again(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
+    """What to avoid, given what is owned.
+
+    A guitarist who has a guitar avoids a "second guitar", which leaves straps and picks in.
+    A reader who has books is glad of more.
+    """
+    liked = {topic for phrase in interests for topic in understand(phrase)[:1]}
+    avoid = []
+    for phrase in owned:
+        main = next(iter(understand(phrase)), Topic())
+        if main not in liked:
+            avoid.append(phrase)
+        elif not main.exact:
+            avoid.append(f"{SECOND}{phrase}" if has_accessories(phrase) else phrase)
+    return avoid
 
 
 def _main(topics: list[Topic], words: list[str]) -> Topic:

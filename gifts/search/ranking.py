@@ -34,6 +34,7 @@ class Match:
     cost: Decimal  # Delivered; in the budget's currency, unless there is no rate.
     may_be_late: bool
     lacks: frozenset[Preference]
+    childish: bool  # It is a child's, and nothing says whether the recipient is one.
 
     @property
     def product(self) -> Product:
@@ -66,11 +67,10 @@ def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Matc
     if not scores:
         return None
     cost = total(product, profile, limits.today, limits.rates) or product.price
-    for_others = _for_another_gender(item, limits) or _for_a_child(item, limits)
-    if for_others or _for_another_day(item, profile, wanted):
+    if _for_another_day(item, profile, wanted) or _for_another_gender(item, limits):
         scores = {label: 0.6 * score for label, score in scores.items()}  # Only to make up three.
     late, lacks = _may_be_late(product, limits), frozenset(_lacks(item, cost, profile))
-    return Match(item, scores, limits.broken_by(item), cost, late, lacks)
+    return Match(item, scores, limits.broken_by(item), cost, late, lacks, _childish(item, limits))
 
 
 def preferred_words(profile: Profile) -> list[str]:
@@ -89,8 +89,7 @@ def _lacks(item: Listing, cost: Decimal, profile: Profile) -> Iterator[Preferenc
         yield "occasion"
 
 
-def _for_a_child(item: Listing, limits: Constraints) -> bool:
-    """Whether it is a child's, when nothing suggests that the recipient is one."""
+def _childish(item: Listing, limits: Constraints) -> bool:
     return limits.age is None and item.ages[1] < GROWN_UP and not limits.may_be_a_child
 
 
@@ -130,7 +129,7 @@ def varied(matches: Iterable[Match]) -> Iterator[Match]:
     def worth(match: Match) -> tuple[float, Decimal, str]:
         score, label = max((s * 0.8 ** interests[key], key) for key, s in match.scores.items())
         score *= 0.9 ** kinds[match.kind] * 0.96 ** prices[match.band] * 0.8**match.may_be_late
-        score *= 0.8 ** len(match.lacks)
+        score *= 0.8 ** (len(match.lacks) + match.childish)
         return score + 0.03 * (len(match.scores) - 1), match.cost, label
 
     while left:

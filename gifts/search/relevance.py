@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .knowledge import Phrases, Topic, Want, nouns, themes
+from .knowledge import topic as pastime
 from .listing import Listing
 from .words import holds, listed, stems
 
@@ -13,7 +14,8 @@ FAIR = 0.4  # Worth a card only to make up three. Anything less is unrelated.
 
 
 def relevance(item: Listing, want: Want) -> float:
-    score = 0 if _perishable(item, want.topic) else suits(item, want.topic)
+    unrelated = _perishable(item, want.topic) or _in_another_sense(item, want.topic)
+    score = 0 if unrelated else suits(item, want.topic)
     for detail in want.details if score else ():
         score *= _detail(item, detail, want.topic)
     if score and _for_another(item, want.topic):
@@ -104,6 +106,24 @@ def _perishable(item: Listing, topic: Topic) -> bool:
     """Fresh food is a gift for those who ask for food: a keen griller gets no raw meat."""
     pastime = topic.known and topic.themes and not topic.edible
     return bool(pastime and item.category.leaf & listed("perishables"))
+
+
+def _in_another_sense(item: Listing, topic: Topic) -> bool:
+    """Whether only a word ties it to the topic, while the shop files it under another pastime.
+
+    A headset among "Bicycle parts" is a bearing, and a drum among "Car parts" is a brake.
+    """
+    shelf, kinds = item.category.text, item.heads & (topic.kinds | topic.also)
+    if not kinds or holds(shelf, topic.hints | topic.kinds):
+        return False
+    if holds(f"{item.labels} | {item.description}", topic.hints - item.heads):
+        return False
+    if holds(shelf, listed("spares")):
+        return True
+    others = [pastime(theme) for theme in themes() if holds(shelf, [theme])]
+    belongs = any(kinds & (each.kinds | each.also | each.named) for each in others)
+    # A product that was asked for by name is taken at its word: a hammock, filed under gardening.
+    return bool(others) and not belongs and kinds.isdisjoint(topic.names)
 
 
 def _for_another(item: Listing, topic: Topic) -> bool:

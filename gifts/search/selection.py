@@ -62,15 +62,22 @@ def select(
     limits = Constraints(_with_currency(profile, offers), today, rates)
     wanted = wants(profile.interests, terms)
     judged = {match: offer for offer in offers if (match := judge(offer.product, wanted, limits))}
+    # Who loves books is taken for an adult. Who loves what only children's goods match is not.
+    if sum(match.score >= SURE and not match.childish for match in judged) >= ENOUGH:
+        judged = {match: offer for match, offer in judged.items() if not match.childish}
     old = {name for m in judged if m.product.id in shown for name in m.item.identities}
     fitting = distinct(match for match in judged if not match.broken)
     fresh = [match for match in fitting if not match.item.identities & old]
     direct = [match for match in fresh if not widened or match.scores.keys() != {TERMS}]
     # An occasion only ranks, since few products name one.
-    best = [match for match in _worthy(direct) if match.lacks <= {"occasion"}]
+    preferred = {match for match in fitting if match.lacks <= {"occasion"}}
+    best = _worthy([match for match in direct if match in preferred])
     picks = _pick([], _of_several_kinds(best, wanted), MOST)
-    for pool in (best, _worthy(direct), direct, _worthy(fresh), fresh, _worthy(fitting), fitting):
-        picks = _pick(picks, varied(pool), ENOUGH)
+    # The rest are taken only to reach three, from ever wider pools.
+    for pool in (direct, fresh, fitting):
+        picks = _fill(picks, [match for match in pool if match in preferred])
+    for pool in (direct, fresh, fitting):
+        picks = _fill(picks, pool)
 
     matched = {label for m in fitting for label, score in m.scores.items() if score >= SURE}
     unmatched = [want.label for want in wanted if not (want.suggested or want.label in matched)]
@@ -103,6 +110,10 @@ def _pick(picks: list[Match], matches: Iterable[Match], most: int) -> list[Match
         if len(picks) == most:
             break
     return picks
+
+
+def _fill(picks: list[Match], pool: list[Match]) -> list[Match]:
+    return _pick(_pick(picks, varied(_worthy(pool)), ENOUGH), varied(pool), ENOUGH)
 
 
 def _of_several_kinds(matches: list[Match], wanted: Sequence[Want]) -> Iterator[Match]:
