@@ -12,8 +12,11 @@ from .loading import GIFTS
 from .terminal.plain import say
 
 
-def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
-    """The deps of a gift run. None for any other workflow, which opens its own."""
+def preload(workflow: Workflow, options: Mapping[str, Any], *, patient: bool = False) -> Any:
+    """The deps of a gift run. None for any other workflow, which opens its own.
+
+    A `patient` command waits for a feed that is due, since it may end before the download would.
+    """
     if workflow.name != GIFTS:
         return None
     from .. import gifts
@@ -23,8 +26,7 @@ def preload(workflow: Workflow, options: Mapping[str, Any]) -> Any:
         return None
     for keeper in keepers(options):
         with _progress() as progress:
-            # A short command would end before a download in the background did.
-            skipped = keeper.open(progress, wait=True)[0].skipped
+            skipped = keeper.start(progress, patient=patient).skipped
         if skipped:
             where = "URL" if keeper.source.is_feed else shlex.quote(keeper.source.location)
             say(f"Rows not offered: {skipped:,}. For why: phasegate catalog {where}")

@@ -172,7 +172,7 @@ def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "
             options |= gift_options(files, None, None, None)
         if options not in opened:
             try:
-                preload(workflow, options)
+                preload(workflow, options, patient=True)
             except (ValueError, OSError) as error:
                 raise ValueError(f"{case.where}: {error}" if case.options else str(error)) from None
             opened.append(options)

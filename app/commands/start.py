@@ -120,7 +120,7 @@ def begin(
     before = load_run(after, store).options if after else {}
     model = recall(before, *model_flags)
     options = {**before, **options, "model": remember(model)}
-    session = Session(workflow, name, model, store, preload(workflow, options))
+    session = Session(workflow, name, model, store, preload(workflow, options, patient=True))
     session.begin(
         lambda c: c.start(message, options=options, after=after, wait=False, **given), as_json
     )

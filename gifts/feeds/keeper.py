@@ -12,8 +12,8 @@ import sqlite3
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -31,7 +31,7 @@ from .source import Source, sources
 log = logging.getLogger("phasegate.gifts")
 LEAST_SHARE = 0.5  # Of the last good copy's rows. A version with fewer is much shorter.
 RETRY_SECONDS = 300.0
-BRIEFLY, UNTIL_DONE = 2.0, 3600.0  # Seconds to wait for a refresh that another has begun.
+BRIEFLY, UNTIL_DONE = 2.0, 3600.0  # Seconds to wait for a refresh that is under way.
 
 
 class Keeper:
@@ -42,18 +42,31 @@ class Keeper:
         self._unsaved = Record()  # Stands in while the shelf cannot be written.
         self._told_problem, self._told_warnings = "", list[str]()
 
-    def open(self, progress: Progress | None = None, *, wait: bool = False) -> tuple[Index, Facts]:
-        """The index of the newest good copy. Raises CatalogError if there has never been one.
+    def start(self, progress: Progress | None, *, patient: bool) -> Index:
+        """As `open`, for a command that is starting: it also tries a failing catalog again.
 
-        A feed that is due is fetched in the background, unless there is no copy or `wait` is set.
+        It waits for a download only briefly, unless it is `patient` or there is no copy.
         """
         record = self._record()
-        if not record.copy or (wait and record.problem):
+        if record.copy and (record.problem or self._due(record)):
+            if patient or not self.source.is_feed:
+                self._update(record, UNTIL_DONE, progress)
+            else:
+                wait([_in_background(lambda: self._update(record, 0, None))], BRIEFLY)
+        return self.open(progress)[0]
+
+    def open(self, progress: Progress | None = None) -> tuple[Index, Facts]:
+        """The index of the newest good copy. Raises CatalogError if there has never been one.
+
+        A feed that is due is fetched in the background, unless there is no copy.
+        """
+        record = self._record()
+        if not record.copy:
             self._update(record, UNTIL_DONE, progress)
-        elif self._due(record) and (wait or not self.source.is_feed):
-            self._update(record, UNTIL_DONE if wait else BRIEFLY, progress)
-        elif self._due(record):
+        elif self._due(record) and self.source.is_feed:
             self.refresh_in_background()
+        elif self._due(record):
+            self._update(record, BRIEFLY, progress)
         while (record := self._record()).copy:
             try:
                 return self._use(record, progress)
@@ -66,18 +79,8 @@ class Keeper:
         raise CatalogError(problem.replace(self.source.name, name, 1))
 
     def refresh_in_background(self) -> "Future[None]":
-        """Do whatever is due, on a daemon thread so that a hung feed cannot delay an exit."""
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()
-
-        def refresh() -> None:
-            try:
-                self._refresh()
-            finally:
-                done.set_result(None)
-
-        threading.Thread(target=refresh, name="catalog refresh", daemon=True).start()
-        return done
+        """Do whatever is due."""
+        return _in_background(self._refresh)
 
     def health(self) -> str:
         """One sentence if something is wrong, and otherwise nothing."""
@@ -188,6 +191,21 @@ def accept_size(source: Source, size: int) -> bool:
             record = shelf.read()
             shelf.write(replace(record, size=min(record.size, size), checked=0))
     return bool(shelves)
+
+
+def _in_background(work: Callable[[], None]) -> "Future[None]":
+    """On a daemon thread, unlike a pool's, so that a hung feed cannot delay an exit."""
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            done.set_result(None)
+
+    threading.Thread(target=run, name="catalog refresh", daemon=True).start()
+    return done
 
 
 def _shelves(source: Source) -> Path:

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from phasegate.app.commands.catalog import catalog
+from phasegate.app.shops import preload
 from phasegate.fsm import Controller
 from phasegate.gifts import workflow
 from phasegate.gifts.catalog import CatalogError
@@ -128,6 +129,18 @@ async def test_a_run_starts_a_download_and_does_not_wait_for_it(feed, clock):
         while await price(feed.options) != 25:
             await asyncio.sleep(0.01)
     assert len(feed.requests) == 2
+
+
+def test_a_server_starts_without_a_hung_feed(feed, clock, monkeypatch):
+    monkeypatch.setattr(keeper, "BRIEFLY", 0.01)
+    preload(workflow, feed.options)
+    feed.body, clock.ahead = products(25), 901
+    feed.may_answer.clear()
+    (shop,) = preload(workflow, feed.options).by_name.values()
+    assert asyncio.run(shop.lookup("p0")).price == 20
+    feed.may_answer.set()
+    (shop,) = preload(workflow, feed.options, patient=True).by_name.values()
+    assert asyncio.run(shop.lookup("p0")).price == 25
 
 
 async def test_first_runs_share_one_download(feed):

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from unicodedata import normalize
 
 from ..names import bare
 from ..rows import Cells, Row
 from ..stock import unlisted
+from ..values import prose
 
 # What a variant takes from its product where it says nothing itself.
 INHERITED = ("description", "short_description", "product_type", "google_product_category", "tags",
@@ -124,7 +126,7 @@ def levels(path: str) -> list[str]:
 
 
 def slug(title: str) -> str:
-    return re.sub(r"\W+", "-", title.lower()).strip("-")
+    return re.sub(r"\W+", "-", normalize("NFC", prose(title)).lower()).strip("-")
 
 
 def whole(number: str) -> str:

@@ -121,7 +121,7 @@ def _describe(cells: Cells, subcategories: list[str]) -> None:
 
 
 def _read_offer(cells: Cells) -> None:
-    cells["status"], cells["visibility"] = "disabled" * _disabled(cells), ""
+    cells["status"], cells["visibility"] = "disabled" if _disabled(cells) else cells["online"], ""
     image = cells["image_link"].removesuffix("no_selection")
     is_path = image and "://" not in image
     cells["image_link"] = f"media/catalog/product/{image.lstrip('/')}" if is_path else image
@@ -132,8 +132,8 @@ def _read_offer(cells: Cells) -> None:
 
 def _refusal(head: Cells, variants: list[Row]) -> str:
     kind = head["kind"].lower()
-    if head["status"] or head["hidden"]:
-        return head["status"] or "not visible individually"
+    if _disabled(head) or head["hidden"]:
+        return "disabled" if _disabled(head) else "not visible individually"
     if kind == "configurable" and not variants:
         return "a configurable product with no variations in the file"
     return "sold out" if flag(head["availability"]) is False else UNPRICED.get(kind, "")

@@ -102,6 +102,12 @@ def test_magento_row(export, cells, outcome):
     assert (read.prices.get("Mug") or read.skipped[2]) == outcome
 
 
+def test_magento_warns_of_a_status_that_it_does_not_know(export):
+    assert (
+        "'Deaktiviert'" in export(MAGENTO, [magento("Mug", product_online="Deaktiviert")]).warnings
+    )
+
+
 def test_magento_variations_and_store_views(export):
     rows = [
         magento("S", price=10, is_in_stock=0, **CHILD),
