@@ -22,6 +22,10 @@ def gifts(
     shop_url: opt.ShopUrlOption = None,
     currency: opt.CurrencyOption = None,
     rate: opt.RateOption = None,
+    shop_name: opt.ShopNameOption = None,
+    column: opt.ColumnOption = None,
+    encoding: opt.EncodingOption = None,
+    refresh: opt.RefreshOption = None,
     after: After = None,
     key: Key = None,
     model: opt.ModelOption = None,
@@ -38,7 +42,16 @@ def gifts(
     """Find gifts with GiftGenius."""
     from ..loading import gift_options, load_budget
 
-    options = gift_options(catalog, shop_url, currency, rate)
+    options = gift_options(
+        catalog,
+        shop_url,
+        currency,
+        rate,
+        shop_name=shop_name,
+        column=column,
+        encoding=encoding,
+        refresh=refresh,
+    )
     budget = load_budget(steps, tokens, cost, seconds)
     begin(
         None,
@@ -107,7 +120,7 @@ def begin(
     before = load_run(after, store).options if after else {}
     model = recall(before, *model_flags)
     options = {**before, **options, "model": remember(model)}
-    session = Session(workflow, name, model, store, preload(workflow, options))
+    session = Session(workflow, name, model, store, preload(workflow, options, patient=True))
     session.begin(
         lambda c: c.start(message, options=options, after=after, wait=False, **given), as_json
     )
