@@ -1,7 +1,7 @@
 """`Dispatcher`: gets runs driven, by this process or by whichever has their lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,15 +26,13 @@ from ..workflow import Workflow
 from .binding import Binding
 from .courier import Courier, Follow
 from .doubt import CommandLost, may_be_stored
-from .driver import Driver
+from .drivers import Drivers
 from .family import Family
 from .finding import tags
 from .folds import Folds
 from .inputs import check_id
-from .lease import Lease
 from .live import Watchers, read_on
-from .news import Board, Publisher
-from .notifier import notify
+from .news import Publisher
 from .observer import Observer
 from .scheduler import Scheduler
 
@@ -43,7 +41,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Dispatcher:
-    """Loads runs, posts commands to their inboxes, and keeps track of this process's drivers.
+    """Loads runs, posts commands to their inboxes, and waits for them to rest.
 
     Its fields are `Controller`'s arguments. With no workflow, it can only drive a run to cancel it.
     """
@@ -65,8 +63,7 @@ class Dispatcher:
         self.publisher, self.folds = Publisher(self.store), Folds(self.store)
         self.watchers = Watchers(self.store, self.publisher)
         self.scheduler, self.family = Scheduler(self), Family(self)
-        self._drivers: set[Driver] = set()
-        self._observers: dict[str, Observer] = {}  # Of new runs, until their first drive.
+        self.drivers = Drivers(self)
         self._latest: dict[str, ev.Command | None] = {}  # For each run that `_tend` has.
         self.draining = False
         self._closes = 0  # A command that waits through a close must not then take the run up.
@@ -133,7 +130,7 @@ class Dispatcher:
         if not await create(listing, [encode(event) for event in events]):
             return None
         observer.created()
-        self._observers[run_id] = observer
+        self.drivers.observers[run_id] = observer
         return fold
 
     def bind(self, fold: Fold) -> Binding | None:
@@ -173,16 +170,15 @@ class Dispatcher:
             else:
                 stored = await self.store.offer(fold.id, line, MOST_UNREAD)
             if stored:
-                for driver in self._drivers:
-                    if driver.fold.id == fold.id:
-                        driver.alert.set()
+                self.drivers.alert(fold.id)
                 # Workers pass over a run that the workflow refuses, so it is cancelled here.
-                return await self.carry_on(fold, wait or (cancel and not self._fits(fold)), command)
+                return await self.carry_on(fold, wait or (cancel and not self.fits(fold)), command)
             fold = await self.load(fold.id)
         # The run has just ended, so this raises or finds a repeat.
         return await self.post(fold, command, wait)
 
-    def _fits(self, fold: Fold) -> bool:
+    def fits(self, fold: Fold) -> bool:
+        """Whether the controller's own workflow can carry the run on."""
         with suppress(Misfit):
             if self.workflow:
                 migration(self.workflow, fold)
@@ -229,14 +225,9 @@ class Dispatcher:
 
     async def pass_on(self, run_id: str, wake: Follow | None = None) -> None:
         """Leave a run to the workers of a queue, by default the controller's."""
-        self.stop_observing(run_id)
+        self.drivers.stop_observing(run_id)
         if wake := wake or self.wake:
             await wake(run_id)
-
-    def stop_observing(self, run_id: str) -> None:
-        """A run that was created here will not have its first drive here."""
-        if observer := self._observers.pop(run_id, None):
-            observer.close()
 
     def in_background(self, run_id: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -263,7 +254,7 @@ class Dispatcher:
         drive = self.scheduler.in_turn if scheduled else at_once
         while fold.status == "running" or (command and command.id not in fold.commands.taken):
             try:
-                drove = not self._held_here(fold.id) and await drive(fold)
+                drove = not self.drivers.holding(fold.id) and await drive(fold)
             except Fenced:
                 fold, drove = await self.load(fold.id), False
             except Misfit:
@@ -281,7 +272,7 @@ class Dispatcher:
                 return fold
             if not command or command.id in fold.commands.taken:
                 continue
-            if fold.status in FINAL and (self._notifies(fold) or fold.children.all):
+            if fold.status in FINAL and (self.drivers.notifies(fold) or fold.children.all):
                 # It stays open while it has something left to tell.
                 raise CommandError(has_ended(fold))
             # A run cannot rest or end while its inbox has a command, so the store has lost it.
@@ -301,13 +292,8 @@ class Dispatcher:
             return fold
         return await self.load(fold.id)
 
-    def _held_here(self, run_id: str) -> asyncio.Event | None:
-        """The event that this process's driver sets on releasing the run, if one has it."""
-        ours = (driver.let_go for driver in self._drivers if driver.fold.id == run_id)
-        return next((let_go for let_go in ours if let_go and not let_go.is_set()), None)
-
     async def _catch_up(self, fold: Fold) -> Fold:
-        if ours := self._held_here(fold.id):
+        if ours := self.drivers.holding(fold.id):
             await ours.wait()
         try:
             fold.extend(await read_on(self.store, fold.id, fold.position, 0 if ours else 0.5))
@@ -328,83 +314,22 @@ class Dispatcher:
         `follow` gets the other runs of its tree that it wakes. By default they are driven here.
         """
         courier = Courier(self, follow or self.scheduler.follow)
-        drove, again = await self._drive_once(fold, cancelling, awaited, courier)
+        drove, again = await self.drivers.drive(fold, courier, cancelling, awaited)
         # A worker that was woken for a command may have found the lease held for `on_rest`.
         while again and not awaited:
-            _, again = await self._drive_once(fold, cancelling, awaited, courier)
+            _, again = await self.drivers.drive(fold, courier, cancelling, awaited)
         if again and fold.id not in self._latest:  # The caller has the rest that it waited for.
             await self.hand_off(fold.id, partial(self.scheduler.drive, fold.id))
         return drove
 
-    async def _drive_once(
-        self, fold: Fold, cancelling: bool, awaited: bool, courier: Courier
-    ) -> tuple[bool, bool]:
-        """Whether it drove the run, and whether a command came while it told of its rest."""
-        if not (fold.link and self.workflow and fold.status not in FINAL):
-            unfit = (cancelling or fold.commands.cancel) and not self._fits(fold)
-            binding = None if unfit or fold.link else self.bind(fold)
-            return await self._drive_with(binding, fold, awaited, courier)
-        async with AsyncExitStack() as stack:
-            try:
-                binding = await Binding(self.workflow, fold, self.model, self.deps).descend(stack)
-                migration(binding.workflow, fold)
-            except Misfit:  # It can still be cancelled.
-                result = await self._drive_with(None, fold, awaited, courier)
-                if fold.commands.cancel:
-                    return result
-                raise
-            return await self._drive_with(binding, fold, awaited, courier)
-
-    async def _drive_with(
-        self, binding: Binding | None, fold: Fold, awaited: bool, courier: Courier
-    ) -> tuple[bool, bool]:
-        observer = self._observers.pop(fold.id, None) or observer_for(fold)
-        observer.fold = fold
-        lease = Lease(self.store, fold, self.clock, observer)
-        stream = self.stream or not (awaited or fold.link)
-        board = Board(lease, self.publisher, self.watchers, stream)
-        driver = Driver(lease, binding, board.streamer, courier)
-        lease.owes_notice, driver.draining = self._notifies(fold), self.draining
-        self._drivers.add(driver)
-        try:
-            if (drove := await driver.drive()) and fold.status != "running":
-                await self.folds.save_if_due(fold)
-            own, for_tree = self._workflow_of(fold), fold.link or fold.children.outbox
-            owes = fold.status != "running" and (lease.owes_notice or fold.children.outbox)
-            # An ended run may be open for a hook that the workflow no longer has.
-            if (owes if drove else fold.status in FINAL) and (own or for_tree):
-                lease = Lease(self.store, fold, self.clock, observer)
-                again = await notify(lease, own, courier, driver.died_at)
-                return drove, again and not driver.draining
-            return drove, False
-        finally:
-            self._drivers.remove(driver)
-            board.close()
-            driver.finished.set_result(None)
-            observer.close()
-
-    def _workflow_of(self, fold: Fold) -> Workflow | None:
-        """None for a child, and for a run of another workflow, which any controller may cancel."""
-        ours = self.workflow and self.workflow.name == fold.workflow and not fold.link
-        return self.workflow if ours else None
-
-    def _notifies(self, fold: Fold) -> bool:
-        own = self._workflow_of(fold)
-        return "on_rest" in own.plan.hooks if own else fold.notices.wanted
-
-    def let_go(self, folds: Collection[Fold]) -> None:
-        """Have these runs released once their work under way is journaled."""
-        for driver in self._drivers:
-            driver.draining |= driver.fold in folds
-
     def drain(self) -> None:
         """Start no more work on any run."""
         self.draining, self._closes = True, self._closes + 1
-        self.let_go({driver.fold for driver in self._drivers})
+        self.drivers.let_go({driver.fold for driver in self.drivers.active})
 
     async def aclose(self, timeout: float) -> None:
         self.drain()
-        if busy := [*self.background, *(driver.finished for driver in self._drivers)]:
+        if busy := [*self.background, *(driver.finished for driver in self.drivers.active)]:
             await asyncio.wait(busy, timeout=timeout)
         late = [task for task in self.background if task.cancel()]
         await asyncio.gather(*late, return_exceptions=True)

@@ -89,7 +89,7 @@ class Scheduler:
                 await self.drive(run_id)
         finally:
             self._following.pop(run_id, None)
-            self.dispatcher.stop_observing(run_id)
+            self.dispatcher.drivers.stop_observing(run_id)
 
     async def finish(self, run_id: str, seconds: float | None = None) -> None:
         """Wait until no run that is this one, or below it, is being followed."""
@@ -200,7 +200,8 @@ class Scheduler:
 
     def _let_go(self) -> None:
         # Not at once, since a task that was just made has no driver yet.
-        asyncio.get_running_loop().call_soon(self.dispatcher.let_go, set(self.driving.values()))
+        folds = set(self.driving.values())
+        asyncio.get_running_loop().call_soon(self.dispatcher.drivers.let_go, folds)
 
     async def _drive(self, fold: Fold) -> bool:
         try:
