@@ -234,7 +234,9 @@ class Timeline:
                 yield Row("check", f"{verb} signal {event.name}", details=details)
             case ev.Notified() if event.error:
                 details = [("why", event.error), ("traceback", event.traceback or "")]
-                yield Row("rest", "on_rest failed, and will be called again", "", details, "bad")
+                what = "its report" if self.fold.link else "on_rest"
+                again = "sent" if self.fold.link else "called"
+                yield Row("rest", f"{what} failed, and will be {again} again", "", details, "bad")
             case ev.Migrated():
                 yield Row("phase", event.phase, f"migrated to version {event.version}")
             case ev.Forked():

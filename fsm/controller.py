@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
 
@@ -335,6 +336,14 @@ class Controller(StoredRuns[State, Output]):
         for fold in sorted(due, key=is_suspect, reverse=True):
             await self.dispatcher.hand_off(fold.id, partial(scheduler.take_up, fold))
         return [fold.id for fold in due]
+
+    async def purge(self, older_than: timedelta) -> int:
+        """Delete the runs that ended longer ago than this, with their children. Say how many."""
+        before = self.dispatcher.clock() - older_than.total_seconds()
+        self.dispatcher.folds.forget()
+        count = await self.store.purge(before, self.workflow.name)
+        await self.dispatcher.family.purge(self.workflow.name, before)
+        return count
 
     async def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
         """The validated change that sets these fields."""

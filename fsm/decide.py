@@ -54,13 +54,21 @@ class Decision:
 
     def next(self) -> Event | None:
         """None means that work is under way, and that its result comes next."""
+        event = self._choose()
+        leaves_children = self.mid_turn and isinstance(event, ev.Moved) and self.fold.children.all
+        return (gate.take_finished(self.scope) or event) if leaves_children else event
+
+    def _choose(self) -> Event | None:
         at_gate = gate.advance(self.scope) if self.mid_turn else None
         if isinstance(at_gate, Spawned):
             return vetted(self.scope, self.fold, at_gate)
         if isinstance(at_gate, Event):
             return at_gate
-        if self.fold.children.live and (leg := next_leg(self.scope, self.fold, self.now)):
-            return leg
+        # A signal that came in time must reach its child before that child's timer wakes it.
+        if self.fold.children.live and (
+            for_child := self._pass_on() or next_leg(self.scope, self.fold, self.now)
+        ):
+            return for_child
         if self.progress.busy or self.fold.children.working:
             return None
         if self.progress.fatal:
@@ -204,15 +212,15 @@ class Decision:
             for route in self._ways_out("signal")
             if route.exit.signal in self.visit.heard and not self.visit.verdicts.get(route.trigger)
         )
-        return self._take(route) if route else self._hear() or self._pass_on()
+        return self._take(route) if route else self._hear()
 
     def _pass_on(self) -> ev.Heard | None:
-        """Give the oldest kept signal that a child waits for to the first such child."""
+        """Give the oldest kept signal that only children wait for to the first of them."""
         children = self.fold.children
         for signal in self.fold.commands.signals:
-            for key in children.waiting_for("signal"):
-                if f"signal-{signal.name}" in children.waits[key]:
-                    return ev.Heard(name=signal.name, to=key)
+            ours = any(route.exit.signal == signal.name for route in self.scope.routes)
+            if not ours and (key := children.first_to_await(f"signal-{signal.name}")):
+                return ev.Heard(name=signal.name, to=key)
         return None
 
     def _timer(self) -> Route | None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ..models import Message, Usage
+from ..phases.budget import Budget
 from ..phases.events import Event, Interrupted, Pending, Result, Spawned, dispatch
 from ..phases.exit import ENDS
 from ..phases.fold.conversation import Conversation
@@ -15,7 +16,7 @@ from ..tools.state.codec import Json
 from . import events as ev
 from .masking import Mask
 from .secrets import Secrets
-from .tree.children import Children, Link
+from .tree.children import TOO_LATE, Children, Link
 
 Status = Literal["running", "waiting", "paused", "completed", "gave_up", "failed", "cancelled"]
 FINAL = ("completed", "gave_up", "failed", "cancelled")
@@ -177,6 +178,12 @@ class Fold:
         if self.commands.cancel:
             return bool(self.children.working)
         return bool(self.link and not self.link.open and self.status not in FINAL)
+
+    def fate(self, command_id: str) -> str | None:
+        """Why a command was dropped, or "" if it applied. None until the run it is for takes it."""
+        if command_id not in self.children.carried:
+            return self.commands.taken.get(command_id)
+        return TOO_LATE if self.status in FINAL else None
 
     @property
     def strides(self) -> int:
@@ -357,6 +364,11 @@ class Fold:
     def on_child_rested(self, event: ev.ChildRested) -> None:
         self.progress.charge(self.children.hear(event, self.usage.seconds))
         self.commands.taken |= self.children.outcomes(event)
+        if self.link and not self.link.open:
+            # The report was not asked for, as when a person has cancelled that child. This run
+            # may take it in, with no step to spend, so that its own parent hears of it.
+            frozen = (self.progress.allowance or Budget()) | Budget(steps=self.usage.steps)
+            self.link.open, self.progress.allowance = True, frozen
         if event.status in FINAL:
             call = self.progress.calls[event.call]
             call.status, call.outcome = "new", "ok" if event.status == "completed" else "business"

@@ -71,16 +71,19 @@ async def move_all(
     import asyncio
 
     from ...fsm.runtime.paging import newest_first
-    from ...fsm.tree.routing import listed_as
+    from ...fsm.tree.routing import listed_as, parent_of
     from ...store import StoreError
     from ...store.move import check_apart, move_run
 
-    arrived = Counter[bool]()
+    arrived, held_back = Counter[bool](), set[str]()
 
     async def one(listing: "Listing") -> bool:
         try:
+            if listing.id in held_back:  # In the target, it would take that child for deleted.
+                raise StoreError("One of its children was left.")
             await move_run(source, target, listing, _standing, copy=copy)
         except StoreError as error:
+            held_back.add(parent_of(listing.id))
             print(one_line(f"Left {listing.id}: {error}"), flush=True)
             return False
         return True
@@ -99,9 +102,9 @@ async def move_all(
     batch: list[Listing] = []
     for name in (listed_as(workflow), workflow) if workflow else (None,):
         async for listing in newest_first(source, workflow=name):
-            batch.append(listing)
-            if len(batch) == AT_ONCE:
+            if len(batch) == AT_ONCE or any(parent_of(each.id) == listing.id for each in batch):
                 await flush(batch)
+            batch.append(listing)
     await flush(batch)
     return arrived
 
@@ -122,7 +125,7 @@ def _standing(events: list[str]) -> "Standing":
     return Standing(
         status=fold.status,
         has_ended=fold.status in FINAL,
-        wake_at=fold.due_at,
+        wake_at=None if fold.status == "running" else fold.due_at,
         phase=fold.visit.phase,
         tags=tags(fold.labels),
         files=[*fold.progress.files],

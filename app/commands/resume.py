@@ -49,6 +49,7 @@ def resume(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Go on with a run: answer it, decide for it, correct it, signal it, or raise its budget."""
+    from ...fsm.tree.routing import root_of
     from ..loading import GIFTS, load_budget, load_fields, load_json, load_run, recall
     from ..shops import preload
     from ..terminal.session import Session
@@ -82,7 +83,7 @@ def resume(
         raise ValueError("--result and --state need --happened. To change a state, use --correct.")
     if data and not signal:
         raise ValueError("--data needs --signal.")
-    stored = load_run(run_id, store)
+    stored = load_run(root_of(run_id), store)  # A child is driven by its root's workflow.
     flow = _workflow_of(stored, workflow)
     if (message or file) and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
         choice = model, base_url, api, provider
@@ -105,11 +106,12 @@ def fork(
     as_json: opt.JsonOption = False,
 ) -> None:
     """Start a new run from between two turns of another."""
+    from ...fsm.tree.routing import root_of
     from ..loading import load_run, recall, remember
     from ..shops import preload
     from ..terminal.session import Session
 
-    stored = load_run(run_id, store)
+    stored = load_run(root_of(run_id), store)
     flow, the_model = (
         _workflow_of(stored, workflow),
         recall(stored.options, model, base_url, api, provider),

@@ -66,10 +66,16 @@ def _next_steps(run: Run, flags: str) -> Iterator[str]:
     if run.status == "paused":
         limit = re.search(r"is spent: .*?(steps|tokens|cost|seconds|visits)", run.reason)
         yield f"To go on: {resume}" + (f" --{limit[1]} NEW_TOTAL" if limit else "")
-    for pending in run.pending:
+    # An answer goes to the first question.
+    later = [pending for pending in run.pending if pending.kind == "question"][1:]
+    several = sum(pending.kind not in ("question", "signal") for pending in run.pending) > 1
+    for pending in (each for each in run.pending if each not in later):
         if run.status not in ("waiting", "paused"):
             yield f"Check by hand: {pending.description}"
-        elif pending.kind == "question":
+            continue
+        if several and pending.kind not in ("question", "signal"):
+            yield f"\n{pending.description}"
+        if pending.kind == "question":
             yield f'To answer: {resume} "your answer"'
         elif pending.kind == "signal":
             name = shlex.quote(pending.id.removeprefix("signal-"))

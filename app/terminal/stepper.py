@@ -53,6 +53,8 @@ def _news(event: pe.Event) -> str:
             return "Recalling earlier results…"
         case pe.ReadState():
             return "Reading the state…"
+        case ev.ChildRested() if event.cause != "allowance":
+            return f"Child run {event.call}: {event.status}."
         case pe.Replied() if event.repairs:
             return "Asking the model again…" if event.stray else "Repaired the model's reply."
     return ""

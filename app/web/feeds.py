@@ -86,10 +86,9 @@ class _Feed:
         if not (fold := self.fold):
             return
         for listener in listeners:
-            taken = listener.command in fold.commands.taken
-            if taken:
-                listener.dropped = fold.mask.text(fold.commands.taken[listener.command or ""])
-                listener.command = None
+            fate = fold.fate(listener.command or "")
+            if taken := fate is not None:
+                listener.dropped, listener.command = fold.mask.text(fate or ""), None
             if taken or (changed and not listener.command):
                 own = listener.owner == fold.owner
                 if own not in self._frames:

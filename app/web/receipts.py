@@ -43,11 +43,11 @@ class Receipts:
         if fold.link and command not in fold.commands.taken:  # It enters by the root.
             run_id = root_of(run_id)
             fold = await self.reader.read(run_id, owner)
-        if command in fold.children.carried:
-            return Receipt(id=command, status="queued", reason="")
-        if (reason := fold.commands.taken.get(command)) is not None:
+        if (reason := fold.fate(command)) is not None:
             reason = fold.mask.text(reason)
             return Receipt(id=command, status="dropped" if reason else "applied", reason=reason)
+        if command in fold.children.carried:
+            return Receipt(id=command, status="queued", reason="")
         if self._owes_notice(fold):
             # An ended run still accepts commands while its hook runs, and then drops them.
             if fold.status in FINAL:

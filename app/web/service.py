@@ -25,7 +25,7 @@ from .errors import Busy, TooLong, Unconfirmed, log
 from .feeds import Feeds
 from .reading import Reader, Turns
 from .receipts import Receipts
-from .views import Frame, RunView, frame
+from .views import Frame, RunView, frame, plain_label
 
 MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
@@ -235,7 +235,7 @@ class Service:
     @property
     def plain_labels(self) -> dict[str, str]:
         return {
-            p.name: (isinstance(p.label, str) and p.label) or p.name.replace("_", " ").capitalize()
+            p.name: (isinstance(p.label, str) and p.label) or plain_label(p.name)
             for p in self.workflow.phases
         }
 

@@ -13,6 +13,7 @@ from ...fsm.masking import Mask
 from ...fsm.run import NOTICES, notice
 from ...fsm.secrets import Secrets
 from ...models import File, Message
+from ...phases.exit import ENDS
 from ..presenter import presenter_for
 
 
@@ -112,13 +113,19 @@ class Frame:
         return self.view.model_copy(update={"conversation": talk, "conversation_from": start})
 
 
+def plain_label(phase: str) -> str:
+    return phase.replace("_", " ").capitalize()
+
+
 def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) -> Frame:
     """Build the view. Unless the caller owns the run, hide the conversation and mask secrets."""
     mask = Mask(Secrets()) if own else fold.mask
+    if fold.link:  # The labels are those of its root's phases.
+        labels = {name: plain_label(name) for name in fold.path if name not in ENDS}
     places = {name: place for place, name in enumerate(labels, 1)}
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
-    note, stopped_short = notice(fold), fold.status in ("gave_up", "paused")
+    note, stopped_short = notice(fold), fold.status in ("gave_up", "paused") and not fold.link
     view = RunView(
         id=fold.id,
         status=fold.status,

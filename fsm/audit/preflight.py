@@ -50,6 +50,15 @@ async def _findings(workflow: Workflow, store: Store, name: str) -> AsyncIterato
         else:
             if fold.position and fold.status not in FINAL:
                 yield await _judge(workflow, fold)
+                for child in _untaken(fold):
+                    if (ended := await folds.take(child)).position:
+                        yield await _judge(workflow, ended)
+
+
+def _untaken(fold: Fold) -> list[str]:
+    """Its children that have completed, and whose states `then` has yet to read."""
+    calls = (fold.progress.calls[key] for key in (fold.visit.turn.open if fold.visit.turn else ()))
+    return [call.child for call in calls if call.child and call.outcome == "ok"]
 
 
 async def _judge(workflow: Workflow, fold: Fold) -> Finding:

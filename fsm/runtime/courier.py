@@ -15,6 +15,7 @@ from ..fold import FINAL, Fold
 from ..journal import encode
 from ..migrate import fit
 from ..run import Run, to_run
+from ..tree.routing import parent_of
 from .binding import Binding
 from .files import contents
 from .lease import Lease
@@ -48,6 +49,7 @@ class Courier:
             first = any(isinstance(each, ev.Allowed) and each.leg == 1 for each in commands)
             made = first and binding and await self._create(lease, binding, key, commands, files)
             if made or await self._post(child, commands, files):
+                self.dispatcher.drivers.alert(child)
                 await self.follow(child)
             else:  # It has ended, or is not there. Without a report, the parent would wait on.
                 await lease.store.post(fold.id, encode(await self._last_report(fold, key)))
@@ -99,12 +101,13 @@ class Courier:
         given: dict[str, Any] = {"id": f"{key}-absent", "sent": 0, "leg": 0, "spent": spent}
         return ev.ChildRested(call=key, status="cancelled", reason="It is not stored.", **given)
 
-    async def tell_parent(self, fold: Fold) -> None:
-        parent, store = fold.id.rpartition("-")[0], self.dispatcher.store
-        if await store.post(parent, encode(report(fold))):
-            await self.follow(parent)
-        elif not await store.read(parent):  # It was deleted while it created this child.
-            await self.dispatcher.family.delete(fold.id)
+    async def tell_parent(self, fold: Fold) -> bool:
+        """False if the parent is not in the store, as while the tree is being moved into it."""
+        parent, store = parent_of(fold.id), self.dispatcher.store
+        if not await store.post(parent, encode(report(fold))):
+            return bool(await store.read(parent))  # It has ended.
+        await self.follow(parent)
+        return True
 
     async def result(self, child: str, tool: Tool) -> Run | None:
         """A child that has ended, as `then` gets it. None if it is not stored."""
@@ -121,7 +124,7 @@ def report(fold: Fold) -> ev.ChildRested:
     key, run = fold.id.rpartition("-")[2], to_run(fold)
     for_user = any(pending.kind in ("question", "signal") for pending in run.pending)
     return ev.ChildRested(
-        id=f"{key}-{fold.link.leg}-{fold.status}",
+        id=f"{key}-{len(fold.commands.taken)}-{fold.status}",
         sent=fold.updated,
         call=key,
         leg=fold.link.leg,

@@ -188,7 +188,7 @@ class Dispatcher:
     async def carry_on(self, fold: Fold, wait: bool, command: ev.Command | None = None) -> Run:
         """The run once it rests or, with no `wait`, as it is now while it goes on."""
         fold = await self._until_rest(fold, command) if wait else fold
-        if command and (objection := fold.commands.taken.get(command.id)):
+        if command and (objection := fold.fate(command.id)):
             raise CommandError(objection)
         run = await self.view(fold)
         if command and command.id not in fold.commands.taken:  # It is still in the inbox.
@@ -201,6 +201,8 @@ class Dispatcher:
                 self._latest[fold.id] = command or self._latest.get(fold.id)
             if not tended:
                 await self.hand_off(fold.id, partial(self._tend, fold))
+            elif fold.children.working:  # That task only watches, until the children are done.
+                await self.scheduler.follow(fold.id)
         return run
 
     async def _tend(self, fold: Fold) -> None:
@@ -258,7 +260,8 @@ class Dispatcher:
             except Fenced:
                 fold, drove = await self.load(fold.id), False
             except Misfit:
-                if command:  # Newer code has migrated the run. It has taken the command, or will.
+                # Newer code has migrated the run. It has taken the command, or will.
+                if command and not self.fits(fold):
                     return fold
                 raise
             if self.draining:
@@ -280,8 +283,10 @@ class Dispatcher:
                 raise CommandLost(
                     f"The store lost a command to run {fold.id}, as in a failover. Send it again."
                 )
-        if fold.children.all:  # They have only their last writes to make, unless woken anew.
-            await self.scheduler.finish(fold.id, None if fold.status in FINAL else 1.0)
+        if fold.children.all or fold.link:
+            # The others of its tree have only their last writes to make, unless woken anew.
+            over = fold.status in FINAL and not fold.link
+            await self.scheduler.finish(root_of(fold.id), None if over else 1.0)
         return fold
 
     async def take_inbox(self, fold: Fold) -> Fold:

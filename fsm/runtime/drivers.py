@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from ...store import Fenced
 from ..errors import Misfit
 from ..fold import FINAL, Fold
 from ..migrate import migration
@@ -73,6 +74,9 @@ class Drivers:
                 again = await notify(lease, own, courier, driver.died_at)
                 return drove, again and not driver.draining
             return drove, False
+        except Fenced:
+            await dispatcher.family.disown(fold)
+            raise
         finally:
             self.active.remove(driver)
             board.close()

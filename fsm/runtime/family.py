@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...phases.events import Event, Spawned
 from ...store import Store, StoreError
+from ..errors import Misfit
 from ..fold import Fold
 from ..journal import Journals, decode
 from ..tree.routing import listed_as, root_of
@@ -41,11 +42,13 @@ class Family:
                 for run_id in await self.store.due(listed, MOST_DUE):
                     by_root[root_of(run_id)].append(run_id)
         for run_id in self._due[name][1].pop(root_of(fold.id), ()):
-            if scheduler.has_failed(run_id):
-                await (self.dispatcher.load if fold.commands.cancel else self.dispatcher.open)(
-                    run_id
-                )
-            await scheduler.follow(run_id)
+            if not scheduler.failure(run_id):
+                await scheduler.follow(run_id)
+                continue
+            await scheduler.drive(run_id)  # Its cause may have passed.
+            error = scheduler.failure(run_id)
+            if error and not (fold.commands.cancel and isinstance(error, Misfit)):
+                raise error
 
     async def delete(self, run_id: str) -> bool:
         """Children go first, so that a repeat after a crash finds the rest."""
@@ -55,7 +58,16 @@ class Family:
                 await self.delete(child)
             gone |= more
         self.dispatcher.folds.forget(run_id)
-        return await self.store.delete(run_id)
+        deleted = await self.store.delete(run_id)
+        for child in gone:  # One that waited for room may have been created meanwhile.
+            await self.delete(child)
+        return deleted
+
+    async def disown(self, fold: Fold) -> None:
+        """After a refused write: if the run was deleted, so are children that it has just made."""
+        if fold.children.working and not await self.store.read(fold.id):
+            for key in fold.children.working:
+                await self.delete(f"{fold.id}-{key}")
 
     async def _children(self, run_id: str) -> set[str]:
         try:

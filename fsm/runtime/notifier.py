@@ -51,7 +51,7 @@ async def notify(lease: Lease, workflow: Workflow | None, courier: Courier, died
         if fold.status in FINAL:
             await courier.deliver(lease, None)
         if fold.link and notified.key != fold.notices.last:
-            await courier.tell_parent(fold)
+            notified.error = "" if await courier.tell_parent(fold) else "its parent is not stored"
             lease.record(notified)
         elif hook and notified.key != fold.notices.last:
             if notified.key == died_at:

@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, suppress
 from itertools import zip_longest
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...store import Fenced, StoreError
 from ...tools.text import explain
@@ -38,6 +38,12 @@ Work = Callable[[Fold], Coroutine[Any, Any, bool]]
 log = logging.getLogger("phasegate.worker")
 
 
+class _Failure(NamedTuple):
+    error: Exception
+    delay: float
+    until: float
+
+
 class Scheduler:
     """Drives up to `concurrency` runs at once, and keeps bad runs away from the rest."""
 
@@ -50,7 +56,7 @@ class Scheduler:
         self._stopping, self._surveyed = False, -inf
         self._admission = asyncio.Lock()  # Runs are let in one at a time.
         self._alone: asyncio.Task[bool] | None = None  # The drive of the last suspect.
-        self._backoff: dict[str, tuple[float, float]] = {}  # Runs that raised: (until, delay).
+        self._backoff: dict[str, _Failure] = {}  # Runs that raised.
         self._asked: float | None = None  # Since when the store has not answered a sweep.
 
     async def in_turn(self, fold: Fold) -> bool:
@@ -102,8 +108,9 @@ class Scheduler:
         """After a close: a task that was cancelled before it began has not cleared its entry."""
         self._following.clear()
 
-    def has_failed(self, run_id: str) -> bool:
-        return run_id in self._backoff
+    def failure(self, run_id: str) -> Exception | None:
+        """What the last try to drive this run raised."""
+        return self._backoff[run_id].error if run_id in self._backoff else None
 
     async def sweep(self) -> None:
         """Start the most overdue runs. It holds the lock, so they go ahead of queued runs."""
@@ -116,8 +123,8 @@ class Scheduler:
     async def due(self, limit: int, seconds: float = inf) -> AsyncGenerator[Fold, None]:
         """Up to `limit` runs that need a driver and can have one, however many others cannot."""
         now, ours = time.monotonic(), self.dispatcher.background.values()
-        self._backoff = {r: b for r, b in self._backoff.items() if b[0] + LONGEST_BACKOFF > now}
-        skip = {run_id for run_id, (until, _) in self._backoff.items() if until > now}
+        self._backoff = {r: f for r, f in self._backoff.items() if f.until + LONGEST_BACKOFF > now}
+        skip = {run_id for run_id, failure in self._backoff.items() if failure.until > now}
         skip |= {*ours, *(fold.id for fold in self.driving.values())}
         size, stale = limit + len(skip | self._backoff.keys()), inf
         while limit > 0:
@@ -220,10 +227,13 @@ class Scheduler:
         return drove
 
     def _back_off(self, run_id: str, error: Exception) -> None:
-        if run_id not in self._backoff:
+        if not (last := self._backoff.get(run_id)):
             report(error, f"Cannot drive run {run_id}")
-        delay = min(self._backoff.get(run_id, (0, 0.5))[1] * 2, LONGEST_BACKOFF)
-        self._backoff[run_id] = time.monotonic() + delay, delay
+        delay = min(last.delay * 2 if last else 1.0, LONGEST_BACKOFF)
+        # With its traceback, the error would keep the run's whole fold in memory.
+        self._backoff[run_id] = _Failure(
+            error.with_traceback(None), delay, time.monotonic() + delay
+        )
 
 
 def is_suspect(fold: Fold) -> bool:

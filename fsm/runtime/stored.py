@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any, Generic, Self, cast, get_args
 
@@ -168,16 +168,6 @@ class StoredRuns(Generic[State, Output]):
             raise CommandError(f"Run {run_id} is part of run {root}. Delete that, or cancel this.")
         if not await self.dispatcher.family.delete(run_id):
             raise UnknownRun(f"There is no run {run_id!r}.")
-
-    async def purge(self, older_than: timedelta) -> int:
-        """Delete the runs that ended longer ago than this, with their children. Say how many."""
-        name = self.workflow.name if self.workflow else None
-        before = self.dispatcher.clock() - older_than.total_seconds()
-        self.dispatcher.folds.forget()
-        count = await self.store.purge(before, name)
-        if name:
-            await self.dispatcher.family.purge(name, before)
-        return count
 
     def _header(self, by: str | None, owner: str | None) -> dict[str, Any]:
         """The fields that every command has."""

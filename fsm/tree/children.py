@@ -10,6 +10,7 @@ from ...phases.events import FREE
 from .. import events as ev
 
 OUT_OF_BUDGET = ("budget", "phase_budget", "child_budget")  # Causes of a pause.
+TOO_LATE = "The child run ended before it could take this."
 Keys = dict[str, None]  # Of calls, in order.
 
 
@@ -19,7 +20,7 @@ class Link:
 
     descent: ev.Descent
     leg: int = 0
-    open: bool = False  # From an `Allowed` until it next rests.
+    open: bool = False  # From an `Allowed`, or a child's report, until it next rests.
 
 
 @dataclass(slots=True)
@@ -76,6 +77,10 @@ class Children:
         keys = (key for key, ids in self.waits.items() if any(p.kind == kind for p in ids.values()))
         return sorted(keys, key=_place)
 
+    def first_to_await(self, pending_id: str) -> str:
+        keys = (key for key, ids in self.waits.items() if pending_id in ids)
+        return min(keys, key=_place, default="")
+
     def spawn(self, key: str) -> None:
         self.all[key], self.live[key], self.hungry[key] = Child(), None, None
 
@@ -117,8 +122,7 @@ class Children:
         """What became of the commands carried to this child: why each was dropped, or ""."""
         known = dict(report.taken)
         if report.call not in self.live:
-            late = "The child run ended before it could take this."
-            known = {id: late for id, key in self.carried.items() if key == report.call} | known
+            known = {id: TOO_LATE for id, key in self.carried.items() if key == report.call} | known
         for id in known:
             del self.carried[id]
         return known

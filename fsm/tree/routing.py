@@ -17,6 +17,11 @@ def root_of(run_id: str) -> str:
     return re.sub(r"(-\d+\.\d+)+$", "", run_id)
 
 
+def parent_of(run_id: str) -> str:
+    """The id less its last key, or "" for a run that is no child."""
+    return "" if root_of(run_id) == run_id else run_id.rpartition("-")[0]
+
+
 def listed_as(root: str) -> str:
     """The name under which the store lists all the children of a workflow's runs.
 

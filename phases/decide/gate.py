@@ -4,7 +4,9 @@ It checks the phase, the arguments, loops, approval and the budget, in that orde
 call is about to start. So a resumed run is checked like any other.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -15,9 +17,11 @@ from ...tools.outcome import refusal
 from ...tools.text import as_json, as_text, cut
 from .. import events as ev
 from ..arguments import Keywords, dump, keywords
+from ..budget import NO_TIME
 from ..child import ChildTool
 from ..fold.ledger import CallState
 from ..fold.loop_detector import REPEATS, fingerprint
+from ..fold.progress import Progress
 from ..long_results import READ_RESULT, page
 from . import Await, Next
 from .merge import can_merge
@@ -30,8 +34,7 @@ def advance(scope: Scope) -> Next | None:
     """The next thing to do for the open turn. None while it must wait for work under way."""
     progress = scope.progress
     first = True  # Every call before this one is settled.
-    for key in progress.turn.open:
-        state = progress.calls[key]
+    for state in _in_line(progress):
         if state.child and (not first or state.status == "spawned"):  # Its turn has not come.
             first = False
             continue
@@ -51,8 +54,30 @@ def advance(scope: Scope) -> Next | None:
     return _choose(scope, progress.calls[progress.turn.open[0]]) if first else None
 
 
+def _in_line(progress: Progress) -> Iterator[CallState]:
+    """The open calls, less the children behind the first child. Those may be thousands."""
+    turn, calls = progress.turn, progress.ledger.calls
+    for place, key in enumerate(turn.open):
+        yield calls[key]
+        if calls[key].child:
+            yield from (calls[later] for later in islice(turn.childless, place, None))
+            return
+
+
+def take_finished(scope: Scope) -> ev.Event | None:
+    """Before a run leaves an open turn: the results of children that wait behind another call."""
+    for key in scope.progress.turn.open:
+        state, step = scope.progress.calls[key], {"new": _admit, "returned": _take_result}
+        if state.child and state.status in step:
+            event = step[state.status](scope, state, True)
+            return event if isinstance(event, ev.Event) else None
+    return None
+
+
 def _admit(scope: Scope, state: CallState, first: bool) -> Next | None:
     progress, turn, name = scope.progress, scope.progress.turn, state.call.name
+    if state.child and name in scope.tools:
+        return _child_result(scope, state)
     if why := _abandoned(scope):
         return _refuse(state, "skipped", f"Not run, because {why}.")
     if turn.reply.cut_off and state.key == turn.keys[-1]:
@@ -73,6 +98,13 @@ def _admit(scope: Scope, state: CallState, first: bool) -> Next | None:
     return _start(scope, state, tool, values)
 
 
+def _child_result(scope: Scope, state: CallState) -> Next | None:
+    """The child has done its work, and to take its result spends nothing but time."""
+    if (left := scope.seconds_left()) is not None and left <= NO_TIME:
+        return scope.overrun()
+    return ev.Called(key=state.key, tool=state.call.name, idempotent=True, like=state.fingerprint)
+
+
 def _abandoned(scope: Scope) -> str:
     return "the run has failed" if scope.progress.fatal else scope.progress.turn.abandoned
 
@@ -80,18 +112,18 @@ def _abandoned(scope: Scope) -> str:
 def _start(scope: Scope, state: CallState, tool: Tool, values: Keywords) -> Next:
     progress, pinned, again = scope.progress, dump(values), tool.parse(state.call.arguments)
     like = fingerprint(tool.name, values, again, exact=progress.turn.reply.by_code)
-    if not state.child and (refused := _repeated(scope, state, like)):
+    if refused := _repeated(scope, state, like):
         return refused
     # An approval given by an older release pinned nothing, so it covers only steady values.
     steady = dump(again) == pinned
     approved = state.approved == progress.revision and (
         state.pinned == pinned if state.pinned else steady
     )
-    if not (approved or state.child) and _needs_approval(scope, tool, values):
+    if not approved and _needs_approval(scope, tool, values):
         if progress.conversation.unread and not progress.turn.reply.by_code:
             return _refuse(state, "void", "Not run: the user wrote before it was approved.")
         return _approval(scope, state, tool, pinned)
-    if isinstance(tool, ChildTool) and not state.child:
+    if isinstance(tool, ChildTool):
         child = f"{progress.id}-{state.key}"
         return scope.overrun() or ev.Spawned(key=state.key, tool=tool.name, like=like, child=child)
     # A person may retry an at-most-once call days later, when a default such as the date has moved.
@@ -121,7 +153,7 @@ def _repeated(scope: Scope, state: CallState, like: str) -> ev.Refused | None:
     if any(progress.calls[key].call.name == call.name for key in progress.ledger.unknown):
         text = "Not run: the outcome of an earlier call is unknown, until a person resolves it."
         return _refuse(state, "unknown", text)
-    repeats = max(progress.loops.repeats.get(like, 0), progress.turn.repeats.get(like, 0))
+    repeats = max(progress.loops.starts(like), progress.turn.repeats.get(like, 0))
     if repeats >= REPEATS and not state.attempts:
         text = f"Not run: this is a loop. You have made the same call {REPEATS} times already."
         return _refuse(state, "loop", f"{text} Use what it gave, or do something else.")

@@ -58,9 +58,14 @@ class LoopDetector:
 
     seen: set[str] = field(default_factory=set)  # Hashes of results, and of phases with states.
     repeats: dict[str, int] = field(default_factory=dict)  # Starts since a call last brought news.
+    earlier: dict[str, int] = field(default_factory=dict)  # Those before a new state, as 0 or 1.
     failures: dict[str, int] = field(default_factory=dict)  # By tool, within this visit.
     stalls: int = 0
     hops: int = 0  # Phases entered since the last turn.
+
+    def starts(self, call: str) -> int:
+        """How often the call with this fingerprint has been made in vain."""
+        return self.repeats.get(call, self.earlier.get(call, 0))
 
     def returned(self, call: str, text: str, patch: Patch) -> bool:
         """Note the result of the call with this fingerprint, and say whether it is news."""
@@ -100,4 +105,5 @@ class LoopDetector:
 
     def _allow_repeats(self) -> None:
         """In a new state or a new phase, an earlier call may be worth making again."""
-        self.repeats = {call: 1 for call, count in self.repeats.items() if count > 0}
+        self.earlier |= {call: int(count > 0) for call, count in self.repeats.items()}
+        self.repeats = {}

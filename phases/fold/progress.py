@@ -131,10 +131,11 @@ class Progress:
     def on_spawned(self, event: ev.Spawned) -> None:
         self.on_called(ev.Called(key=event.key, tool=event.tool, like=event.like, idempotent=True))
         self.calls[event.key].status, self.calls[event.key].child = "spawned", event.child
+        self.turn.childless.remove(event.key)
 
     def _count(self, fingerprint: str, starts: int) -> None:
-        for repeats in self.loops.repeats, self.turn.repeats:
-            repeats[fingerprint] = repeats.get(fingerprint, 0) + starts
+        self.loops.repeats[fingerprint] = self.loops.starts(fingerprint) + starts
+        self.turn.repeats[fingerprint] = self.turn.repeats.get(fingerprint, 0) + starts
 
     def on_returned(self, event: ev.Returned) -> None:
         call = self.calls[event.key]
@@ -189,6 +190,8 @@ class Progress:
     def _settle(self, call: CallState, outcome: str, text: str) -> None:
         call.status, call.outcome, call.text, call.returned = "settled", outcome, text, None
         self.turn.open.remove(call.key)
+        if not call.child:
+            self.turn.childless.remove(call.key)
         self._close_if_settled()
 
     def _close_if_settled(self) -> None:

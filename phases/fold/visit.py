@@ -17,6 +17,7 @@ class Turn:
     reply: ev.Replied
     keys: list[str]  # Of its calls.
     open: list[str]  # Those that are not settled.
+    childless: list[str]  # Of the open ones, those that have started no child run.
     entry: int  # Its place in the transcript.
     closing: bool  # These two are as in `Asked`.
     private: bool
@@ -79,7 +80,7 @@ class Visit:
         shown = tuple([well_formed(each.call) for each in calls])
         entry = self.transcript.add("turn", Message("assistant", text, shown, echo=reply.echo))
         keys = [each.key for each in calls]
-        turn = self.turn = Turn(reply, keys, [*keys], entry, closing, private)
+        turn = self.turn = Turn(reply, keys, [*keys], [*keys], entry, closing, private)
         if turn.spoke and turn.speech:
             self.unsaid.append(turn.speech)
         self.by_code += keys if reply.by_code else ()

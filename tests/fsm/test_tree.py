@@ -7,15 +7,20 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, SecretStr, create_model
 from trees import Job, Work, World, boss, chief, do_as_told, finish, keep, stored, worker
 
 from phasegate.fsm import CommandError, Controller, Hooks, UnknownRun, Workflow, WorkflowError
+from phasegate.fsm.audit.preflight import findings
+from phasegate.fsm.audit.replay import replayed
+from phasegate.fsm.runtime import family
+from phasegate.fsm.runtime.family import read_tree
 from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.fsm.tree import legs
 from phasegate.models import Call, ModelError, Reply, ScriptedModel, Usage
 from phasegate.phases import Budget, Exit, Phase
 from phasegate.store import open_store
+from phasegate.store.contract.steps import eventually
 from phasegate.store.memory import MemoryStore
 from phasegate.tools import Context, tool
 
@@ -294,6 +299,55 @@ async def test_a_waiting_child_can_be_corrected_or_cancelled_by_its_own_id(on):
     assert (await c.correct(second, {"result": "fixed"})).output == "fixed"
 
 
+async def test_a_cancelled_grandchild_is_a_result_that_reaches_the_root(on):
+    c = on(boss(chief(), "top", "/", budget=Budget(steps=100)))
+    run = await c.start("a,pay 1;pay 2")
+    first, second = run.pending
+    leaf = f"{run.id}-{first.id.partition('-approval')[0]}"
+    assert (await c.cancel(leaf)).status == "cancelled"
+    run = await c.wait(run.id)
+    assert (run.status, run.pending) == ("waiting", [second])
+    assert (await c.approve(run.id, second.id)).output == "A+paid 2"
+
+
+async def test_a_signal_that_came_in_time_beats_the_childs_timer(on, clock):
+    async def nobody(run_id): ...
+
+    run = await on(chief()).start("bill")
+    await on(chief(), wake=nobody).signal(run.id, "receipt", "in time", wait=False)
+    clock.ahead += 3601
+    assert (await on(chief()).drive(run.id)).output == "in time"
+
+
+async def test_a_signal_reaches_a_child_while_its_sibling_works(on, world):
+    c = on(boss())
+    run = await c.start("hang,bill", wait=False)
+    await c.signal(run.id, "receipt", "paid", wait=False)
+    await eventually(lambda: c.store.listings(status="completed"))
+    world.go.set()
+    assert (await c.wait(run.id)).output == "HANG+paid"
+
+
+async def test_a_parent_that_stops_waiting_keeps_the_results_that_are_in(on, clock):
+    c = on(boss(exits=[Exit("done", after=60)]))
+    run = await c.start("pay 1,a,ask,b")
+    clock.ahead += 61
+    run = await c.drive(run.id)
+    assert (run.status, run.output) == ("completed", "A+B")
+    journals = await read_tree(c.store, run.id)
+    assert not (await replayed(c.workflow, run.id, journals.pop(run.id), journals)).difference
+
+
+async def test_a_call_of_a_child_can_itself_need_approval(on, world):
+    guarded = tool(worker().as_tool(then=keep), approval=True)
+    flow = led([hand("a", "b"), "Done."])
+    c = on(replace(flow, phases=[replace(flow.phases[0], tools=[guarded])]))
+    run = await c.start("Go")
+    assert (run.pending[0].call.name, children(run)) == ("worker", [])
+    run = await c.approve(run.id, run.pending[0].id)
+    assert (await c.approve(run.id, run.pending[0].id)).state.results == ["A", "B"]
+
+
 async def test_on_rest_hears_of_the_trees_rests_only(on):
     heard = []
 
@@ -360,6 +414,14 @@ async def test_tokens_and_cost_add_up_and_bind(on):
     assert (run.usage.tokens, run.usage.cost) == (1700, pytest.approx(1.7))
     with pytest.raises(WorkflowError, match="no price"):
         on(boss(budget=Budget(cost=1)))
+
+
+async def test_a_child_that_spends_the_last_token_still_gives_its_result(on):
+    model = ScriptedModel(lambda _: Reply("Here.", usage=Usage(input_tokens=100)))
+    phases = [Phase("answer", "Answer.", exits=[Exit("done", replied=True)])]
+    child = Workflow("worker", Work, phases, model=model, output=lambda s: "x")
+    run = await on(boss(child, budget=Budget(steps=9, tokens=150))).start("a,b")
+    assert (run.status, run.output, run.usage.tokens) == ("completed", "x+x", 200)
 
 
 async def test_time_side_by_side_counts_once_and_a_limit_stops_the_children(on):
@@ -452,6 +514,38 @@ async def test_a_failing_parent_cancels_its_children(on):
     assert await c.purge(timedelta(seconds=-5)) == 1
 
 
+async def test_a_child_that_completed_is_never_recorded_as_not_run(on):
+    def broken(state, child):
+        if child.output == "SLOW":
+            raise KeyError("oops")
+
+    run = await on(led([hand("slow 0.05", "wire 1")], then=broken)).start("Go")
+    assert (run.status, [call.outcome for call in run.calls]) == ("failed", ["fatal", "ok"])
+
+
+async def test_a_tree_that_is_deleted_at_any_moment_leaves_nothing(world):
+    class Slow(MemoryStore):
+        async def create(self, *args):
+            for _ in range(5):
+                await asyncio.sleep(0)
+            return await super().create(*args)
+
+        async def delete(self, run_id):
+            await asyncio.sleep(0)
+            return await super().delete(run_id)
+
+    flow = chief(concurrency=1)
+    for moment in range(0, 160, 4):
+        async with Controller(flow, store=Slow(), deps=world) as c:
+            run = await c.start("a,b;c;d", wait=False)
+            for _ in range(moment):
+                await asyncio.sleep(0)
+            await c.delete(run.id)
+            await c.dispatcher.scheduler.finish(run.id)
+            assert await stored(c.store) == {}, moment
+            await c.aclose(0)
+
+
 async def test_purge_takes_whole_trees_and_no_child_of_a_live_one(on, clock):
     c = on(chief())
     await c.start("a,b;c")
@@ -511,6 +605,20 @@ async def test_a_changed_child_migrates_or_is_refused_and_can_still_be_cancelled
     c = on(boss(renamed()))
     await c.cancel(other.id)
     assert (await stored(c.store))[children(other)[0]] == "cancelled"
+
+
+@pytest.mark.parametrize("tree", [boss, lambda child: boss(boss(child), "chief", ";")])
+async def test_a_result_that_new_code_cannot_read_is_refused_aloud(on, tree, monkeypatch):
+    monkeypatch.setattr(family, "LOOK_SECONDS", 0)
+    counted = create_model("Work", __base__=Work, result=(int, 0))
+    old, new = on(tree(worker())), on(tree(replace(worker(), state=counted)))
+    run = await old.start("ask,a")
+    refused = [f.id async for f in findings(new.workflow, new.store) if f.verdict == "refused"]
+    asker, ended = sorted(refused)
+    await new.cancel(asker)
+    with pytest.raises(CommandError, match=f"{ended} is left as it was"):
+        await new.send(run.id, "Lyon")
+    assert (await old.wait(run.id)).output == "A"
 
 
 async def test_a_fork_has_children_of_its_own_and_is_refused_in_their_midst(on, world):

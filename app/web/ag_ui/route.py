@@ -37,13 +37,14 @@ async def ag_ui(given: Input, service: Served, caller: Anyone) -> Response:
     """Takes AG-UI's `RunAgentInput`, and streams its events until the thread's run rests."""
     thread, message = Thread(service, caller, given.thread_id), unanswered(given.messages)
     before, heard = await thread.find(last_run(given.messages), message)
-    run, decision = before, await _decision(given, caller, before)
+    run, decisions = before, await _decisions(given, caller, before)
     if message and not heard:
-        if decision:
+        if decisions:
             raise ValueError("Send a decision or a new message, not both: a message voids it.")
         run = await thread.say(before, message)
-    elif before and decision:
-        run = await _decide(service, caller, before.view.id, *decision)
+    elif before:
+        for pending, decision in decisions.items():
+            run = await _decide(service, caller, before.view.id, pending, decision)
     new = bool(run and not (before and before.view.id == run.view.id))
 
     async def encoded() -> AsyncIterator[bytes]:
@@ -55,22 +56,23 @@ async def ag_ui(given: Input, service: Served, caller: Anyone) -> Response:
     return EventSourceResponse(encoded(), sep="\n")
 
 
-async def _decision(
+async def _decisions(
     given: RunAgentInput, caller: Caller, run: Frame | None
-) -> tuple[str, Decision] | None:
-    """The pending item that the request settles, and how.
+) -> dict[str, Decision]:
+    """The pending items that the request settles, and how. Child runs may wait side by side.
 
     An answer to what is no longer pending is passed over. A client must answer every interrupt
     before it may go on, so an error would block a thread that somebody else has decided for.
     """
     open_ids = {wait.id for wait in run.view.pending if wait.kind in DECIDABLE} if run else set()
+    decisions: dict[str, Decision] = {}
     for entry in given.resume or ():
         run_id, _, pending = entry.interrupt_id.partition(":")
         if entry.status == "resolved":
             await as_operator(caller)
             if run and run_id == run.view.id and pending in open_ids:
-                return pending, Decision.of(entry)
-    return None
+                decisions.setdefault(pending, Decision.of(entry))
+    return decisions
 
 
 async def _decide(

@@ -5,7 +5,7 @@ const ROWS = 100; // Of the timeline, until more are asked for.
 let rows = ROWS;
 const trace = $("trace").attachShadow({ mode: "open" }); // It has styles of its own.
 trace.adoptedStyleSheets = [new CSSStyleSheet()];
-const chosen = () => location.hash.slice(1).replace(/\W/g, "");
+const chosen = () => location.hash.slice(1).replace(/^\.+|[^\w.-]/g, ""); // As in "9f3c-3.0".
 const read = async (path) => (await request(path, { signIn: [401, 403] })).json();
 
 function redraw(id, data, make) {
@@ -115,12 +115,17 @@ function fileLink(run, { name, media_type, size, digest }) {
   return el("a", { href, onclick }, `${download} (${media_type}, ${size.toLocaleString()} bytes)`);
 }
 
+let panels = new Map();
+
 function drawRun(run) {
   $("none").hidden = Boolean(run);
   const open = run ? run.pending.filter(({ kind }) => kind !== "question") : [];
   redraw("summary", [run?.id, run?.status, run?.reason], () => (run ? summary(run) : []));
   redraw("files", [run?.id, run?.files], () => (run?.files ?? []).map((file) => fileLink(run, file)));
-  redraw("decisions", [run?.id, open, ENDED.includes(run?.status)], () => open.map((each) => decision(run, each)));
+  // A panel stays while others come and go, so that what is typed into it is not lost.
+  const keys = open.map((each) => JSON.stringify([run.id, each, ENDED.includes(run.status)]));
+  panels = new Map(keys.map((key, place) => [key, panels.get(key) ?? decision(run, open[place])]));
+  redraw("decisions", keys, () => [...panels.values()]);
 }
 
 // The one piece of markup from the server, which has escaped all that is text in it.
