@@ -266,7 +266,13 @@ class Controller(StoredRuns[State, Output]):
         """Go on after a pause or a crash. `budget` sets new totals for whatever ran out."""
         self.dispatcher.check_prices(budget)
         resumed = ev.Resumed(budget=budget, **self._header(by, owner))
-        return await self._post(run_id, owner, resumed, wait)
+        dispatcher = self.dispatcher
+        fold = await dispatcher.open(run_id, owner)
+        tree = wait and fold.children.live
+        run = await dispatcher.post(fold, resumed, wait)
+        if tree and run.status not in FINAL and await dispatcher.family.catch_up(fold):
+            return await self.wait(run_id)
+        return run
 
     async def fork(
         self,

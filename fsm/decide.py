@@ -252,7 +252,10 @@ class Decision:
         pending = [*wait.pending, *self.progress.ledger.unknown.values()]
         theirs = [*islice(self.fold.children.pending(questions=True), MOST_NAMED + 1)]
         named = [_AWAITED[p.kind].format(p.description) for p in (*pending, *theirs[:MOST_NAMED])]
-        what = " or ".join([*named, *["more"] * (len(theirs) > MOST_NAMED)]) or "a timer"
+        what = (
+            " or ".join([*dict.fromkeys(named), *["more"] * (len(theirs) > MOST_NAMED)])
+            or "a timer"
+        )
         reason = f"Waiting for {what.rstrip('.')}."
         return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
 

@@ -146,6 +146,8 @@ def _print_step(timeline: "Timeline", step: int, as_json: bool) -> None:
     rows = list(timeline.shown(row for row in every if row.step == step and row.kind != "phase"))
     if not rows:
         steps = timeline.fold.usage.steps
+        if timeline.fold.children.all and step <= steps:
+            raise ValueError(f"Step {step} was taken by a child run. Give that run's id.")
         raise ValueError(f"The run has no step {step}. It has taken {steps}.")
     if as_json:
         print(json.dumps({"step": step, "rows": to_jsonable_python(rows)}, indent=2))

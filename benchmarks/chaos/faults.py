@@ -89,6 +89,12 @@ class Faults:
         await asyncio.to_thread(self.server.fail, seconds, tell)
         outage.ended = time.time()
 
+    async def plain_outage(self, seconds):
+        """Take the store away while payments are under way."""
+        await self.in_full_swing()
+        self.outages.append(Outage())
+        await asyncio.to_thread(self.server.fail, seconds, self.linger.unlink)
+
     async def replace(self, release):
         """Put a worker of this release in the place of the busiest that is not."""
         await self.fleet.hire(release)

@@ -14,7 +14,7 @@ MODULE = f"{__package__}.worker"
 class Worker(subprocess.Popen):
     def __init__(self, folder, number, release, *options):
         self.release, self.log = release, folder / f"worker-{number}.log"
-        command = [sys.executable, "-m", MODULE, "worker", f"{MODULE}:workflow", *options]
+        command = [sys.executable, "-m", MODULE, "worker", *options]
         env = {**os.environ, "CHAOS_FOLDER": str(folder), "CHAOS_RELEASE": str(release)}
         with self.log.open("w") as log:
             super().__init__(command, env=env, stderr=log, cwd=Path(__file__).parents[2])
@@ -34,8 +34,9 @@ class Worker(subprocess.Popen):
 class Fleet:
     """Any worker that is left at the end of a `with` block is killed."""
 
-    def __init__(self, folder, url, concurrency):
-        self.folder, self.options = folder, ("--store", url, "--concurrency", str(concurrency))
+    def __init__(self, folder, url, concurrency, workflow="workflow"):
+        self.folder = folder
+        self.options = f"{MODULE}:{workflow}", "--store", url, "--concurrency", str(concurrency)
         self.working, self.retired, self.killed = [], [], []
 
     def __enter__(self):

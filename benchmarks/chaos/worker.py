@@ -7,9 +7,10 @@ from phasegate.app import cli, loading
 
 from .ledger import Pen, watched
 from .payouts import payouts
+from .payroll import payroll
 
 folder, release = Path(os.environ["CHAOS_FOLDER"]), int(os.environ["CHAOS_RELEASE"])
-workflow = payouts(folder, release)
+workflow, trees = payouts(folder, release), payroll(folder)
 
 if __name__ == "__main__":
     load_store = loading.load_store

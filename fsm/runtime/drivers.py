@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...store import Fenced
 from ..errors import Misfit
+from ..events import Cancelled
 from ..fold import FINAL, Fold
 from ..migrate import migration
 from ..otel.provider import observer_for
@@ -72,7 +73,8 @@ class Drivers:
             if (owes if drove else fold.status in FINAL) and (own or for_tree):
                 lease = Lease(dispatcher.store, fold, dispatcher.clock, observer)
                 again = await notify(lease, own, courier, driver.died_at)
-                return drove, again and not driver.draining
+                able = binding or Cancelled in map(type, lease.inbox)
+                return drove, bool(again and able and not driver.draining)
             return drove, False
         except Fenced:
             await dispatcher.family.disown(fold)

@@ -29,10 +29,11 @@ class Family:
         # By workflow: until when the answer is used, and the ids that are due under each root.
         self._due: dict[str, tuple[float, dict[str, list[str]]]] = {}
 
-    async def rescue(self, fold: Fold) -> None:
+    async def rescue(self, fold: Fold) -> bool:
         """Drive the runs of this tree that need a driver and have none, as after a crash.
 
         All who wait here share one look at the store. A run that cannot be driven raises.
+        False if there was none.
         """
         name = fold.root_workflow
         now, scheduler = asyncio.get_running_loop().time(), self.dispatcher.scheduler
@@ -41,7 +42,8 @@ class Family:
             for listed in name, listed_as(name):
                 for run_id in await self.store.due(listed, MOST_DUE):
                     by_root[root_of(run_id)].append(run_id)
-        for run_id in self._due[name][1].pop(root_of(fold.id), ()):
+        due = self._due[name][1].pop(root_of(fold.id), []) if name in self._due else []
+        for run_id in due:
             if not scheduler.failure(run_id):
                 await scheduler.follow(run_id)
                 continue
@@ -49,6 +51,17 @@ class Family:
             error = scheduler.failure(run_id)
             if error and not (fold.commands.cancel and isinstance(error, Misfit)):
                 raise error
+        return bool(due)
+
+    async def catch_up(self, fold: Fold) -> bool:
+        """Drive what is due below a run at rest, and say whether anything was.
+
+        A process with no workflow can cancel a child, but must leave its report in an inbox.
+        """
+        self._due.pop(fold.root_workflow, None)
+        if found := await self.rescue(fold):
+            await self.dispatcher.scheduler.finish(root_of(fold.id))
+        return found
 
     async def delete(self, run_id: str) -> bool:
         """Children go first, so that a repeat after a crash finds the rest."""

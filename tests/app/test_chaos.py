@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 sys.path.append(str(Path(__file__).parents[2]))
-from benchmarks.chaos import checks
+from benchmarks.chaos import checks, trees
 from benchmarks.chaos.figures import wrong
 from benchmarks.chaos.ledger import Entry
 from benchmarks.chaos.play import FEWEST_RUNS, measure
@@ -26,6 +26,14 @@ async def test_no_run_is_lost_no_effect_doubled_and_no_caller_misled(stores, tmp
 
     # Side by side, as much of the time goes on waiting for leases to lapse.
     assert await asyncio.gather(*map(faults, stores.split())) == [{}, {}]
+
+
+@pytest.mark.slow
+async def test_trees_pay_each_leaf_once_when_workers_are_killed_and_frozen(tmp_path):
+    count = trees.FEWEST_TREES
+    figures = await trees.measure("redis", tmp_path, count, rounds=1, workers=2, outages=False)
+    assert {name: figures[name] for name in trees.wrong(figures, count)} == {}
+    assert (figures["runs"], figures["workers killed"]) == (9 * count, 1)
 
 
 def case(told, status, keys="", stamp="s", runs=1):

@@ -310,6 +310,13 @@ async def test_a_cancelled_grandchild_is_a_result_that_reaches_the_root(on):
     assert (await c.approve(run.id, second.id)).output == "A+paid 2"
 
 
+async def test_resume_takes_up_a_cancel_from_a_process_with_no_workflow(on):
+    c = on(chief())
+    run = await c.start("a,pay 1")
+    await StoredRuns(c.store).cancel(f"{children(run)[0]}-2.1")
+    assert (await c.resume(run.id)).output == "A"
+
+
 async def test_a_signal_that_came_in_time_beats_the_childs_timer(on, clock):
     async def nobody(run_id): ...
 
