@@ -171,8 +171,9 @@ class Dispatcher:
                 stored = await self.store.offer(fold.id, line, MOST_UNREAD)
             if stored:
                 self.drivers.alert(fold.id)
-                # Workers pass over a run that the workflow refuses, so it is cancelled here.
-                return await self.carry_on(fold, wait or (cancel and not self.fits(fold)), command)
+                # Workers pass over a root that the workflow refuses, so it is cancelled here.
+                here = cancel and not (fold.link or self.fits(fold))
+                return await self.carry_on(fold, wait or here, command)
             fold = await self.load(fold.id)
         # The run has just ended, so this raises or finds a repeat.
         return await self.post(fold, command, wait)
@@ -336,7 +337,7 @@ class Dispatcher:
         self.drain()
         if busy := [*self.background, *(driver.finished for driver in self.drivers.active)]:
             await asyncio.wait(busy, timeout=timeout)
-        late = [task for task in self.background if task.cancel()]
+        late = [task for task in (*self.background, *self.scheduler.driving) if task.cancel()]
         await asyncio.gather(*late, return_exceptions=True)
         await self.publisher.aclose()
         self.draining = False

@@ -159,6 +159,16 @@ class StoreContract(ExtrasContract):
         assert await store.backlog("w") == 6
 
     @scenario
+    async def test_a_running_run_with_a_timer_is_due_by_then_or_at_a_command(
+        self, store: Store
+    ) -> None:
+        for run, wake_at in ("timed", 10), ("posted", 1e12):
+            await held(store, run)
+            await store.append(run, write(then="release", wake_at=wake_at))
+        await store.post("posted", "c")
+        assert sorted(await store.due("w")) == ["posted", "timed"]
+
+    @scenario
     async def test_listings_by_every_filter_and_in_pages(self, store: Store) -> None:
         axes: dict[str, list[Any]] = {
             "workflow": ["w", "x"],

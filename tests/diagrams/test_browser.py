@@ -8,6 +8,7 @@ import pytest_asyncio
 from bank import assert_masked, banked, workflow
 from drawn import HOSTILE, hostile, large
 from playwright.async_api import async_playwright
+from trees import chief
 
 from phasegate.diagrams import Overlay, diagram, run_page
 from phasegate.diagrams import page as pages
@@ -35,11 +36,18 @@ async def test_mermaid_accepts_every_diagram_and_shows_names_as_text(browser):
     await page.add_script_tag(path=MERMAID)
     _, events, _ = await banked(approve=False)
     saved = [path.read_text() for path in HERE.parents[1].glob("diagrams/*.mmd")]
-    for text in [*saved, diagram(large()), diagram(workflow, overlay=Overlay.of(events))]:
+    for text in [
+        *saved,
+        diagram(large()),
+        diagram(chief()),
+        diagram(workflow, overlay=Overlay.of(events)),
+    ]:
         assert await page.evaluate("text => mermaid.parse(text)", text)
     with pytest.raises(Exception, match="line 2"):
         await page.evaluate("text => mermaid.parse(text)", "flowchart TD\n a(b(c) --> ")
     draw = "async text => { document.body.innerHTML = (await mermaid.render('m', text)).svg }"
+    await page.evaluate(draw, diagram(chief()))
+    assert await page.locator("g.cluster").count() == 2
     await page.evaluate(draw, diagram(hostile()))
     labels = await page.locator("g.node").all_text_contents()
     assert len(labels) == len(HOSTILE) + 2

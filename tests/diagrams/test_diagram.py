@@ -12,6 +12,7 @@ from bank import workflow as bank
 from drawn import HOSTILE, hostile, large
 from flows import DONE, flow, noting, phase, playing
 from rich.cells import cell_len
+from trees import chief
 
 from phasegate.diagrams import Overlay, diagram
 from phasegate.diagrams.dot import fingerprint
@@ -137,3 +138,16 @@ async def test_a_shared_exit_is_drawn_from_where_a_run_took_it():
         assert taken == {("a", "b", False), ("b", "a", True), ("a", "gave_up", False)}
         assert drawn.nodes[0].notes[0].startswith("2 visits")
         assert drawn.nodes[0].tools == ["note()", "finish()"]
+
+
+def test_a_child_is_drawn_inside_its_phase_in_every_format():
+    tree = chief()
+    whole = pygraphviz.AGraph(string=diagram(tree, "dot"))  # It owns its subgraphs' memory.
+    outer = whole.get_subgraph("cluster_n1")
+    (inner,) = outer.subgraphs()
+    assert any("billing" in node.attr["label"] for node in inner.nodes())
+    assert not any("chief" in node.attr["label"] for node in outer.nodes())
+    frames = re.findall(r"subgraph|^ *end$|billing", diagram(tree), re.M)
+    assert [word.strip() for word in frames] == ["subgraph", "subgraph", "billing", "end", "end"]
+    assert re.search(r"^│ +│ +│ billing +│ +│ +│$", diagram(tree, "text"), re.M)
+    assert "billing" in "".join(ET.fromstring(diagram(tree, "svg")).itertext())

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+import trees
 import trips
 from bank import PIN, assert_masked, banked
 from flows import FINISH, flow, playing, single
@@ -241,3 +242,23 @@ async def test_spans_note_questions_recalls_and_repairs_with_words_only_if_asked
     assert chats[1].get("phasegate.raw") == (trips.WRITTEN if capture else None)
     text = "".join(span.to_json() for span in spans())
     assert {words in text for words in (trips.QUESTION, trips.REASONING)} == {capture}
+
+
+async def test_a_childs_spans_nest_under_its_call_in_one_trace(spans):
+    async with Controller(trees.chief(), store=":memory:", deps=trees.World()) as c:
+        run = await c.start("a,pay 1")
+        await c.approve(run.id, run.pending[0].id)
+    by_id = {span.context.span_id: span for span in spans()}
+
+    def ancestry(span):
+        return [*ancestry(by_id[span.parent.span_id]), span.name] if span.parent else [span.name]
+
+    lines = {span.name: ancestry(span) for span in spans()}
+    assert len({span.context.trace_id for span in spans()}) == 1
+    for own in "finish", "pay":  # The payment is made in a later drive.
+        calls = [name for name in lines[f"execute_tool {own}"] if name.startswith("execute_tool")]
+        assert calls == ["execute_tool hand", "execute_tool hand", f"execute_tool {own}"]
+    children = [
+        s.attributes["phasegate.child.id"] for s in spans() if s.name == "execute_tool hand"
+    ]
+    assert sorted(children) == [run.id + key for key in ("-2.0", "-2.0-2.0", "-2.0-2.1")]

@@ -497,6 +497,16 @@ async def test_a_cancel_reaches_every_child_and_hides_no_payment(on, world, with
     assert (run.usage.steps, world.busy) == (10, 0)
 
 
+async def test_a_close_stops_the_children_and_another_process_goes_on_at_once(on, world):
+    c = on(chief())
+    run = await c.start("hang,a", wait=False)
+    await until(lambda: world.busy and len(world.runs) == 2)
+    await c.aclose(0)
+    assert world.busy == 0 and f"{run.id}-2.0-2.0" in await c.store.due("chief (children)")
+    world.go.set()
+    assert (await on(chief()).resume(run.id)).output == "HANG+A"
+
+
 async def test_a_tool_is_refused_while_an_ended_child_of_it_has_an_unknown_outcome(on):
     flow = led([hand("wire 13"), hand("wire 1"), ModelError("down"), hand("a"), "Done."])
     c = on(flow)

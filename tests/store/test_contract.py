@@ -98,3 +98,13 @@ async def test_delete_and_purge_leave_nothing(place, tmp_path, bucket):
     with pytest.raises(Fenced):
         await store.append("live", write(2, [BIG]))
     assert place.traces() == list(tmp_path.glob("blobs/*")) == []
+
+
+async def test_a_running_run_that_is_released_with_a_timer_is_not_due_before_it(store):
+    """A parent waits so for its children. The shipped contract lets a store list it anyway."""
+    for run, wake_at in {"parked": 1e12, "timed": 10, "posted": 1e12, "plain": None}.items():
+        await held(store, run)
+        await store.append(run, write(then="release", wake_at=wake_at))
+    await store.post("posted", "c")
+    assert await store.due("w") == ["timed", "posted", "plain"]
+    assert await store.backlog("w") == 3 and len(await ids(store, status="running")) == 4

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from flows import FINISH, single
+from trees import World, chief
 from web_service import (
     ACCOUNTS,
     QUESTION,
@@ -311,3 +312,17 @@ async def test_the_official_client():
     told = [m["content"] for m in seen["messages"] if m["role"] == "assistant"]
     assert told == [QUESTION, NOTICES["approval"], "What else?"]
     assert {"MESSAGES_SNAPSHOT", "ACTIVITY_SNAPSHOT", "STEP_STARTED"} <= set(seen["types"])
+
+
+async def test_one_request_answers_the_interrupts_of_several_children():
+    async with service(chief(), deps=World(), **ACCOUNTS) as http:
+        olga = Chat(http, OLGA)
+        await olga.say("pay 1,ask city;pay 2,pay 3")
+        assert olga.told[-1] == "Which city?"
+        asked = (await olga.say("Lyon"))["outcome"]["interrupts"]
+        answers = [
+            {"interruptId": each["id"], "status": "resolved", "payload": {"approved": yes}}
+            for each, yes in zip(asked, [True, False, True], strict=True)
+        ]
+        assert "outcome" not in await olga.run(resume=answers)
+        assert (await http.controller.get(olga.run_id)).output == "paid 1+LYON+paid 3"

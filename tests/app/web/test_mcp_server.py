@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from gift_shops import shop
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from trees import World, chief
 from web_service import (
     ACCOUNTS,
     QUESTION,
@@ -155,3 +156,12 @@ async def test_any_workflow_is_one_tool_behind_the_same_rights():
             ]:
                 refused = await mcp.call_tool(tool, arguments)
                 assert refused.is_error and why in refused.content[0].text
+
+
+async def test_a_childs_question_is_asked_and_answered_through_the_tool():
+    async with service(chief(), deps=World()) as http, connected(http.url) as mcp:
+        (tool,) = (await mcp.list_tools()).tools
+        asked = await call(mcp, "a;ask city", tool.name)
+        assert (asked["status"], asked["question"]) == ("waiting", "Which city?")
+        done = await call(mcp, "Lyon", tool.name, runId=asked["runId"])
+        assert (done["status"], done["output"]) == ("completed", "A+LYON")

@@ -11,6 +11,7 @@ from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
 from playwright.async_api import async_playwright, expect
+from trees import World, chief
 from web_service import (
     ACCOUNTS,
     QUESTION,
@@ -320,3 +321,21 @@ async def test_an_operator_is_told_of_a_decision_that_is_dropped_late(browser):
             await expect(desk.get_by_role("alert")).to_contain_text("not yet confirmed")
             await http.controller.drive(run.id)
             await expect(desk.get_by_role("alert")).to_contain_text("is not pending")
+
+
+@pytest.mark.slow
+async def test_an_operator_sees_a_tree_and_settles_its_leaves(browser):
+    async with service(chief(), deps=World()) as http:
+        run = await http.controller.start("pay 1,a;pay 2")
+        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
+            await expect(desk.locator("details.child details.child")).to_have_count(3)
+            first, second = await desk.locator(".decision").all()
+            await second.get_by_label("Reason").fill("Too much")
+            await first.get_by_role("button", name="Approve").click()
+            await expect(desk.locator(".decision")).to_have_count(1)
+            await expect(desk.get_by_label("Reason")).to_have_value("Too much")
+            await desk.goto(f"{http.url}/operator#{run.id}-2.1-2.0")
+            await expect(desk.locator("#summary")).to_contain_text(f"{run.id}-2.1-2.0")
+            await desk.get_by_role("button", name="Reject").click()
+            await expect(desk.locator("#summary")).to_contain_text("gave")
+        assert (await http.controller.wait(run.id)).output == "paid 1+A"
