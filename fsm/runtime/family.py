@@ -44,12 +44,13 @@ class Family:
                     by_root[root_of(run_id)].append(run_id)
         due = self._due[name][1].pop(root_of(fold.id), []) if name in self._due else []
         for run_id in due:
-            if not scheduler.failure(run_id):
+            if not (earlier := scheduler.failure(run_id)):
                 await scheduler.follow(run_id)
                 continue
             await scheduler.drive(run_id)  # Its cause may have passed.
             error = scheduler.failure(run_id)
-            if error and not (fold.commands.cancel and isinstance(error, Misfit)):
+            harmless = fold.commands.cancel and isinstance(error, Misfit)  # It needs no workflow.
+            if error and error is not earlier and not harmless:
                 raise error
         return bool(due)
 
