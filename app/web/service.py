@@ -26,7 +26,7 @@ from .feeds import Feeds
 from .look import Look
 from .reading import Reader, Turns
 from .receipts import Receipts
-from .views import Frame, RunView, frame
+from .views import Frame, RunView, frame, plain_label
 
 MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
@@ -244,7 +244,7 @@ class Service:
     @property
     def plain_labels(self) -> dict[str, str]:
         return {
-            p.name: (isinstance(p.label, str) and p.label) or p.name.replace("_", " ").capitalize()
+            p.name: (isinstance(p.label, str) and p.label) or plain_label(p.name)
             for p in stepper_phases(self.workflow)
         }
 

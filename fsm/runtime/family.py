@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...phases.events import Event, Spawned
 from ...store import Store, StoreError
+from ..errors import Misfit
 from ..fold import Fold
 from ..journal import Journals, decode
 from ..tree.routing import listed_as, root_of
@@ -28,10 +29,11 @@ class Family:
         # By workflow: until when the answer is used, and the ids that are due under each root.
         self._due: dict[str, tuple[float, dict[str, list[str]]]] = {}
 
-    async def rescue(self, fold: Fold) -> None:
+    async def rescue(self, fold: Fold) -> bool:
         """Drive the runs of this tree that need a driver and have none, as after a crash.
 
         All who wait here share one look at the store. A run that cannot be driven raises.
+        False if there was none.
         """
         name = fold.root_workflow
         now, scheduler = asyncio.get_running_loop().time(), self.dispatcher.scheduler
@@ -40,12 +42,27 @@ class Family:
             for listed in name, listed_as(name):
                 for run_id in await self.store.due(listed, MOST_DUE):
                     by_root[root_of(run_id)].append(run_id)
-        for run_id in self._due[name][1].pop(root_of(fold.id), ()):
-            if scheduler.has_failed(run_id):
-                await (self.dispatcher.load if fold.commands.cancel else self.dispatcher.open)(
-                    run_id
-                )
-            await scheduler.follow(run_id)
+        due = self._due[name][1].pop(root_of(fold.id), []) if name in self._due else []
+        for run_id in due:
+            if not (earlier := scheduler.failure(run_id)):
+                await scheduler.follow(run_id)
+                continue
+            await scheduler.drive(run_id)  # Its cause may have passed.
+            error = scheduler.failure(run_id)
+            harmless = fold.commands.cancel and isinstance(error, Misfit)  # It needs no workflow.
+            if error and error is not earlier and not harmless:
+                raise error
+        return bool(due)
+
+    async def catch_up(self, fold: Fold) -> bool:
+        """Drive what is due below a run at rest, and say whether anything was.
+
+        A process with no workflow can cancel a child, but must leave its report in an inbox.
+        """
+        self._due.pop(fold.root_workflow, None)
+        if found := await self.rescue(fold):
+            await self.dispatcher.scheduler.finish(root_of(fold.id))
+        return found
 
     async def delete(self, run_id: str) -> bool:
         """Children go first, so that a repeat after a crash finds the rest."""
@@ -55,7 +72,16 @@ class Family:
                 await self.delete(child)
             gone |= more
         self.dispatcher.folds.forget(run_id)
-        return await self.store.delete(run_id)
+        deleted = await self.store.delete(run_id)
+        for child in gone:  # One that waited for room may have been created meanwhile.
+            await self.delete(child)
+        return deleted
+
+    async def disown(self, fold: Fold) -> None:
+        """After a refused write: if the run was deleted, so are children that it has just made."""
+        if fold.children.working and not await self.store.read(fold.id):
+            for key in fold.children.working:
+                await self.delete(f"{fold.id}-{key}")
 
     async def _children(self, run_id: str) -> set[str]:
         try:
