@@ -26,6 +26,7 @@ _PAST = {
     "approve": "approved",
     "reject": "rejected",
     "happened": "resolved as happened",
+    "not_happened": "resolved as not happened",
     "retry": "resolved as to be retried",
 }
 
@@ -160,6 +161,8 @@ class Timeline:
         state = fold.progress.calls[intent.key]
         if isinstance(intent, pe.Summarising):
             return Row("call", f"summary of {state.call.name} by {intent.model}")
+        if isinstance(intent, pe.LookingUp):
+            return Row("check", f"look-up of {state.call.name}")
         if state.child:
             return Row("call", f"result of {state.call.name}")
         again = f" (attempt {state.attempts})" * (state.attempts > 1)
@@ -280,6 +283,14 @@ def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
             tone: Tone = "bad" if result.kind in ("fatal", "unknown") else "warn"
             tone = "plain" if result.kind in SUCCESS else tone
             return result.kind, tone, [*details, ("traceback", result.traceback or "")]
+        case pe.LookedUp():
+            details = [("result", result.text), _changes("sets", result.patch)]
+            details += [("traceback", result.traceback or "")]
+            return (
+                result.found.replace("_", " "),
+                "warn" if result.found == "unknown" else "plain",
+                details,
+            )
         case pe.Verified() if result.reasons:
             return "rejected", "warn", [("why", reason) for reason in result.reasons]
         case pe.Verified():
@@ -298,6 +309,8 @@ def _outcome(result: pe.Result) -> tuple[str, Tone, list[Detail]]:
 def _command(command: ev.Command, waits: Sequence[pe.Pending], waited: str) -> Row:
     by = f" by {command.by}" if command.by else ""
     match command:
+        case ev.Said() if command.consents:
+            return Row("person", "user consents", waited, [("says", command.text)], "good")
         case ev.Said():
             return Row("person", "user", waited, [("says", command.text), _files(command.files)])
         case ev.Signalled():
@@ -306,6 +319,7 @@ def _command(command: ev.Command, waits: Sequence[pe.Pending], waited: str) -> R
         case ev.Decided():
             what = next((p.description for p in waits if p.id == command.pending), command.pending)
             details = [("what", what), ("says", command.text), _changes("sets", command.patch)]
+            details += [("corrected to", command.pinned)]
             tone: Tone = "warn" if command.verdict == "reject" else "good"
             return Row("person", _PAST[command.verdict] + by, waited, details, tone)
         case ev.Corrected():

@@ -1,11 +1,14 @@
 """Whether a command applies. The caller asks before posting it, and the driver asks again."""
 
+from dataclasses import replace
+
 from ..phases.events import Event
 from ..phases.files import why_no_room
 from ..tools.state.codec import Codec
 from ..tools.state.patch import apply
 from ..tools.text import cut, explain
 from . import events as ev
+from .decisions import EXPIRED, GONE
 from .fold import FINAL, Fold
 from .tree.routing import addressed
 
@@ -14,8 +17,10 @@ _SETTLES = {
     "approve": ("approval", "review"),
     "reject": ("approval", "review"),
     "happened": ("outcome",),
+    "not_happened": ("outcome",),
     "retry": ("outcome",),
 }
+_NOUNS = {"approve": "approval", "reject": "rejection"}
 
 
 def admit(
@@ -24,6 +29,10 @@ def admit(
     """The command as the journal keeps it, or the record of why it is dropped."""
     if fold.commands.is_repeat(command):
         return ev.Dropped(id=command.id, reason=fold.commands.taken.get(command.id, ""))
+    if isinstance(command, ev.Said) and command.consents and not _is_open(fold, command):
+        command = replace(command, consents="")  # A late yes is a message like any other.
+    elif isinstance(command, ev.Decided) and fold.status in FINAL:
+        command = replace(command, after_end=True)
     reason = _objection(fold, command)
     event = addressed(fold, command) if fold.children.all and not reason else command
     if driving and not (reason or vars(event).get("to")):
@@ -48,6 +57,8 @@ def has_ended(fold: Fold) -> str:
 
 
 def _objection(fold: Fold, command: ev.Command) -> str | None:
+    if isinstance(command, ev.Decided):
+        return _against_decision(fold, command)
     if fold.status in FINAL:
         return has_ended(fold)
     if isinstance(command, ev.ChildRested):
@@ -60,16 +71,54 @@ def _objection(fold: Fold, command: ev.Command) -> str | None:
         return why_no_room(command.files, fold.progress.files)
     if isinstance(command, ev.Corrected) and not command.to and command.seen != fold.strides:
         return f"Run {fold.id} went on before it could be corrected. Look at it again."
-    if not isinstance(command, ev.Decided):
-        return None
-    open_ = {p.id: p for p in (*fold.awaited, *fold.progress.ledger.unknown.values())}
-    if not (pending := open_.get(command.pending) or fold.children.find(command.pending)):
-        now = cut(", ".join([*open_, *(p.id for p in fold.children.pending(True))]), 300)
-        now = now or "nothing"
-        return f"{command.pending!r} is not pending in run {fold.id}. It waits for: {now}."
-    kind = pending.kind
-    if kind not in _SETTLES[command.verdict]:
+    return None
+
+
+def _is_open(fold: Fold, yes: ev.Said) -> bool:
+    pending = fold.find(yes.consents)
+    return bool(pending and pending.approver == "owner" and not fold.wait.is_late(yes))
+
+
+def _against_decision(fold: Fold, command: ev.Decided) -> str | None:
+    pending = fold.find(command.pending)
+    if why := why_closed(fold, command.pending):
+        return too_late(why, command.verdict)
+    if pending is None:
+        return not_pending(fold, command.pending)
+    if (kind := pending.kind) not in _SETTLES[command.verdict]:
         return f"{command.pending!r} is a pending {kind}, which {command.verdict!r} cannot settle."
     if kind != "outcome" and fold.wait.is_late(command):
-        return f"The wait for {command.pending!r} has expired."
+        return too_late(EXPIRED, command.verdict)
+    if command.verdict == "retry" and (fold.status in FINAL or fold.commands.cancel):
+        return "The run has ended, so the call cannot run again. Say whether it happened."
     return None
+
+
+def why_closed(fold: Fold, pending_id: str) -> str:
+    """Why this can no longer be decided, with no id and no full stop.
+
+    "" if it can, or if the run has never waited for it.
+    """
+    pending, over = fold.find(pending_id), fold.status in FINAL or fold.commands.cancel
+    if pending and (pending.kind == "outcome" or not over):
+        return ""
+    if known := fold.decisions.closed.get(pending_id):
+        why, command = known
+        return GONE if fold.commands.taken.get(command) else why  # A child may have dropped it.
+    if fold.progress.ledger.unknown_call(pending_id):
+        return "The outside system is being asked what happened"
+    return (
+        f"The run has ended ({fold.status if fold.status in FINAL else 'cancelled'})"
+        if over
+        else ""
+    )
+
+
+def too_late(why: str, verdict: str) -> str:
+    return f"{why}; your {_NOUNS.get(verdict, 'answer')} was not recorded."
+
+
+def not_pending(fold: Fold, pending_id: str) -> str:
+    waits = (*fold.awaited, *fold.outcomes, *fold.children.pending(True))
+    now = cut(", ".join(each.id for each in waits), 300) or "nothing"
+    return f"{cut(pending_id, 100)!r} is not pending in run {fold.id}. It waits for: {now}."

@@ -19,11 +19,13 @@ from ..store import Fenced
 from ..tools.state.codec import Codec, faithful, storable
 from ..tools.state.patch import Patch, portable
 from . import events as ev
+from .audit.forecast import Forecast, forecast
 from .errors import CommandError
 from .fold import FINAL, Fold
 from .journal import decode
 from .migrate import current_state
 from .run import Run
+from .runtime import deciding
 from .runtime.dispatcher import Dispatcher
 from .runtime.doubt import may_be_stored
 from .runtime.files import contents
@@ -32,7 +34,7 @@ from .runtime.intake import incoming, screened
 from .runtime.new_run import fork_point, new_id, started
 from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
-from .tree.routing import holder_of, root_of
+from .tree.routing import root_of
 from .workflow import Output, State, Workflow
 
 
@@ -137,13 +139,23 @@ class Controller(StoredRuns[State, Output]):
         key: str | None = None,
         owner: str | None = None,
         files: Sequence[Source] | None = None,
+        seen: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Pass on the user's words and files. A second message with the same `key` is dropped."""
+        """Pass on the user's words and files. A second message with the same `key` is dropped.
+
+        Args:
+            seen: The id of the consent that the user was last asked for, by default the one that
+                is pending. By the workflow's `means_yes`, the message can be the yes to that one
+                only. Pass "" for words that a model has relayed, which never count.
+        """
         header, new = self._header(None, owner), await incoming(message, files)
         fold = await self.dispatcher.open(run_id, owner)
-        text = (await screened(self.workflow, new, run_id, fold.owner)).content
-        said = ev.Said(text=text, files=references(new.files), key=key, **header)
+        new = await screened(self.workflow, new, run_id, fold.owner)
+        yes = await deciding.consents(self.dispatcher, fold, new, seen)
+        said = ev.Said(
+            text=new.content, files=references(new.files), key=key, consents=yes, **header
+        )
         return await self.dispatcher.post(fold, said, wait, new.files)
 
     async def signal(
@@ -177,15 +189,23 @@ class Controller(StoredRuns[State, Output]):
         self,
         run_id: str,
         pending_id: str,
+        arguments: Mapping[str, Any] | None = None,
         *,
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Let a call run, or accept work that its verifier rejected."""
+        """Let a call run, or accept work that its verifier rejected.
+
+        `arguments` are merged over the call's own, and validated before anything is stored.
+        """
         check_id(pending_id, "pending")
         decided = ev.Decided(pending=pending_id, verdict="approve", **self._header(by, owner))
-        return await self._post(run_id, owner, decided, wait)
+        fold = await self.dispatcher.open(run_id, owner)
+        if arguments:
+            changed = await deciding.correction(self.dispatcher, fold, pending_id, arguments)
+            decided.arguments, decided.pinned = changed
+        return await self.dispatcher.post(fold, decided, wait)
 
     async def reject(
         self,
@@ -207,7 +227,7 @@ class Controller(StoredRuns[State, Output]):
         self,
         run_id: str,
         pending_id: str,
-        outcome: Literal["happened", "retry"],
+        outcome: Literal["happened", "not_happened", "retry"],
         *,
         result: str = "",
         state: Mapping[str, Any] | None = None,
@@ -215,21 +235,56 @@ class Controller(StoredRuns[State, Output]):
         owner: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Settle an unknown outcome. `state` has the fields that the call would have set."""
-        if outcome not in ("happened", "retry") or (outcome == "retry" and (state or result)):
-            raise ValueError("The outcome is 'happened', with a result and a state, or 'retry'.")
-        check_id(pending_id, "pending")
-        fold = await self.dispatcher.open(run_id, owner)
-        holder = holder_of(fold, pending_id)
-        whose = fold if holder == fold.id else await self.dispatcher.open(holder)
-        if whose.link and whose.status in FINAL and (state or outcome == "retry"):
-            raise CommandError(f"Run {holder} has ended, so only a plain 'happened' is recorded.")
-        patch = await self._patch(whose, state)
-        header = self._header(by, owner)
+        """Settle an unknown outcome, also after the run has ended.
+
+        Args:
+            outcome: "retry" runs the call again under the same key. "not_happened" does not.
+            state: The fields that the call would have set, if it happened.
+        """
+        allowed = {"happened": True, "not_happened": not state, "retry": not (state or result)}
+        if not allowed.get(outcome):
+            raise ValueError(
+                "The outcome is 'happened', with a result and a state, 'not_happened' or 'retry'."
+            )
+        header, fold = self._header(by, owner), await self.dispatcher.open(run_id, owner)
+        _, patch = await self._resolution(fold, pending_id, outcome, state)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
         )
         return await self.dispatcher.post(fold, decided, wait)
+
+    async def foresee(
+        self,
+        run_id: str,
+        pending_id: str,
+        state: Mapping[str, Any] | None = None,
+        *,
+        owner: str | None = None,
+    ) -> Forecast:
+        """What the run would do if this outcome were resolved as "happened". Nothing is stored.
+
+        The result has `goes_on`, which is False if the run would be stuck, and a `text`.
+        """
+        fold = await self.dispatcher.open(run_id, owner)
+        (whose, id), patch = await self._resolution(fold, pending_id, "happened", state)
+        if deciding.awaiting(whose, id, "happened").kind != "outcome":
+            raise CommandError(f"{pending_id!r} is not an unknown outcome.")
+        decided = ev.Decided(
+            pending=id, verdict="happened", patch=patch, **self._header(None, None)
+        )
+        async with deciding.bound(self.dispatcher, whose) as binding:
+            return forecast(binding, decided)
+
+    async def _resolution(
+        self, fold: Fold, pending_id: str, outcome: str, state: Mapping[str, Any] | None
+    ) -> tuple[tuple[Fold, str], Patch]:
+        """The run whose outcome it is with the id there, and the change to that run's state."""
+        check_id(pending_id, "pending")
+        deciding.awaiting(fold, pending_id, outcome)
+        whose, id = await deciding.holder(self.dispatcher, fold, pending_id)
+        if whose.link and whose.status in FINAL and (state or outcome == "retry"):
+            raise CommandError(f"Run {whose.id} has ended, so only a plain 'happened' is recorded.")
+        return (whose, id), await self._patch(whose, state) if state else []
 
     async def correct(
         self,

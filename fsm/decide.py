@@ -5,6 +5,7 @@ can happen, the run takes up a signal or else rests.
 """
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,7 @@ from ..phases.decide.prompt import next_request
 from ..phases.decide.scope import Scope, SetupError
 from ..phases.decide.verify import review, verifying
 from ..phases.decide.window import to_skip
-from ..phases.events import Event, Spawned
+from ..phases.events import Event, Pending, Spawned
 from ..phases.exit import ENDS, Route
 from ..tools.state.codec import StateError
 from ..tools.state.patch import Patch
@@ -227,7 +228,7 @@ class Decision:
         return self._first(sorted(self._ways_out("expiry"), key=lambda route: route.exit.seconds))
 
     def _ways_out(self, cause: str) -> list[Route]:
-        """No wait ends a run or a child whose outcome is unknown, as nobody could resolve it."""
+        """No wait ends a run or a child whose outcome is unknown: that may bear on its end."""
         lost = self.fold.children.waiting_for("outcome")
         if any(key in self.fold.children.live for key in lost):
             return []
@@ -249,15 +250,24 @@ class Decision:
             wake_at = (self.fold.wait.since or self.now) + timer.exit.seconds
             if wake_at <= self.now:
                 return self._move(timer)
+        fold = self.fold
+        wait = replace(
+            wait, pending=tuple(fold.decisions.unused(p, fold.awaited) for p in wait.pending)
+        )
         pending = [*wait.pending, *self.progress.ledger.unknown.values()]
         theirs = [*islice(self.fold.children.pending(questions=True), MOST_NAMED + 1)]
-        named = [_AWAITED[p.kind].format(p.description) for p in (*pending, *theirs[:MOST_NAMED])]
+        named = [_in_words(p) for p in (*pending, *theirs[:MOST_NAMED])]
         what = (
             " or ".join([*dict.fromkeys(named), *["more"] * (len(theirs) > MOST_NAMED)])
             or "a timer"
         )
         reason = f"Waiting for {what.rstrip('.')}."
         return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
+
+
+def _in_words(pending: Pending) -> str:
+    form = "the user's consent: {}" if pending.approver == "owner" else _AWAITED[pending.kind]
+    return form.format(pending.description)
 
 
 def forced_end(fold: Fold) -> ev.Rested | None:

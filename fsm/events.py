@@ -145,6 +145,7 @@ class Said(Command):
     type: Literal["said"] = "said"
     text: str
     files: tuple[File, ...] = ()
+    consents: str = ""  # The id of the owner's approval to which this message is the yes.
 
 
 class Signalled(Command):
@@ -160,9 +161,12 @@ class Decided(Command):
 
     type: Literal["decided"] = "decided"
     pending: str
-    verdict: Literal["approve", "reject", "happened", "retry"]
+    verdict: Literal["approve", "reject", "happened", "not_happened", "retry"]
     text: str = ""  # The reason for a rejection, or the result of what happened.
     patch: Patch = field(default_factory=list)
+    arguments: str = ""  # All of the call's, if the approver has corrected any.
+    pinned: str = ""  # The same as validated, and with their defaults.
+    after_end: bool = False
 
 
 class Corrected(Command):

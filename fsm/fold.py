@@ -14,6 +14,8 @@ from ..phases.fold.progress import WHOLE_RUN, Progress
 from ..phases.fold.visit import Visit
 from ..tools.state.codec import Json
 from . import events as ev
+from .decisions import Decisions
+from .fold_parts import Commands, Notices, Wait
 from .masking import Mask
 from .secrets import Secrets
 from .tree.children import TOO_LATE, Children, Link
@@ -23,71 +25,21 @@ FINAL = ("completed", "gave_up", "failed", "cancelled")
 _PROGRESS = (Result, ev.Rested, ev.Delivered, ev.ChildRested, ev.Allowed)  # After a crash.
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
-    """What the run last rested for. A move or a person's answer replaces it with a blank one."""
-
-    pending: tuple[Pending, ...] = ()
-    revision: int = 0  # `pending` is void once the run has another.
-    exit: str = ""  # The trigger of the exit under review.
-    cause: str = ""  # Of a pause.
-    since: float | None = None  # Resting again for the same wait does not restart its timer.
-    wake_at: float | None = None
-    expired: bool = False  # A command was sent after `wake_at`, so the timer comes first.
-
-    def is_late(self, command: ev.Command) -> bool:
-        """Whether it was sent after the wait expired, however soon a driver noticed that."""
-        return bool(self.wake_at and command.sent >= self.wake_at)
-
-
-@dataclass(slots=True)
-class Commands:
-    """The commands that the run has taken from its inbox. None takes effect twice."""
-
-    taken: dict[str, str] = field(default_factory=dict)  # By id: why it was dropped, or "".
-    keys: set[tuple[str, str]] = field(default_factory=set)
-    signals: list[ev.Signalled] = field(default_factory=list)  # Kept until a phase wants them.
-    cancel: ev.Cancelled | None = None
-    last: tuple[int, str] = (0, "")  # The position and the id of the latest.
-
-    def take(self, command: ev.Command) -> None:
-        self.taken[command.id], self.last = "", (command.position, command.id)
-        self.keys.update([_repeat_key(command)] if command.key else [])
-
-    def is_repeat(self, command: ev.Command) -> bool:
-        return command.id in self.taken or _repeat_key(command) in self.keys
-
-
-@dataclass(slots=True)
-class Notices:
-    """What the workflow's `on_rest` hook has been told."""
-
-    wanted: bool = False  # The workflow has had the hook, at the run's start or since.
-    last: str = ""  # The key of the last call that succeeded.
-    position: int = 0  # The journal's length after that call.
-    failures: int = 0  # Calls that have failed since.
-    crashes: int = 0  # Calls in a row during which the process died.
-
-
-def _repeat_key(command: ev.Command) -> tuple[str, str]:
-    kind = f"signal {command.name}" if isinstance(command, ev.Signalled) else command.type
-    return kind + command.to * isinstance(command, ev.Signalled), command.key or ""
-
-
 @dataclass(eq=False)
 class Fold:
     """Where a run stands, as plain data: its status and its parts.
 
     `progress` is what has happened inside phases, `wait` what the run rests for, `commands` what
-    people have sent, `secrets` what must be masked, `notices` what the app has been told, and
-    `children` and `link` its place in a tree of runs. An `on_<type>` method folds the event of that
-    type from `events.py`. No mutable object is in two places, so `journal.save` can write it as
-    JSON.
+    people have sent, `decisions` what they can no longer decide, `secrets` what must be masked,
+    `notices` what the app has been told, and `children` and `link` its place in a tree of runs. An
+    `on_<type>` method folds the event of that type from `events.py`. No mutable object is in two
+    places, so `journal.save` can write it as JSON.
     """
 
     progress: Progress
     wait: Wait = field(default_factory=Wait)
     commands: Commands = field(default_factory=Commands)
+    decisions: Decisions = field(default_factory=Decisions)
     secrets: Secrets = field(default_factory=Secrets)
     position: int = 0  # How many events it has folded.
     saved: int = 0  # The position of its last snapshot. No event changes it.
@@ -150,9 +102,37 @@ class Fold:
         return self.wait.pending if self.wait.revision == self.progress.revision else ()
 
     @property
+    def outcomes(self) -> list[Pending]:
+        """Its unknown outcomes. Nobody is asked about one while it is being looked up."""
+        progress = self.progress
+        return [lost for key, lost in progress.ledger.unknown.items() if key not in progress.busy]
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether its own outcome or a child's is unknown. It then stays open after its end."""
+        return bool(self.progress.ledger.unknown or self.children.waiting_for("outcome"))
+
+    @property
+    def consent(self) -> Pending | None:
+        """The approval that the user is being asked for. A question comes before it."""
+        pending = self.pending if self.status == "waiting" else []
+        asked = (each for each in pending if each.approver == "owner")
+        return None if any(each.kind == "question" for each in pending) else next(asked, None)
+
+    @property
+    def consent_question(self) -> str:
+        text = self.mask.text(asked.description) if (asked := self.consent) else ""
+        return text and f"Please confirm: {text}" + "." * (text[-1] not in ".?!")
+
+    def find(self, pending_id: str) -> Pending | None:
+        """What a decision with this id would settle, in this run or below it."""
+        own = (each for each in (*self.awaited, *self.outcomes) if each.id == pending_id)
+        return next(own, None) or self.children.find(pending_id)
+
+    @property
     def pending(self) -> list[Pending]:
         waiting = self.status == "waiting"
-        own = [*(self.awaited if waiting else ()), *self.progress.ledger.unknown.values()]
+        own = [*(self.awaited if waiting else ()), *self.outcomes]
         return [*own, *self.children.pending(questions=waiting)] if self.children.waits else own
 
     @property
@@ -196,7 +176,12 @@ class Fold:
         return events
 
     def apply(self, event: Event) -> None:
-        before = self.progress.state
+        before, unknown = self.progress.state, self.progress.ledger.unknown
+        asked = (*self.awaited, *unknown.values()) if unknown or self.wait.pending else ()
+        if self.children.waits:
+            self.decisions.close(self.children.closed_by(event), event)
+        if isinstance(event, ev.Said):  # The conversation shows what they were answering.
+            self.progress.conversation.tell(self.consent_question)
         event.position, self.updated = self.position, event.at
         self.position += 1
         if self.status != "running" and self._wakes(event):
@@ -210,10 +195,15 @@ class Fold:
             self._relay(event, event.to)
         else:
             dispatch(self, event)
+        if asked:
+            still = {each.id for each in (*self.awaited, *unknown.values())}
+            self.decisions.close((each for each in asked if each.id not in still), event)
         self.secrets.learn(event, self.progress.state, before)
 
     def _wakes(self, event: Event) -> bool:
         """Whether a run at rest is running after this event. Only a command wakes a held child."""
+        if self.status in FINAL and isinstance(event, ev.Decided):
+            return False
         if self.held or self.status in FINAL:
             return isinstance(event, ev.Command | ev.Forked)
         return not isinstance(event, ev.Notified | ev.Delivered)
@@ -298,9 +288,13 @@ class Fold:
         self.options, self.created, self.trace = event.options, event.at, event.trace
         self.wait, self.commands.cancel = Wait(), None
         self.notices, self.children = Notices(self.notices.wanted), Children()
-        self.progress.fork()
+        self.progress.fork(event.source)
 
     def on_said(self, event: ev.Said) -> None:
+        if event.consents:
+            self.progress.consent_by_message(_call_key(event.consents), event.text)
+            self.wait = Wait()
+            return
         kinds = {pending.kind for pending in self.awaited}
         self.progress.hear_message(event.text, event.files)
         self.children.tell_all(event)
@@ -315,16 +309,22 @@ class Fold:
             self.wait = replace(self.wait, expired=True)
 
     def on_decided(self, event: ev.Decided) -> None:
-        progress, why = self.progress, f"a person rejected it. {event.text}".strip()
+        progress, asked = self.progress, self.find(event.pending)
+        approver = asked.approver if asked else "operator"
+        who = "the user declined" if approver == "owner" else "a person rejected"
+        why = f"{who} it. {event.text}".strip()
         if lost := progress.ledger.unknown_call(event.pending):
-            if not progress.resolve(lost, event.verdict == "happened", event.text, event.patch):
+            if not progress.resolve(lost, event.verdict, event.text, event.patch):
                 return  # The run has moved on, and waits for something else.
         elif event.pending.startswith("review"):
             # Older journals do not name the exit. It was then the last to be verified.
             trigger = self.wait.exit or [*progress.visit.verdicts][-1]
             progress.review(trigger, event.verdict == "approve", why)
         elif event.verdict == "approve":
-            progress.approve(_call_key(event.pending))
+            key = _call_key(event.pending)
+            if event.arguments:
+                progress.correct_call(key, event.arguments, event.pinned)
+            progress.approve(key, approver)
         else:
             progress.reject(_call_key(event.pending), why)
         self.wait = Wait()
@@ -341,6 +341,7 @@ class Fold:
 
     def on_cancelled(self, event: ev.Cancelled) -> None:
         self.commands.cancel = event
+        self.decisions.close(self.awaited, event)
         self.children.dismiss(event.reason, event.at, event.by)
 
     def on_dropped(self, event: ev.Dropped) -> None:

@@ -10,24 +10,31 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ..phases.events import Event, adapter
 from ..store import StoreError
 from ..store.move import SEAL
-from .events import AnyEvent, Started
+from .events import AnyEvent, Decided, Rested, Started
 from .fold import Fold
 
 FORMAT = 3  # The newest that can be read. A run is written in the oldest that suits it.
-# An older release would overlook an event's files. With this after its type, it refuses the event.
 WITH_FILES = "+files"
 Journals = dict[str, list[Event]]  # Of a tree of runs, by id. A parent comes before its children.
 
 
 def encode(event: Event) -> str:
     fields = adapter(type(event)).serializer.to_json(event, exclude_defaults=True).decode()[1:]
-    kind = event.type + WITH_FILES if vars(event).get("files") else event.type
-    return f'{{"type":"{kind}"{"" if fields == "}" else ","}{fields}'
+    return f'{{"type":"{event.type}{_mark(event)}"{"" if fields == "}" else ","}{fields}'
+
+
+def _mark(event: Event) -> str:
+    """An older release drops the fields that it does not know, but refuses a type with a mark."""
+    if vars(event).get("files"):
+        return WITH_FILES
+    if type(event) is Decided:
+        return "+arguments" if event.arguments else "+ended" * event.after_end
+    return "+owner" * (type(event) is Rested and any(p.approver == "owner" for p in event.pending))
 
 
 def decode(line: str) -> AnyEvent:
-    if WITH_FILES in line[:32]:
-        line = re.sub(r'^(\{"type": ?"\w+)\+files"', r'\1"', line)
+    if "+" in line[:32]:
+        line = re.sub(r'^(\{"type": ?"\w+)\+(files|arguments|ended|owner)"', r'\1"', line)
     try:
         event = _reader()(line)
     except ValidationError as error:

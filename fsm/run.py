@@ -143,7 +143,8 @@ def _masked(pending: Pending, mask: Mask) -> Pending:
     if not mask.values:
         return pending
     call = pending.call and replace(pending.call, arguments=mask.arguments(pending.call.arguments))
-    return pending.model_copy(update={"description": mask.text(pending.description), "call": call})
+    texts = {name: mask.text(getattr(pending, name)) for name in ("description", "error")}
+    return pending.model_copy(update={**texts, "call": call})
 
 
 def notice(fold: Fold) -> str:
@@ -151,6 +152,8 @@ def notice(fold: Fold) -> str:
     kinds = [pending.kind for pending in fold.pending if fold.status == "waiting"]
     if "question" in kinds or (fold.status == "gave_up" and fold.progress.conversation.told):
         return ""
+    if fold.consent:
+        return fold.consent_question
     if fold.status == "paused" and fold.wait.cause in OUT_OF_BUDGET:
         return NOTICES["limit"]
     return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")
@@ -159,6 +162,7 @@ def notice(fold: Fold) -> str:
 def _message(fold: Fold) -> str:
     turn = fold.visit.turn
     explained = fold.status == "waiting" and turn and turn.told  # As in "Please pay."
+    explained = explained and not fold.consent
     parts = [*fold.progress.conversation.told, "" if explained else notice(fold)]
     return "\n\n".join(filter(None, parts))
 

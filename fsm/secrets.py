@@ -65,6 +65,8 @@ def _carried(event: Event) -> Iterator[Any]:
         yield event.options
     elif isinstance(event, ev.Signalled):
         yield {event.name: event.data}
+    elif isinstance(event, ev.Decided) and event.arguments:
+        yield _lenient(event.arguments)
     elif isinstance(event, Replied):
         for call in event.calls:
             yield _lenient(call.arguments)

@@ -86,6 +86,7 @@ class SyncController(Generic[State, Output]):
     wait = _one(Controller.wait)
     drive = _one(Controller.drive)
     runs = _many(Controller.runs)
+    foresee = _blocking(Controller.foresee)
     file = _blocking(Controller.file)
     sweep = _blocking(Controller.sweep)
     delete = _blocking(Controller.delete)

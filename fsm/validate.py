@@ -45,6 +45,8 @@ def _shape(workflow: "Workflow") -> Iterator[str]:
         yield f"a migration's key is the version that it starts from, below {workflow.version}."
     if is_mistaken(workflow.model):
         yield f"{model_advice(workflow.model)}."
+    if (rule := workflow.means_yes) is not None and (not callable(rule) or misfit("", rule)[0]):
+        yield "make means_yes= a function of a message's text that is not async."
     yield from hooks.faults(workflow.hooks) if workflow.hooks is not None else ()
     try:
         _ = workflow.plan

@@ -51,6 +51,8 @@ class Workflow(Generic[State, Output]):
         migrations: For each old version, a function `(state, phase) -> (state, phase)` that
             brings a stored run, its state a plain dict, to the next.
         hooks: The app's own code around messages, requests, calls and rests.
+        means_yes: A function of a message's text that says whether it counts as the owner's
+            consent, for channels with no buttons. Without it, no message does.
     """
 
     name: str
@@ -67,6 +69,7 @@ class Workflow(Generic[State, Output]):
     version: int = 1
     migrations: Mapping[int, Callable[[Json, str], tuple[Json, str]]] = field(default_factory=dict)
     hooks: Hooks | None = None
+    means_yes: Callable[[str], object] | None = None
 
     def __post_init__(self) -> None:
         validate(self)

@@ -60,3 +60,22 @@ def _restored(value: Any, now: Any, then: Any) -> Any:
         else:
             return adapter(type(value)).validate_json(to_json(then))
     return value
+
+
+def corrected(tool: Tool, text: str, pinned: str, changes: Keywords) -> tuple[str, str] | None:
+    """A call's arguments with an approver's changes: as JSON, and pinned. None if all is as it was.
+
+    Defaults stay as the approver saw them. Invalid arguments raise `ArgumentError`.
+    """
+    given = to_jsonable_python(changes)
+    merged = to_json({**from_json(text.strip() or "{}"), **faithful(changes, given)}).decode()
+    before, after, again = (from_json(dump(tool.parse(each))) for each in (text, merged, merged))
+    by_own_names = changes.keys() <= after.keys()  # With an alias, any value may be the one meant.
+    kept = {
+        name: value
+        for name, value in from_json(pinned or "{}").items()
+        if name in after and name not in changes
+        if before.get(name) == after[name] or (by_own_names and after[name] != again.get(name))
+    }
+    values = keywords(tool, merged, to_json(after | kept).decode())
+    return None if values == keywords(tool, text, pinned) else (merged, dump(values))

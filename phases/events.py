@@ -7,11 +7,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from operator import not_
 from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ..models import Call, File, Message, ToolSpec, Usage
+from ..tools.definition import Approver
 from ..tools.outcome import Kind
 from ..tools.state.patch import Patch
 
@@ -27,6 +29,9 @@ class Pending(BaseModel):
             "outcome" by `resolve`, and "signal" by `signal`.
         description: The question, or what a person is to decide.
         call: The call that an approval or an outcome is about.
+        approver: Whose decision it is: an "operator"'s or, for a consent, the run's "owner"'s.
+        error: Of an outcome: why it is unknown.
+        idempotency_key: Of an outcome: the key under which the outside system may know the call.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -35,6 +40,9 @@ class Pending(BaseModel):
     kind: Literal["question", "approval", "review", "outcome", "signal"]
     description: str
     call: Call | None = None
+    approver: Approver = Field(default="operator", exclude_if=lambda who: who == "operator")
+    error: str = Field(default="", exclude_if=not_)
+    idempotency_key: str = Field(default="", exclude_if=not_)
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
@@ -172,6 +180,23 @@ class Returned(Result):
     patch: Patch = field(default_factory=list)  # Takes effect when it is `Merged`.
     traceback: str | None = None
     files: tuple[File, ...] = ()
+    overran: bool = False  # As in `Outcome`.
+
+
+class LookingUp(Intent):
+    """A tool's `look_up` is about to ask what became of a call whose outcome is unknown."""
+
+    type: Literal["looking_up"] = "looking_up"
+
+
+class LookedUp(Result):
+    """What it found. `text` is the call's result if it happened, or why there is no telling."""
+
+    type: Literal["looked_up"] = "looked_up"
+    found: Literal["happened", "not_happened", "unknown"]
+    text: str = ""
+    patch: Patch = field(default_factory=list)
+    traceback: str | None = None
 
 
 class Spawned(Event):
@@ -277,7 +302,7 @@ class Interrupted(Event):
     cause: Literal["crash", "cancel", "deadline", "stop"]
 
 
-AnyIntent = Asked | Called | Summarising | Verifying
-_Results = Replied | Unanswered | Returned | Summarised | Verified | Faulted
+AnyIntent = Asked | Called | LookingUp | Summarising | Verifying
+_Results = Replied | Unanswered | Returned | LookedUp | Summarised | Verified | Faulted
 _AtTheGate = Spawned | Merged | Refused | Chose | Read | ReadState
 PhaseEvent = AnyIntent | _Results | _AtTheGate | Questioned | Recalled | Withdrawn | Interrupted

@@ -36,10 +36,15 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
         timeout: Seconds for the call, retries included.
         retries: How often an idempotent call is tried again after a `TransientError`.
         approval: Whether a person must approve each call, or a rule `(state, args) -> bool`.
+        approver: Who that is: an "operator", the run's "owner", or `("owner", "operator")` for
+            one after the other.
         describe: `(state, args) -> str`, what that person is shown, such as "a refund of $40".
         shorten: The length above which a result is cut for the model, or a function from the
             return value to the text that the model sees. The journal keeps the whole.
         transient: The exception classes that count as `TransientError` when it raises them.
+        look_up: `(ctx, args)`, async or not, which asks the outside system what became of a call
+            whose outcome is unknown. If it happened, change `ctx.state` as the tool would have,
+            and return its result. Return False if it did not, and None if there is no telling.
     """
     if fn is None:
         return partial(tool, **options)

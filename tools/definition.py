@@ -1,10 +1,10 @@
 """`Tool`: a function, the schema of its arguments, and the rules for running it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from .callables import is_async, layers
 from .errors import WorkflowError
@@ -14,6 +14,9 @@ from .rules import takes
 from .state.secrets import secret_names
 
 Errors = type[Exception] | tuple[type[Exception], ...]
+Approver = Literal["owner", "operator"]
+LookUp = Callable[[Any, dict[str, Any]], object]
+_APPROVERS = ("operator",), ("owner",), ("owner", "operator")
 _CALLBACKS = {"approval": ("state", "args"), "describe": ("state", "args"), "shorten": ("result",)}
 
 
@@ -45,6 +48,8 @@ class Tool:
     describe: Callable[[Any, dict[str, Any]], str] | None = None
     shorten: int | Callable[[Any], str] = 4000
     transient: Errors = ()
+    approver: Approver | Sequence[Approver] = "operator"
+    look_up: LookUp | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -68,6 +73,25 @@ class Tool:
                     f"Tool {self.name!r}: make {option}= a function of ({', '.join(given)}) "
                     "that is not async."
                 )
+        if fault := self._decision_fault():
+            raise WorkflowError(f"Tool {self.name!r}: {fault}.")
+
+    def _decision_fault(self) -> str:
+        if self.approvers not in _APPROVERS:
+            return 'make approver= "operator", "owner" or ("owner", "operator")'
+        if "owner" in self.approvers and not self.approval:
+            return "nobody is asked without approval=True, so add that beside approver="
+        if self.look_up is not None and not (callable(self.look_up) and takes(self.look_up, 2)):
+            return "make look_up= a function of (ctx, args)"
+        if self.look_up and self.idempotent:
+            return "an idempotent call is simply run again, so remove look_up="
+        return ""
+
+    @property
+    def approvers(self) -> tuple[Approver, ...]:
+        """Who must approve a call that needs approval, in order."""
+        several = isinstance(self.approver, list | tuple)
+        return cast(tuple[Approver, ...], tuple(self.approver) if several else (self.approver,))
 
     @classmethod
     def from_schema(
@@ -124,6 +148,8 @@ class Rules(TypedDict, total=False):
     describe: Callable[[Any, dict[str, Any]], str]
     shorten: int | Callable[[Any], str]
     transient: Errors
+    approver: Approver | Sequence[Approver]
+    look_up: LookUp
 
 
 class Options(Rules, total=False):

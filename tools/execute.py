@@ -57,7 +57,9 @@ async def execute(
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # The caller was cancelled, so this is not the tool's failure.
         late = TransientError(f"no answer within {tool.timeout:g} s")
-        return failure(tool, original, late if limit.expired() else error)
+        outcome = failure(tool, original, late if limit.expired() else error)
+        outcome.overran = limit.expired() and tool.look_up is not None
+        return outcome
 
 
 def _copy(arguments: dict[str, Any]) -> dict[str, Any]:

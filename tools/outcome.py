@@ -27,6 +27,7 @@ class Outcome:
     patch: Patch = field(default_factory=list)
     traceback: str | None = None
     files: tuple[File, ...] = ()  # Those that the tool returned.
+    overran: bool = False  # It timed out, and a look-up must reckon that it is still running.
 
 
 def failure(tool: Tool, arguments: dict[str, Any], error: BaseException) -> Outcome:

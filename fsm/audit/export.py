@@ -20,7 +20,7 @@ from ..secrets import Secrets
 # Fields that are never masked: ids and kinds, and names from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
     model workflow phase to exit source after secrets trace parameters digest
-    media_type call child gone root path""".split()  # noqa: SIM905
+    media_type call child gone root path approver consents found idempotency_key""".split()  # noqa: SIM905
 _DATA = ("state", "options", "output", "echo")
 
 
@@ -98,7 +98,7 @@ class _Exporter(Mask):
             return {key: self._fields(item, key) for key, item in value.items()}
         if name in _STRUCTURE or not isinstance(value, str):
             return value
-        return self.arguments(value) if name == "arguments" else self.text(value)
+        return self.arguments(value) if name in ("arguments", "pinned") else self.text(value)
 
     def _patch(self, patch: Patch, base: Any) -> list[Any]:
         return [list(self._change(change, base)) for change in patch]

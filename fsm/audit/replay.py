@@ -97,7 +97,7 @@ async def replayed(
     if name != workflow.name:
         raise ValueError(f"Run {run_id} is of {name!r}, not {workflow.name!r}.")
     for id, journal in {run_id: events, **(children or {})}.items():
-        binding, whole = Binding(workflow, Fold.of(id), _Silent(), deps), Fold.of(id, journal)
+        binding, whole = Binding(workflow, Fold.of(id), Silent(), deps), Fold.of(id, journal)
         async with AsyncExitStack() as stack:
             one = await _replay_one(binding, whole, journal, exported, stack)
         child = "" if id == run_id else id
@@ -117,7 +117,7 @@ async def _replay_one(
         binding = await binding.descend(stack) if whole.link else binding
     except CommandError as error:
         return Replay(difference=Difference(0, whole.path[0], "starts", _cause(error)))
-    if _needs_deps(binding.workflow) and (failure := await binding.open(stack)):
+    if needs_deps(binding.workflow) and (failure := await binding.open(stack)):
         raise ValueError(failure.reason)
     replayer = _Replayer(binding, whole, masked=exported and bool(whole.mask.values))
     for event in events:
@@ -130,7 +130,7 @@ def _cause(error: Exception) -> str:
     return str(error).rpartition("left as it was: ")[2]
 
 
-class _Silent(Model):
+class Silent(Model):
     """Stands in for the controller's model."""
 
     async def complete(self, request: Request) -> Reply:
@@ -140,7 +140,7 @@ class _Silent(Model):
         return 0.0  # The recorded costs count.
 
 
-def _needs_deps(workflow: Workflow) -> bool:
+def needs_deps(workflow: Workflow) -> bool:
     sources = [
         each for p in workflow.phases for each in (p.tools, *workflow.plan.model_sources(p, None))
     ]
@@ -229,6 +229,8 @@ class _Replayer:
                 return f"has code call {', '.join(calls)}"
             case pe.Called():
                 return f"runs {event.tool} (call {event.key})"
+            case pe.LookingUp():
+                return f"looks up the outcome of {self._tool(event.key)}"
             case pe.Spawned():
                 return f"starts a child run for {event.tool} (call {event.key})"
             case ev.Granted():
@@ -251,7 +253,7 @@ class _Replayer:
             case ev.Moved():
                 return f"moves to {event.to}{self._resets(event)}"
             case ev.Rested():
-                awaited = ", ".join(pending.kind for pending in event.pending) or event.cause
+                awaited = ", ".join(map(_kind, event.pending)) or event.cause
                 return f"is {event.status}" + (f" ({awaited})" if awaited else "")
         return "waits for the work under way"
 
@@ -300,6 +302,10 @@ class _Replayer:
         step = self.fold.usage.steps + isinstance(event, pe.Asked | pe.Replied)
         was, now = (cut(" ".join(self.mask.text(deed).split()), 400) for deed in deeds)
         return Difference(step, self.fold.visit.phase, was, now)
+
+
+def _kind(pending: pe.Pending) -> str:
+    return "the owner's consent" if pending.approver == "owner" else pending.kind
 
 
 def _is_decision(event: Event) -> bool:

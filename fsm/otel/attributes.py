@@ -71,6 +71,8 @@ def work(scope: Scope, intent: pe.Intent) -> tuple[str, Attributes]:
         name, attributes = tool_call(state.call)
         about = {"gen_ai.tool.description": scope.tools[intent.tool].description}
         return name, {**step, **attributes, **about}
+    if isinstance(intent, pe.LookingUp):
+        return f"look_up {scope.progress.calls[intent.key].call.name}", step
     if not intent.model:
         return f"verify {intent.key}", step
     purpose, model = _model(scope, intent)
@@ -119,6 +121,8 @@ def outcome(result: pe.Result) -> Attributes:
             }
     elif isinstance(result, pe.Returned):
         attributes["phasegate.outcome"] = result.kind
+    elif isinstance(result, pe.LookedUp):
+        attributes["phasegate.outcome"] = result.found
     elif isinstance(result, pe.Verified):
         attributes["phasegate.outcome"] = "rejected" if result.reasons else "ok"
     return attributes
@@ -158,7 +162,11 @@ def given(scope: Scope, intent: pe.Intent) -> Given:
     if isinstance(intent, pe.Verifying):
         return intent.messages
     state = scope.progress.calls[intent.key]
-    return state.call if isinstance(intent, pe.Called) else summary_request(scope, state)
+    return (
+        state.call
+        if isinstance(intent, pe.Called | pe.LookingUp)
+        else summary_request(scope, state)
+    )
 
 
 def content(given: Given, result: pe.Result | None, mask: Mask) -> Attributes:

@@ -66,9 +66,8 @@ class Spans(Observer):
         super().written(events)
         if self._phase is None and self.fold.status in FINAL:
             # A late call of `on_rest` is no work in a phase, and must not end the run once more.
-            events = [
-                e for e in events if not isinstance(e, ev.Notified | ev.Dropped | ev.Delivered)
-            ]
+            late = ev.Notified | ev.Dropped | ev.Delivered
+            events = [e for e in events if not (isinstance(e, late) or vars(e).get("after_end"))]
         moves = sum(isinstance(event, ev.Moved) for event in events)
         for event in events:
             span = self._open_phase(self.fold.path[-1 - moves] if moves else self.fold.visit.phase)

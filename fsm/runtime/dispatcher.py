@@ -173,8 +173,11 @@ class Dispatcher:
                 self.drivers.alert(fold.id)
                 # Workers pass over a root that the workflow refuses, so it is cancelled here.
                 here = cancel and not (fold.link or self.fits(fold))
-                return await self.carry_on(fold, wait or here, command)
+                return await self.carry_on(fold, wait or here or fold.status in FINAL, command)
+            ended = fold.status in FINAL
             fold = await self.load(fold.id)
+        if ended and not isinstance(admit(fold, command), ev.Dropped):
+            raise CommandError("An older release ended this run, so nothing can be added to it.")
         # The run has just ended, so this raises or finds a repeat.
         return await self.post(fold, command, wait)
 
@@ -276,6 +279,8 @@ class Dispatcher:
                 return fold
             if not command or command.id in fold.commands.taken:
                 continue
+            if fold.status in FINAL and fold.unsettled and not drove:
+                continue  # It is still open, and another driver has it for a moment.
             if fold.status in FINAL and (self.drivers.notifies(fold) or fold.children.all):
                 # It stays open while it has something left to tell.
                 raise CommandError(has_ended(fold))

@@ -57,7 +57,7 @@ class Driver:
             return False
         if claim.lapsed and self.fold.status != "running":
             self.died_at = rest_key(self.fold)
-        if self.fold.status in FINAL:  # It is open only because its `on_rest` hook is due.
+        if self.fold.status in FINAL:  # It is open only for what `notifier.py` does.
             await self.lease.release()
             return False
         self.let_go = asyncio.Event()

@@ -69,12 +69,15 @@ class Drivers:
                 await dispatcher.folds.save_if_due(fold)
             own, for_tree = self._workflow_of(fold), fold.link or fold.children.outbox
             owes = fold.status != "running" and (lease.owes_notice or fold.children.outbox)
+            resolvable = fold.status in FINAL and fold.unsettled
             # An ended run may be open for a hook that the workflow no longer has.
-            if (owes if drove else fold.status in FINAL) and (own or for_tree):
+            if (owes if drove else fold.status in FINAL) and (own or for_tree or resolvable):
                 lease = Lease(dispatcher.store, fold, dispatcher.clock, observer)
                 again = await notify(lease, own, courier, driver.died_at)
                 able = binding or Cancelled in map(type, lease.inbox)
-                return drove, bool(again and able and not driver.draining)
+                return drove or (lease.taken and resolvable), bool(
+                    again and able and not driver.draining
+                )
             return drove, False
         except Fenced:
             await dispatcher.family.disown(fold)

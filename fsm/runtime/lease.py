@@ -38,6 +38,7 @@ class Lease:
         self._consumed = 0
         self._files: list[File] = []  # Returned by tools, and not yet stored.
         self.owes_notice = False  # A rest then leaves the run due: see `notifier.py`.
+        self.taken = False  # The store has given it.
         self.watched = False  # By any process, when the lease was taken.
         self._time = asyncio.get_running_loop().time
         self._marked = self._renewed = self._time()
@@ -47,7 +48,7 @@ class Lease:
         if claim:
             self.fold.extend(map(decode, claim.events))
             self._receive(claim.inbox)
-            self.watched = claim.watched
+            self.taken, self.watched = True, claim.watched
             self.skip_time()
         return claim
 
@@ -103,7 +104,8 @@ class Lease:
         last = self._stamp(event, now)
         events = [*self._unwritten, last] if news else []
         owes = self.owes_notice or bool(status in FINAL and self.fold.children.live)
-        then: Then = "end" if status in FINAL and not owes else "release"
+        owes = owes or bool(self.fold.children.outbox)
+        then: Then = "end" if status in FINAL and not (owes or self.fold.unsettled) else "release"
         wake_at = now if owes else self._earliest(now, vars(event).get("wake_at"))
         phase = None if resting else vars(event)["to"]  # The fold has yet to make the move.
         self._receive(await self._append(events, status, then, wake_at, phase))
@@ -140,11 +142,12 @@ class Lease:
         """Let go of a run that was already at rest. With `retry_at`, it is due again by then."""
         fold, ended = self.fold, self.fold.status in FINAL
         wake_at = min(filter(None, [retry_at, fold.wake_at]), default=None)
-        then: Then = "end" if ended and not retry_at else "release"
         while True:
             if ended:
-                self.take_commands(None)  # They came too late, so each is dropped.
-            self._receive(await self._append(self._unwritten, fold.status, then, wake_at))
+                self.take_commands(None)  # Each is dropped, unless it resolves an outcome.
+            due = self.now() if fold.children.outbox else wake_at
+            then: Then = "end" if ended and not (due or fold.unsettled) else "release"
+            self._receive(await self._append(self._unwritten, fold.status, then, due))
             if not self.inbox:
                 return self._written()
             if not ended:

@@ -45,8 +45,9 @@ def started(
     *earlier, first = [*(before.progress.conversation.messages if before else []), *talk]
     notifies = "on_rest" in plan.hooks
     has_files = first.files or any(message.files for message in earlier)
+    consents = any("owner" in tool.approvers for tool in tools)
     return ev.Started(
-        format=3 if has_files or notifies else _format(workflow),
+        format=3 if has_files or notifies or consents else _format(workflow),
         workflow=workflow.name,
         version=workflow.version,
         phase=workflow.phases[0].name,

@@ -8,6 +8,7 @@ After a crash between 1 and 3 the run is still due, so a sweep comes back to ste
 have caused that crash, so it is recorded as a failed call, and the next call waits its delay.
 
 The same steps take a child's report to its parent, and an ended parent's cancels to its children.
+An ended run also stays open while an outcome is unknown, and takes the resolution in step 2.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ LONGEST_DELAY = 3600.0  # Seconds between the calls of a hook that keeps failing
 def rest_key(fold: Fold) -> str:
     """The key of the run's present rest. It is the same if the run wakes and has nothing to do."""
     awaited, said = [p.id for p in fold.pending], len(fold.progress.conversation.messages)
+    awaited = [] if fold.status in FINAL else awaited  # A late resolution is no second end.
     tries = len(fold.commands.taken) if fold.status == "paused" or fold.link else 0
     what = repr((len(fold.path), fold.usage.steps, said, awaited, tries))
     return f"{fold.id}-{fold.status}-{blake2b(what.encode(), digest_size=6).hexdigest()}"
@@ -49,7 +51,8 @@ async def notify(lease: Lease, workflow: Workflow | None, courier: Courier, died
             return False
         notified = Notified(key=rest_key(fold))
         if fold.status in FINAL:
-            await courier.deliver(lease, None)
+            lease.take_commands(None)
+        await courier.deliver(lease, None)
         if fold.link and notified.key != fold.notices.last:
             notified.error = "" if await courier.tell_parent(fold) else "its parent is not stored"
             lease.record(notified)

@@ -178,8 +178,10 @@ class Scheduler:
             if listed or not isinstance(error, UnknownRun):
                 self._back_off(run_id, error)
             return None
-        # An ended run is due only if it has something left to tell.
-        return None if fold.status in FINAL and not (listed or fold.due_at) else fold
+        # An ended run is due only if it has something left to tell, or to be told.
+        return (
+            None if fold.status in FINAL and not (listed or fold.due_at or fold.unsettled) else fold
+        )
 
     async def _run(self, fold: Fold, work: Work) -> bool:
         async with self._admission:

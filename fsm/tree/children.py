@@ -6,7 +6,7 @@ from typing import Any
 
 from ...models import Usage
 from ...phases import Budget, Pending
-from ...phases.events import FREE
+from ...phases.events import FREE, Event
 from .. import events as ev
 
 OUT_OF_BUDGET = ("budget", "phase_budget", "child_budget")  # Causes of a pause.
@@ -36,6 +36,7 @@ class Child:
     allowance: Budget | None = None
     began: float = 0.0  # The parent's working seconds when it last set the child going.
     mail: list[ev.AnyCommand] = field(default_factory=list)  # To go with its next leg.
+    dismissed: bool = False  # It has been told to end, and gets no more legs.
 
 
 @dataclass(slots=True)
@@ -72,6 +73,19 @@ class Children:
     def find(self, pending_id: str) -> Pending | None:
         key, _, inner = pending_id.partition("-")
         return self.waits.get(key, {}).get(inner)
+
+    def closed_by(self, event: Event) -> list[Pending]:
+        """What they wait for that this event of their parent's is about to settle or void."""
+        keys = [*self.waits] if isinstance(event, ev.Said | ev.Moved | ev.Cancelled) else []
+        if id := vars(event).get("consents") or (isinstance(event, ev.Decided) and event.pending):
+            found = self.find(id)
+            return [found.model_copy(update={"id": id})] if found else []
+        if isinstance(event, ev.Said | ev.Corrected) and event.to:
+            keys = [event.to] if event.to in self.waits else []
+        waits = [(k, p) for k in keys for p in self.waits[k].values() if p.kind != "outcome"]
+        if isinstance(event, ev.ChildRested):
+            waits = [(event.call, self.waits[event.call][id]) for id in event.gone]
+        return [each.model_copy(update={"id": f"{key}-{each.id}"}) for key, each in waits]
 
     def waiting_for(self, kind: str) -> list[str]:
         keys = (key for key, ids in self.waits.items() if any(p.kind == kind for p in ids.values()))
@@ -148,8 +162,13 @@ class Children:
         changes: dict[str, Any] = {"to": below}
         if isinstance(command, ev.Decided):
             changes["pending"] = command.pending.partition("-")[2]
+        elif isinstance(command, ev.Said):
+            changes["consents"] = command.consents.partition("-")[2]
         self._mail(key, command := replace(command, **changes))
-        self.carried |= {command.id: key} if key in self.live else {}
+        self.carried |= {command.id: key} if self._gets_legs(key) else {}
+
+    def _gets_legs(self, key: str) -> bool:
+        return key in self.live and not self.all[key].dismissed
 
     def tell_all(self, said: ev.Said) -> None:
         """A message that answers no question. It voids the children's approvals too."""
@@ -167,19 +186,23 @@ class Children:
     def _mail(self, key: str, command: ev.AnyCommand) -> None:
         waits = self.waits.get(key, {}).values()
         self._keep(key, [each for each in waits if not _answers(command, each)])
-        if key in self.live:
+        if isinstance(command, ev.Decided) and not self._gets_legs(key):
+            self.outbox.append((key, replace(command, position=0)))  # It resolves an outcome.
+        elif key in self.live:
             self.all[key].mail.append(replace(command, position=0))
             self.ready[key] = None
 
     def dismiss(self, reason: str, at: float, by: str | None = None) -> None:
         """Cancel the live ones. That needs no leg, and no room."""
-        self.outbox, self.asker = [], ""
+        resolutions = (each for each in self.outbox if not self._gets_legs(each[0]))
+        self.outbox = [each for each in resolutions if isinstance(each[1], ev.Decided)]
+        self.asker = ""
         for key in [*self.live]:
             self._unqueue(key)
             self._keep(key, [p for p in self.waits.get(key, {}).values() if p.kind == "outcome"])
             if self.all[key].leg:
                 cancel = ev.Cancelled(id="leg-end", sent=at, by=by, reason=reason)
-                self.working[key] = None
+                self.working[key], self.all[key].dismissed = None, True
                 self.outbox.append((key, cancel))
             else:  # It was never created.
                 del self.live[key]
@@ -190,6 +213,8 @@ def _answers(command: ev.Command, pending: Pending) -> bool:
     match command:
         case ev.Decided():
             return pending.id == command.pending
+        case ev.Said() if command.consents:
+            return pending.id == command.consents
         case ev.Signalled():
             return pending.id == f"signal-{command.name}"
     return isinstance(command, ev.Said) and pending.kind == "question"

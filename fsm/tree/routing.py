@@ -47,6 +47,8 @@ def holder_of(fold: Fold, pending_id: str) -> str:
 
 def answered_by(fold: Fold, command: ev.Command) -> str:
     """The id of the run whose approval, review, outcome or question this command settles."""
+    if isinstance(command, ev.Said) and command.consents:
+        return holder_of(fold, command.consents)
     if isinstance(command, ev.Said) and not command.to:
         asked = (p.id for p in fold.children.pending(questions=False) if p.kind == "question")
         return holder_of(fold, next(asked, ""))
@@ -58,6 +60,8 @@ def from_root(fold: Fold, command: C) -> C:
     route = fold.id.partition("-")[2]
     if isinstance(command, ev.Decided):
         return replace(command, pending=f"{route}-{command.pending}")
+    if isinstance(command, ev.Said) and command.consents:
+        return replace(command, to=route, consents=f"{route}-{command.consents}")
     return replace(command, to=route)
 
 
@@ -68,6 +72,9 @@ def addressed(fold: Fold, command: ev.Command) -> Event:
         return _news(fold, command)
     if isinstance(command, ev.Decided) and children.find(command.pending):
         return replace(command, to=command.pending.partition("-")[0])
+    if isinstance(command, ev.Said) and command.consents:
+        theirs = children.find(command.consents)
+        return replace(command, to=command.consents.rpartition("-approval-")[0] if theirs else "")
     if isinstance(command, ev.Said) and not (command.to or fold.wait.is_late(command)):
         return replace(command, to=children.asker)
     return command

@@ -12,9 +12,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from ...tools import ArgumentError, Tool, WorkflowError
+from ...tools import ArgumentError, Tool
 from ...tools.outcome import refusal
-from ...tools.text import as_json, as_text, cut
+from ...tools.text import cut
 from .. import events as ev
 from ..arguments import Keywords, dump, keywords
 from ..budget import NO_TIME
@@ -24,6 +24,7 @@ from ..fold.loop_detector import REPEATS, fingerprint
 from ..fold.progress import Progress
 from ..long_results import READ_RESULT, page
 from . import Await, Next
+from .approval import ask_approval, next_approver
 from .merge import can_merge
 from .scope import Scope
 from .summarise import summarising
@@ -40,7 +41,10 @@ def advance(scope: Scope) -> Next | None:
             continue
         tool = scope.tools.get(state.call.name)
         if state.status == "unknown":
-            return scope.overrun() or Await()
+            if state.key in progress.busy:
+                return None
+            ask = tool and tool.look_up and not state.looked_up
+            return scope.overrun() or (ev.LookingUp(key=state.key) if ask else Await())
         if state.status == "new" and state.call.name in scope.offers:
             continue
         if state.status == "new":
@@ -116,13 +120,11 @@ def _start(scope: Scope, state: CallState, tool: Tool, values: Keywords) -> Next
         return refused
     # An approval given by an older release pinned nothing, so it covers only steady values.
     steady = dump(again) == pinned
-    approved = state.approved == progress.revision and (
-        state.pinned == pinned if state.pinned else steady
-    )
-    if not approved and _needs_approval(scope, tool, values):
+    covered = state.pinned == pinned if state.pinned else steady
+    if approver := next_approver(scope, state, tool, values, covered):
         if progress.conversation.unread and not progress.turn.reply.by_code:
             return _refuse(state, "void", "Not run: the user wrote before it was approved.")
-        return _approval(scope, state, tool, pinned)
+        return ask_approval(scope, state, tool, pinned, approver)
     if isinstance(tool, ChildTool):
         child = f"{progress.id}-{state.key}"
         return scope.overrun() or ev.Spawned(key=state.key, tool=tool.name, like=like, child=child)
@@ -166,30 +168,6 @@ def _runs_alone(scope: Scope, tool: Tool) -> bool:
     So does a form: later calls see its values, and its lists replace where a merge would append.
     """
     return not tool.idempotent or bool(tool.approval) or tool is scope.form
-
-
-def _needs_approval(scope: Scope, tool: Tool, values: Keywords) -> bool:
-    if scope.progress.forked and not tool.idempotent:
-        return True  # The run that it was forked from may have had this effect already.
-    return bool(tool.approval(scope.state, values) if callable(tool.approval) else tool.approval)
-
-
-def _approval(scope: Scope, state: CallState, tool: Tool, pinned: str) -> Await:
-    values, conversation = keywords(tool, state.call.arguments, pinned), scope.progress.conversation
-    if dump(values) != pinned:
-        raise WorkflowError(
-            f"the arguments of {tool.name} have another shape each time that they are validated, "
-            "so nobody can approve them. Make such values in the tool"
-        )
-    shown = ", ".join(f"{name}={as_json(value)}" for name, value in values.items())
-    plain = f"{tool.name}({shown}): {tool.description.partition(chr(10))[0]}"
-    description = as_text(tool.describe(scope.state, values) if tool.describe else plain)
-    if conversation.unread:  # Code made the call, so no model has weighed the message.
-        description += f" (The user has since written: {cut(conversation.said[-1], 300)!r})"
-    revision = scope.progress.revision + (state.pinned not in ("", pinned))  # See `ask_approval`.
-    name = f"approval-{state.key}-{revision}"
-    pending = ev.Pending(id=name, kind="approval", description=description, call=state.call)
-    return Await((pending,), arguments=pinned)
 
 
 def _take_result(scope: Scope, state: CallState, first: bool) -> Next | None:

@@ -59,7 +59,8 @@ def calls_due(scope: Scope) -> tuple[Call, ...]:
     calls = list(scope.phase.calls(scope.state) or ()) if scope.phase.calls else []
     if not all(isinstance(call, Call) for call in calls):
         raise WorkflowError("calls= must return a list of phasegate.models.Call(name, arguments)")
-    made = [scope.progress.calls[key].call for key in scope.progress.visit.by_code]
+    states = (scope.progress.calls[key] for key in scope.progress.visit.by_code)
+    made = [state.proposed or state.call for state in states]
     done = {(call.name, call.arguments) for call in made}
     return tuple(call for call in dict.fromkeys(calls) if (call.name, call.arguments) not in done)
 

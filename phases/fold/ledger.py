@@ -14,8 +14,8 @@ class CallState:
     """One call, on its way: new, running, returned, and settled once its change is merged.
 
     A call that is refused goes straight to settled. If an at-most-once call is lost while it
-    runs, it is unknown until a person resolves it. One with a child run is spawned until that
-    has ended, and then new again.
+    runs, it is unknown until a look-up or a person resolves it. One with a child run is spawned
+    until that has ended, and then new again.
     """
 
     key: str  # The turn and the position in it, as in "3.0".
@@ -27,7 +27,12 @@ class CallState:
     fingerprint: str = ""
     pinned: str = ""  # Its arguments with their defaults: see `phases/arguments.py`.
     base: int = 0  # How many changes the turn had made to the state when it started.
-    approved: int | None = None  # The revision of the run that a person approved it at.
+    approved: dict[str, int] = field(default_factory=dict)  # At which revision, by approver.
+    proposed: Call | None = None  # As it was made, if a person has corrected its arguments.
+    remarks: list[str] = field(default_factory=list)  # For the model, ahead of its result.
+    began: float = 0.0  # When its last attempt started.
+    overran: bool = False  # That attempt was given up on while it ran, so it may run yet.
+    looked_up: bool = False  # The outside system has been asked about that attempt.
     returned: Returned | None = None  # Until it is merged.
     summary: str | None = None
     outcome: str = ""  # A tool's kind of outcome, or "refused", "rejected", "chosen" or "read".
@@ -75,6 +80,7 @@ class Ledger:
         call.status, call.attempts, call.base = "running", call.attempts + 1, base
         call.idempotent, call.fingerprint, call.summary = event.idempotent, event.like, None
         call.pinned = event.arguments or call.pinned
+        call.began, call.overran, call.looked_up = event.at, False, False
 
     def withdraw(self, call: CallState) -> None:
         """Undo a start whose tool never ran."""
@@ -82,18 +88,25 @@ class Ledger:
         if not call.attempts:
             self.started.remove(call.key)
 
-    def lose(self, call: CallState, why: str) -> None:
+    def lose(self, call: CallState, why: str, run_id: str, overran: bool) -> None:
         """No result came. An idempotent call may run again, and any other needs a person."""
         if call.idempotent:
             call.status = "new"
             return
         call.status = call.outcome = "unknown"
+        call.overran = overran
         self.unknown[call.key] = Pending(
             id=f"outcome-{call.key}-{call.attempts}",
             kind="outcome",
             description=f"{why}. Whether it took effect is unknown.",
             call=call.call,
+            error=why,
+            idempotency_key=f"{run_id}-{call.key}",
         )
+
+    def amend(self, key: str, **fields: str) -> None:
+        """Change what a person is shown of an unknown outcome."""
+        self.unknown[key] = self.unknown[key].model_copy(update=fields)
 
     def resolve(self, call: CallState, happened: bool) -> None:
         del self.unknown[call.key]

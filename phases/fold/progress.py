@@ -1,11 +1,12 @@
 """`Progress`: the fold of what happens inside a run's phases."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...models import File, Usage
 from ...tools.state.codec import Json
 from ...tools.state.patch import Patch, apply
+from ...tools.text import as_json
 from .. import events as ev
 from ..budget import Budget, Halt
 from ..long_results import page, shown
@@ -141,7 +142,7 @@ class Progress:
         call = self.calls[event.key]
         self.keep(event.files)
         if event.kind == "unknown":
-            self.ledger.lose(call, event.text)
+            self.ledger.lose(call, event.text, self.id, event.overran)
         elif event.kind == "fatal":
             self.fatal = self.fatal or event.text
             self._settle(call, "fatal", "The tool failed.")
@@ -149,6 +150,17 @@ class Progress:
             call.status, call.returned = "returned", event
         else:
             self._accept(call, event)
+
+    def on_looked_up(self, event: ev.LookedUp) -> None:
+        call = self.calls[event.key]
+        call.looked_up = True
+        if event.found == "unknown":
+            said = f"{self.ledger.unknown[call.key].error}. Whether it took effect is unknown."
+            self.ledger.amend(call.key, description=f"{said} {event.text}")
+        elif event.found == "happened":
+            self.resolve(call, "happened", event.text, event.patch)
+        else:
+            self.ledger.resolve(call, happened=False)  # It passes the gate again.
 
     def on_merged(self, event: ev.Merged) -> None:
         call = self.calls[event.key]
@@ -188,6 +200,7 @@ class Progress:
         self._settle(self.calls[event.key], "read", event.text)
 
     def _settle(self, call: CallState, outcome: str, text: str) -> None:
+        text = "\n".join([*call.remarks, text]) if call.remarks else text
         call.status, call.outcome, call.text, call.returned = "settled", outcome, text, None
         self.turn.open.remove(call.key)
         if not call.child:
@@ -207,7 +220,7 @@ class Progress:
     def on_faulted(self, event: ev.Faulted) -> None:
         self.fatal = self.fatal or event.error
         if (call := self.calls.get(event.key)) and call.status == "running":
-            self.ledger.lose(call, event.error)
+            self.ledger.lose(call, event.error, self.id, overran=True)
 
     def on_withdrawn(self, event: ev.Withdrawn) -> None:
         for key in event.keys:
@@ -221,7 +234,7 @@ class Progress:
             self.charge(intent.estimate)
             if isinstance(intent, ev.Called):
                 why = f"{intent.tool} was interrupted by a {event.cause}"
-                self.ledger.lose(self.calls[key], why)
+                self.ledger.lose(self.calls[key], why, self.id, overran=event.cause != "crash")
         self.busy.clear()
 
     # Moves and commands, from the run's `Fold`.
@@ -248,7 +261,10 @@ class Progress:
         self.visit.phase = phase
         self.change(patch)
 
-    def fork(self) -> None:
+    def fork(self, source: str) -> None:
+        for key, lost in self.ledger.unknown.items():
+            if lost.idempotency_key == f"{self.id}-{key}":  # It was the source that made the call.
+                self.ledger.amend(key, idempotency_key=f"{source}-{key}")
         self.forked, self.halt, self.fatal, self.visit.verdicts = True, None, None, {}
 
     def share_reply(self) -> None:
@@ -281,11 +297,29 @@ class Progress:
 
     def ask_approval(self, key: str, arguments: str) -> None:
         """Pin the arguments that a person is shown. If they have changed, so has the revision."""
-        self.revision += self.calls[key].pinned not in ("", arguments)
-        self.calls[key].pinned, self.calls[key].approved = arguments, None
+        call = self.calls[key]
+        self.revision += call.pinned not in ("", arguments)
+        if call.pinned != arguments:
+            call.pinned, call.approved = arguments, {}
 
-    def approve(self, key: str) -> None:
-        self.calls[key].approved = self.revision
+    def approve(self, key: str, approver: str) -> None:
+        self.calls[key].approved[approver] = self.revision
+
+    def correct_call(self, key: str, arguments: str, pinned: str) -> None:
+        """An approver has changed the arguments. Anyone else approved other ones."""
+        call = self.calls[key]
+        call.proposed, call.call = (
+            call.proposed or call.call,
+            replace(call.call, arguments=arguments),
+        )
+        call.pinned, call.approved = pinned, {}
+        call.remarks.append(f"[A person corrected the arguments to {pinned}]")
+
+    def consent_by_message(self, key: str, text: str) -> None:
+        """The message is a decision, so it voids nothing, and the model need not answer it."""
+        self.conversation.overhear(text, ())
+        self.calls[key].remarks.append(f"[The user confirmed this call, writing {as_json(text)}]")
+        self.approve(key, "owner")
 
     def reject(self, key: str, why: str) -> None:
         self.turn.abandoned = "a call before it was rejected"
@@ -300,8 +334,9 @@ class Progress:
             self.visit.reviewed = True
             self.visit.transcript.note(f"The work was reviewed, and {why}")
 
-    def resolve(self, call: CallState, happened: bool, result: str, patch: Patch) -> bool:
-        """A person has settled an unknown outcome. False if the run has left that call's turn."""
+    def resolve(self, call: CallState, verdict: str, result: str, patch: Patch) -> bool:
+        """Settle an unknown outcome. False if the run has left that call's turn."""
+        happened = verdict == "happened"
         self.ledger.resolve(call, happened)
         self.change(patch)
         self.visit.confirmed += [call.key] * happened
@@ -310,8 +345,12 @@ class Progress:
         if happened:
             self.turn.made_progress = True
             self._settle(call, "ok", result or "A person confirmed that this happened.")
+        elif verdict == "retry":
+            self.approve(call.key, "operator")  # The owner's consent stands only if it is not void.
         else:
-            self.approve(call.key)
+            self._settle(
+                call, "not_run", f"A person found that this did not happen. {result}".strip()
+            )
         return True
 
     def resume(self, cause: str, budget: Budget | None) -> None:
@@ -320,7 +359,10 @@ class Progress:
         self.halt = visit.transcript.room = None
         if cause in ("loop", "stuck"):
             self.loops = LoopDetector()
-            visit.by_code = [k for k in visit.by_code if self.calls[k].outcome != "transient"]
+            again = "transient", "not_run"
+            visit.by_code = [k for k in visit.by_code if self.calls[k].outcome not in again]
+        for key in self.ledger.unknown:
+            self.calls[key].looked_up = False
         if budget:
             whose = visit.phase if cause == "phase_budget" else WHOLE_RUN
             self.budgets[whose] = self.budgets.get(whose, budget) | budget

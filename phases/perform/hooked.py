@@ -118,7 +118,7 @@ async def _answer(hook: AroundCall, *args: Any, seconds: float) -> str | Excepti
 def _after(outcome: Outcome, answer: str | Exception) -> Outcome:
     if isinstance(answer, Exception):  # The hook may have been there to redact the text.
         text = f"The call ended as {outcome.kind!r}, and its result is withheld."
-        return Outcome(outcome.kind, text, patch=outcome.patch, traceback=trace(answer))
+        return replace(outcome, text=text, short=None, files=(), traceback=trace(answer))
     return outcome if answer == outcome.text else replace(outcome, text=answer, short=None)
 
 

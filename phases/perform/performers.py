@@ -25,6 +25,7 @@ from ..files import why_no_room, with_bytes, with_files
 from ..long_results import PAGE, PREVIEW
 from ..repair import Hushed, mend, without_reasoning
 from .hooked import HookedModel, hooked_call
+from .look_up import look_up
 from .retry import ask
 
 
@@ -41,6 +42,8 @@ async def perform(
                 return await _turn(scope, intent, on_text)
             case ev.Called():
                 return await _call(scope, intent, state, on_text)
+            case ev.LookingUp():
+                return await look_up(scope, intent, state)
             case ev.Verifying():
                 return await _verify(scope, intent)
         return await _summarise(scope, intent)

@@ -18,7 +18,7 @@ async def test_a_correction_is_on_record_and_needs_a_new_approval():
         old = await c.start("Pay", state={"count": 900})
         run = await c.correct(old.id, {"count": 90}, "a typo", by="kim")
         assert run.pending[0].description == "paying 90"
-        with pytest.raises(CommandError, match="not pending"):
+        with pytest.raises(CommandError, match="kim corrected"):
             await c.approve(run.id, old.pending[0].id)
         run = await c.approve(run.id, run.pending[0].id)
         [record] = await journal(c, run.id, "corrected")

@@ -49,6 +49,9 @@ async def test_a_stored_run_opens_as_it_was(path):
     then = json.loads(path.with_suffix(".json").read_text())
     now = run.model_dump(mode="json", include=set(then))
     now["usage"] = {name: now["usage"][name] for name in then["usage"]}  # It may gain fields.
+    now["pending"] = [
+        {k: p[k] for k in q} for p, q in zip(now["pending"], then["pending"], strict=True)
+    ]
     if then["message"].endswith(then["reason"]):  # A cause is no longer shown to the user.
         then["message"] = then["message"].removesuffix(then["reason"]) + notice(fold)
     assert now == then

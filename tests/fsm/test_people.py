@@ -77,7 +77,7 @@ async def test_a_rejected_call_never_runs_nor_do_those_planned_after_it(effects)
         run = await c.start("Please")
         await c.reject(run.id, run.pending[0].id, "Too much.")
         await c.resume(run.id)
-        with pytest.raises(CommandError, match="not pending"):
+        with pytest.raises(CommandError, match="Already rejected"):
             await c.approve(run.id, run.pending[0].id)
     assert effects == [] and "Too much." in results(c.asked[1])[0]
 
@@ -86,7 +86,7 @@ async def test_a_new_message_voids_an_approval(effects):
     async with playing(single(pay), [paying(500), paying(400)], deps=effects) as c:
         old = await c.start("Please")
         run = await c.send(old.id, "Make it 400")
-        with pytest.raises(CommandError, match="not pending"):
+        with pytest.raises(CommandError, match="customer wrote"):
             await c.approve(run.id, old.pending[0].id)
     assert (effects, run.pending[0].description) == ([], "Pay $400")
 

@@ -180,7 +180,7 @@ async def test_approvals_in_the_leaves_are_settled_through_the_root_in_any_order
     clock.ahead += 7 * 86400
     run = await on(chief()).approve(run.id, third.id, by="bo")
     assert (run.status, run.pending) == ("waiting", [first, second])
-    with pytest.raises(CommandError, match="is not pending"):
+    with pytest.raises(CommandError, match="Already approved by bo"):
         await on(chief()).reject(run.id, third.id)
     c = on(chief())
     await asyncio.gather(c.approve(run.id, second.id), on(chief()).reject(run.id, first.id))
@@ -229,7 +229,7 @@ async def test_a_message_that_answers_no_question_voids_a_childs_approval(on, wo
     c = on(chief())
     old = await c.start("pay 100")
     await c.send(old.id, "pay 5", wait=False)
-    with pytest.raises(CommandError, match="is not pending"):
+    with pytest.raises(CommandError, match="customer wrote"):
         await c.approve(old.id, old.pending[0].id)
     run = await c.wait(old.id)
     assert run.pending[0].call.arguments.endswith("5}") and not world.paid

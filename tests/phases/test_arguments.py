@@ -129,7 +129,7 @@ async def test_arguments_that_cannot_be_put_back_need_another_approval():
         staff.append("Bob")
         run = await c.approve(old.id, old.pending[0].id)
         assert (await c.resume(run.id)).pending == run.pending and ran == []
-        with pytest.raises(CommandError, match="not pending"):
+        with pytest.raises(CommandError, match="Already approved"):
             await c.approve(old.id, old.pending[0].id)
         await c.approve(run.id, run.pending[0].id)
     assert ran == [["Ann", "Bob"]]

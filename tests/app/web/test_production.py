@@ -54,10 +54,10 @@ async def test_the_loser_of_two_decisions_gets_409_now_or_the_reason_later():
         for _ in range(3):
             await queue.get()
         await http.controller.drive(run.id)
-        assert ((await loser).status_code, "not pending" in (await loser).text) == (409, True)
+        assert ((await loser).status_code, "Already" in (await loser).text) == (409, True)
         assert (await receipt(http, winner.json()))["status"] == "applied"
         dropped = await receipt(http, late)
-        assert (dropped["status"], "not pending" in dropped["reason"]) == ("dropped", True)
+        assert (dropped["status"], "Already" in dropped["reason"]) == ("dropped", True)
 
 
 @pytest.mark.parametrize("wake", [None, nobody])

@@ -1,0 +1,64 @@
+"""What a run would do next if a person gave a certain answer. No tool runs, and no model."""
+
+from dataclasses import dataclass
+
+from ...phases.events import Asked, Event, Intent, Replied, Spawned
+from ...tools.rules import wording
+from .. import events as ev
+from ..fold import FINAL
+from ..runtime.binding import Binding
+
+MOST_EVENTS = 10_000  # Of the gate's, before any work would start.
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What `Controller.foresee` found.
+
+    Attributes:
+        goes_on: False if the run would pause, fail or give up before it did anything more.
+        text: What it would do, in a sentence or two for the person who decides.
+    """
+
+    goes_on: bool
+    text: str
+
+
+def forecast(binding: Binding, decided: ev.Decided) -> Forecast:
+    """This changes the binding's fold, so give it a copy."""
+    fold = binding.fold
+    if fold.status in FINAL or fold.commands.cancel:
+        return Forecast(True, "The run has ended, so this only goes on record.")
+    event: Event | None = decided
+    for _ in range(MOST_EVENTS):
+        if event is None or isinstance(event, Intent | Replied | Spawned | ev.Rested | ev.Moved):
+            break
+        fold.apply(event)
+        event = binding.decide(decided.sent, move=False)
+    match event:
+        case ev.Moved(to="done"):
+            return Forecast(True, "The run would complete.")
+        case ev.Moved() if event.to == "gave_up" or event.cause == "exhaustion":
+            return Forecast(
+                False, f"The run would give up on this phase. {_unmet(binding)}".strip()
+            )
+        case ev.Moved():
+            return Forecast(True, f"The run would move on to {event.to}.")
+        case ev.Rested(status="waiting"):
+            return Forecast(True, f"The run would go on waiting. {event.reason}")
+        case ev.Rested() if event.cause != "allowance":
+            why = _unmet(binding) * (event.cause == "stuck") or event.reason
+            return Forecast(False, f"The run could not go on. {why}")
+        case Asked():
+            return Forecast(True, f"The model would get another turn. {_unmet(binding)}".strip())
+    return Forecast(True, "The run would go on with its next step.")
+
+
+def _unmet(binding: Binding) -> str:
+    scope = binding.scope
+    guards = [
+        f"{route.exit.to} needs: {wording(route.exit.when)}"
+        for route in scope.routes
+        if route.exit.when and not scope.holds(route)
+    ]
+    return f"It could not leave {scope.phase.name} ({'; '.join(guards)})." if guards else ""

@@ -1,0 +1,100 @@
+"""Checks a person's decision against the workflow, before anything is stored."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from ...models import Message
+from ...phases import Pending
+from ...phases.arguments import corrected
+from ...phases.fold.ledger import CallState
+from ...tools import ArgumentError, Tool
+from ...tools.text import explain, trace
+from ..audit.replay import Silent, needs_deps
+from ..commands import not_pending, too_late, why_closed
+from ..errors import CommandError
+from ..fold import FINAL, Fold
+from ..journal import restore, save
+from ..migrate import migration
+from ..tree.routing import holder_of
+from .binding import Binding
+from .dispatcher import Dispatcher
+from .observer import log
+
+
+def awaiting(fold: Fold, pending_id: str, verdict: str) -> Pending:
+    """What this id names. If it cannot be decided now, raise the reason."""
+    if why := why_closed(fold, pending_id):
+        raise CommandError(fold.mask.text(too_late(why, verdict)))
+    if not (pending := fold.find(pending_id)):
+        raise CommandError(not_pending(fold, pending_id))
+    return pending
+
+
+async def holder(dispatcher: Dispatcher, fold: Fold, pending_id: str) -> tuple[Fold, str]:
+    """The run of the tree that itself waits for this, and the id that it has there."""
+    if (run_id := holder_of(fold, pending_id)) == fold.id:
+        return fold, pending_id
+    return await dispatcher.open(run_id), pending_id[len(run_id) - len(fold.id) :]
+
+
+@asynccontextmanager
+async def bound(dispatcher: Dispatcher, fold: Fold) -> AsyncIterator[Binding]:
+    """The workflow bound to a copy of the run, to try things on. Nothing of it is stored."""
+    assert dispatcher.workflow
+    copy, model = restore(save(fold)), dispatcher.model or dispatcher.workflow.model or Silent()
+    binding = Binding(dispatcher.workflow, copy, model, dispatcher.deps)
+    async with AsyncExitStack() as stack:
+        binding = await binding.descend(stack) if fold.link else binding
+        if migrated := migration(binding.workflow, copy):
+            copy.apply(migrated)
+        if needs_deps(binding.workflow) and (failure := await binding.open(stack)):
+            raise CommandError(failure.reason)
+        yield binding
+
+
+async def call_of(
+    dispatcher: Dispatcher, fold: Fold, pending_id: str, verdict: str = "approve"
+) -> tuple[CallState, Tool | None]:
+    """The call that an approval or an outcome is about, and its tool if its phase still has it."""
+    if not (pending := awaiting(fold, pending_id, verdict)).call:
+        raise ValueError(f"A {pending.kind} is about no call, so it has no arguments.")
+    whose, own_id = await holder(dispatcher, fold, pending_id)
+    awaiting(whose, own_id, verdict)  # A child may be ahead of its last report.
+    call = whose.progress.calls[own_id.split("-")[1]]
+    async with bound(dispatcher, whose) as binding:
+        name = call.phase if pending.kind == "outcome" else binding.fold.visit.phase
+        phase = binding.plan.phases.get(name)
+        return call, phase.toolbox(binding.deps).get(call.call.name) if phase else None
+
+
+async def correction(
+    dispatcher: Dispatcher, fold: Fold, pending_id: str, arguments: Mapping[str, Any]
+) -> tuple[str, str]:
+    """`Decided.arguments` and `Decided.pinned`. Both are empty if the changes change nothing."""
+    if not isinstance(arguments, Mapping):
+        raise ValueError('Give the arguments to correct by name, as in {"amount": 40}.')
+    call, tool = await call_of(dispatcher, fold, pending_id)
+    if tool is None:
+        raise CommandError(f"The workflow no longer has the tool {call.call.name!r} there.")
+    try:
+        return corrected(tool, call.call.arguments, call.pinned, dict(arguments)) or ("", "")
+    except (ArgumentError, ValueError) as error:
+        why = fold.mask.text(str(error))
+        raise ValueError(f"Nothing was approved, as the arguments are invalid. {why}") from None
+
+
+async def consents(dispatcher: Dispatcher, fold: Fold, message: Message, seen: str | None) -> str:
+    """The id of the approval to which this message is the yes, or ""."""
+    asked = fold.consent
+    if not asked or message.files or seen not in (None, asked.id) or fold.status in FINAL:
+        return ""
+    assert dispatcher.workflow
+    whose, _ = await holder(dispatcher, fold, asked.id)
+    rule = (await dispatcher.workflow_for(whose)).means_yes or dispatcher.workflow.means_yes
+    try:
+        return asked.id if rule and rule(message.content) else ""
+    except Exception as error:
+        text = fold.mask.text(f"{explain(error)}\n{trace(error)}")
+        log.error("The rule means_yes raised, so the message is no consent: %s", text)
+        return ""
