@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from ...phases.events import Asked, Called, Event, Returned, Spawned
 from ...store import StoreError
 from ...tools.state.codec import Json
@@ -98,7 +100,9 @@ class _Exporter(Mask):
             return {key: self._fields(item, key) for key, item in value.items()}
         if name in _STRUCTURE or not isinstance(value, str):
             return value
-        return self.arguments(value) if name in ("arguments", "pinned") else self.text(value)
+        if name == "pinned":  # A replay compares it as text, so it keeps its spacing.
+            return to_json(self.data(from_json(value))).decode()
+        return self.arguments(value) if name == "arguments" else self.text(value)
 
     def _patch(self, patch: Patch, base: Any) -> list[Any]:
         return [list(self._change(change, base)) for change in patch]
