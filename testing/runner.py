@@ -97,9 +97,8 @@ def check(
         report = Report(subject, unreached)
         if mutants and not report.faults:
             report.add_mutants([(each, search.notices(each)) for each in mutants_of(workflow)])
-        replay(
-            subject, search.scout.busiest
-        )  # So that the caller can see what it did to the fakes.
+        # So that the caller can see what a run does to the fakes.
+        replay(subject, search.scout.busiest)
     for warning in report.warnings:
         warnings.warn(f"{workflow.name}: {warning}", stacklevel=2)
     if report.faults:
@@ -191,7 +190,7 @@ class _Search:
         except Flaky as flaky:
             for error in getattr(flaky, "exceptions", ()):
                 raise error from None
-            self.scout.subject.coverage.erratic = True
+            self.scout.subject.coverage.erratic = time.monotonic() < end  # Stopping it looks so.
 
     def notices(self, mutant: Mutant) -> bool:
         """Whether a short search of the mutant fails. It starts from the goals that are known."""

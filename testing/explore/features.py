@@ -159,16 +159,17 @@ class Features:
         earlier = max((at for at, name in enumerate(path[:-1], 1) if name == path[-1]), default=0)
         last = [f for (whose, f), at in self._set.items() if whose is run and at <= earlier]
         flags = tuple(bool(value) for value in run.fold.state.values())
-        queued = *sorted(run.inbox.values()), *(each.name for each in run.fold.commands.signals)
+        queued = {*run.inbox.values(), *(each.name for each in run.fold.commands.signals)}
+        signals = frozenset(queued & {*sim.subject.signals})
         calls = tuple(pending.call.name for pending in sim.fold.pending if pending.call)
-        waiting = area.awaited, self._heard, queued[:2], calls[:2]
+        waiting = area.awaited, self._heard, signals, calls[:2]
         self.situation = (
             area.place,
             waiting,
             flags,
             min(sum(run.fold.progress.rejections.values()), 5),
         )
-        yield from (area, self.situation)
+        yield from (area, self.situation, (area.place, "unread", "said" in queued))
         yield area.place, "visit", min(path.count(path[-1]), self.shapes.most)
         yield from ((area.place, area.era, "left over", field) for field in last)
         yield from ((area.place, area.era, *shape) for shape in self.shapes.of(state))

@@ -27,7 +27,9 @@ class Process:
     @property
     def busy(self) -> list[asyncio.Task[Any]]:
         """Its unfinished commands, and its work on child runs."""
-        return [t for t in (*self.tasks, *self.controller.dispatcher.background) if not t.done()]
+        dispatcher = self.controller.dispatcher
+        tasks = *self.tasks, *dispatcher.background, *dispatcher.scheduler.driving
+        return [task for task in tasks if not task.done()]
 
     def kill(self) -> None:
         self.dead, self.frozen = True, None

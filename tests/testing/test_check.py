@@ -245,11 +245,11 @@ def test_users_add_rules_to_the_state_machine():
     class WithFees(state_machine(SIMPLE, deps=bank)):
         @rule(fee=st.integers(1, 5))
         def the_bank_takes_a_fee(self, fee):
-            bank.charges.append(fee)
+            bank.charges.append(-fee)
 
         @invariant()
-        def only_a_paid_run_is_charged(self):
-            assert self.run.state.paid or not bank.charges
+        def only_a_paid_run_costs_a_fee(self):
+            assert self.run.state.paid or min(bank.charges, default=0) >= 0
 
     with pytest.raises(AssertionError) as found:
         run_state_machine_as_test(

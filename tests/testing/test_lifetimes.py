@@ -1,0 +1,138 @@
+"""`check` beyond one run: children, follow-ups, migrations and stored runs."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import coordinator
+import pytest
+from hypothesis import settings
+from planted_bugs import PAY, Bank, Shop, charge, flow, ordering, verify
+
+from phasegate.fsm import SyncController
+from phasegate.models import Call, ScriptedModel
+from phasegate.phases import Exit, Phase
+from phasegate.testing import CheckFailed, Simulation, at_most_once, check
+from phasegate.tools import Context, tool
+
+pytestmark = pytest.mark.filterwarnings("ignore:shop")
+QUICK = settings(max_examples=15, database=None, derandomize=True)
+SIMPLE = flow(ordering(Exit("pay")), PAY)
+CHILD = replace(SIMPLE, name="till")
+PARENT = flow(
+    Phase(
+        "fan",
+        tools=[CHILD.as_tool()],
+        calls=lambda _: [Call("till", {"message": "a"}), Call("till", {"message": "b"})],
+        exits=[Exit("done"), Exit("gave_up", exhausted=True)],
+    )
+)
+
+
+def test_it_plays_a_tree_and_reports_the_child_s_exits():
+    report = check(PARENT, deps=Bank(), unreached=["fan>gave_up"], settings=QUICK)
+    assert report.exits["till/order>pay"] and report.exits["till/pay>done"]
+    assert report.exits["fan>done"] and report.tools["charge"]
+    assert f"×{report.exits['till/pay>done']}" in report.diagram("mermaid")
+
+
+def test_invariants_see_the_calls_of_the_whole_tree():
+    with pytest.raises(CheckFailed, match="at most once") as found:
+        check(PARENT, invariants=[at_most_once("charge")], settings=QUICK)
+    assert "[till " in found.value.story
+    with pytest.raises(CheckFailed, match="at most once"):
+        exec(found.value.code, dict(globals()))
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_crash_at_any_write_of_a_tree_charges_each_child_once(after):
+    for write in range(1, 30):
+        with Simulation(PARENT, deps=(bank := Bank())) as sim:
+            sim.crash(write, after=after)
+            sim.start("Go")
+            for _ in range(8):
+                sim.resolve()
+                if sim.request:
+                    sim.reply(Call("charge" if sim.request.phase == "pay" else "set_amount"))
+            assert (sim.run.status, bank.charges) == ("completed", [1, 1]), write
+
+
+@pytest.mark.slow
+def test_the_coordinator_passes():
+    examples = {"fill_in": [{"questions": ["Why?", "How?"]}]}
+    report = check(coordinator.coordinator, examples=examples, settings=QUICK)
+    assert all(report.exits.values()) and "worker/answer>done" in report.exits
+
+
+def test_a_follow_up_finds_a_field_that_should_not_be_kept():
+    def never_free(run):
+        return run.status != "completed" or any(c.name == "charge" for c in run.calls)
+
+    kept = replace(flow(replace(PAY, tools=[charge, verify])), keeps=["paid"])
+    options = {"invariants": [never_free], "examples": {"verify": [{"pin": "4711"}]}}
+    with pytest.raises(CheckFailed, match="A follow-up starts") as found:
+        check(kept, settings=QUICK, **options)
+    assert "sim.follow_up(" in found.value.code
+    assert "follow-up" in str(check(replace(kept, keeps=["tries"]), settings=QUICK, **options))
+
+
+def in_cents(migrate):
+    """Version 2, which counts in cents."""
+
+    @tool(idempotent=True)
+    async def set_amount(ctx: Context[Shop]) -> None:
+        ctx.state.amount = 100
+
+    order = Phase("order", "Take it.", tools=[set_amount], exits=[Exit("pay")])
+    return flow(order, PAY, version=2, migrations={1: migrate})
+
+
+def forgets(state, phase):
+    return state, phase
+
+
+def converts(state, phase):
+    return state | {"amount": 100 * state["amount"]}, phase
+
+
+def whole_dollars(run):
+    return run.state.amount % 100 == 0
+
+
+def test_a_migration_is_tried_at_any_moment_of_the_previous_version():
+    options = {"previous": SIMPLE, "invariants": [whole_dollars], "settings": QUICK}
+    with pytest.raises(CheckFailed, match="migrated to version 2") as found:
+        check(in_cents(forgets), **options)
+    assert "sim.upgrade()" in found.value.code
+    assert "migrations in all" in str(check(in_cents(converts), **options))
+    assert "the migrations" in check(in_cents(forgets), settings=QUICK).unchecked[0]
+
+
+def stored(workflow, replies, folder):
+    """A run as `phasegate show --json` exports it."""
+    store = str(folder / "runs.db")
+    with SyncController(workflow, model=ScriptedModel(replies), store=store) as controller:
+        run = controller.start("Hello")
+    main = "from phasegate.app.cli import main; main()"
+    command = [sys.executable, "-c", main, "show", run.id, "--store", store]
+    (file := folder / "run.json").write_bytes(subprocess.check_output([*command, "--json"]))
+    return file
+
+
+@pytest.mark.slow
+def test_a_stored_run_opens_a_door_that_no_example_does(tmp_path):
+    login = Phase("login", "Who?", tools=[verify], exits=[Exit("pay", lambda s: s.verified)])
+    workflow = flow(login, PAY)
+    file = stored(workflow, [Call("verify", {"pin": "4711"}), Call("charge")], tmp_path)
+    with pytest.raises(CheckFailed, match="at most once"):
+        check(workflow, runs=[file], invariants=[at_most_once("charge")], settings=QUICK)
+
+
+@pytest.mark.slow
+def test_a_stored_run_of_an_older_version_is_migrated_from_where_it_waited(tmp_path):
+    old = flow(ordering(Exit("pay")), replace(PAY, tools=[replace(charge, approval=True)]))
+    file = stored(old, [Call("set_amount"), Call("charge")], tmp_path)
+    options = {"runs": [file], "invariants": [whole_dollars], "settings": QUICK}
+    with pytest.raises(CheckFailed, match=r"sim.load\(0, "):
+        check(in_cents(forgets), **options)
+    assert check(in_cents(converts), **options).exits["pay>done"]
