@@ -61,8 +61,8 @@ def account(provider: str, name: object, base_url: str | None, api_key: str | No
         raise ValueError(f"Leave the provider out of the name: {name.partition(':')[2]!r}")
     if not (_installed("pydantic_ai") and _installed(about.package)):
         raise ValueError(
-            f"The provider {provider} needs the 'providers' extra: "
-            "pip install 'phasegate[providers]'"
+            f"The provider {provider} needs the 'providers' extra. "
+            "In the checkout, run: pip install '.[providers]'"
         )
     url = (base_url or os.environ.get(about.url_variable, "")).strip().rstrip("/")
     if url or provider == "azure":  # Azure has an address for each customer.

@@ -390,7 +390,7 @@ def test_wrong_arguments(arguments, options, words):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
-    with pytest.raises(ValueError, match=r"phasegate\[providers\]"):
+    with pytest.raises(ValueError, match=r"In the checkout, run: pip install .\.\[providers\]"):
         ProviderModel("anthropic", "claude", api_key=KEY)
 
 
