@@ -247,7 +247,7 @@ class Fold:
         self.progress.enter(event.to, event.skip, after_wait=waited)
         self.path.append(event.to)
         self.wait = Wait()
-        self.children.dismiss(f"its parent moved to {event.to}.", event.at)
+        self._dismiss(f"its parent moved to {event.to}.", event.at)
         if event.to in ENDS:
             self.status, self.reason, self.output = ENDS[event.to], event.reason, event.output
 
@@ -263,7 +263,7 @@ class Fold:
                     self.progress.conversation.tell(text)
         elif event.status in FINAL:
             self.progress.ledger.close()
-            self.children.dismiss("its parent has ended.", event.at)
+            self._dismiss("its parent has ended.", event.at)
         if self.link:
             self.link.open = False
         revision, expired = self.progress.revision, self.wait.expired
@@ -341,7 +341,7 @@ class Fold:
 
     def on_cancelled(self, event: ev.Cancelled) -> None:
         self.commands.cancel = event
-        self.children.dismiss(event.reason, event.at, event.by)
+        self._dismiss(event.reason, event.at, event.by)
 
     def on_dropped(self, event: ev.Dropped) -> None:
         self.commands.taken.setdefault(event.id, event.reason)
@@ -372,6 +372,11 @@ class Fold:
         if event.status in FINAL:
             call = self.progress.calls[event.call]
             call.status, call.outcome = "new", "ok" if event.status == "completed" else "business"
+
+    def _dismiss(self, reason: str, at: float, by: str | None = None) -> None:
+        for key in self.children.live:  # A run that has ended takes no report that would say so.
+            self.progress.calls[key].outcome = "business"
+        self.children.dismiss(reason, at, by)
 
     def _relay(self, command: ev.AnyCommand, route: str) -> None:
         if isinstance(command, ev.Said):

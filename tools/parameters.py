@@ -32,6 +32,9 @@ def split_parameters(
     """The name of the parameter that takes the `Context`, if any, and the other parameters."""
     if not callable(fn) and type(fn).__name__.endswith(("Toolset", "Toolkit")):
         raise WorkflowError(f"A {type(fn).__name__} is not one tool. List the tools that it holds.")
+    workflow = getattr(fn, "__self__", None) if name == "as_tool" else fn
+    if hasattr(workflow, "as_tool") and not callable(workflow):
+        raise WorkflowError(f"To make a tool of {workflow!r}, call its as_tool().")
     if not callable(fn):
         raise WorkflowError(f"{fn!r} is not a function, so it cannot be a tool.")
     if yields(fn):

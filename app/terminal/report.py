@@ -68,7 +68,7 @@ def _next_steps(run: Run, flags: str) -> Iterator[str]:
         yield f"To go on: {resume}" + (f" --{limit[1]} NEW_TOTAL" if limit else "")
     # An answer goes to the first question.
     later = [pending for pending in run.pending if pending.kind == "question"][1:]
-    several = sum(pending.kind not in ("question", "signal") for pending in run.pending) > 1
+    several = sum(pending.kind != "signal" for pending in run.pending) > 1
     for pending in (each for each in run.pending if each not in later):
         if run.status not in ("waiting", "paused"):
             yield f"Check by hand: {pending.description}"

@@ -23,6 +23,8 @@ def child_tool(
     workflow: "Workflow", description: str | None, name: str | None, then: Then | None
 ) -> Tool:
     refusal = f"Workflow {workflow.name!r} cannot be a tool: "
+    if not isinstance(description, str | None):
+        raise WorkflowError(f"{refusal}its description must be text. Pass a function as then=.")
     if then is not None and (not callable(then) or is_async(then) or not takes(then, 2)):
         raise WorkflowError(f"{refusal}make then= a function of (state, child) that is not async.")
     if needed := [n for n, field in workflow.state.model_fields.items() if field.is_required()]:

@@ -64,6 +64,11 @@ async def everything(db):
         return await stored(store)
 
 
+def test_an_approval_beside_a_question_says_what_it_approves(db):
+    told = cli("run", "trees:workflow", "pay 1,ask city", status=3)
+    assert told.index("Which city?") < told.index("pay(amount=1)") < told.index("To approve")
+
+
 def test_show_nests_each_child_under_its_call(run):
     lines = cli("show", run.id).splitlines()
     wanted = f"boss {run.id}-2.0:", f"worker {run.id}-2.0-2.1:", "inner traffic"

@@ -287,6 +287,7 @@ async def test_a_parent_that_leaves_its_phase_cancels_the_children_that_wait(on,
     assert run.path[2] == to and old.pending[0] not in run.pending
     below = [s for id, s in (await stored(c.store)).items() if id.startswith(children(old)[0])]
     assert below == ["cancelled"] * 2
+    assert [call.outcome for call in run.calls[1:3]] == ["business", "ok"]
     assert await c.store.due("chief") == await c.store.due("chief (children)") == []
 
 
@@ -481,6 +482,11 @@ def test_mistakes_in_as_tool_are_named():
         Workflow("w", Needy, [Phase("p", exits=[Exit("done")])]).as_tool()
     with pytest.raises(WorkflowError, match=r"function of \(state, child\)"):
         worker().as_tool(then=lambda state: None)
+    with pytest.raises(WorkflowError, match="description must be text"):
+        worker().as_tool(keep)
+    for slip in worker(), worker().as_tool:
+        with pytest.raises(WorkflowError, match=r"call its as_tool\(\)"):
+            Phase("p", "Lead.", tools=[slip], exits=[Exit("done")])
 
 
 # Ends.
