@@ -2,6 +2,7 @@
 
 from .protocol import Fenced, InboxFull, Store, StoreError
 from .records import Census, Claim, Extras, Listing, Remainder, Search, Write
+from .summaries import Summaries, Summary
 from .urls import open_store
 
 __all__ = [
@@ -15,6 +16,8 @@ __all__ = [
     "Search",
     "Store",
     "StoreError",
+    "Summaries",
+    "Summary",
     "Write",
     "open_store",
 ]

@@ -17,6 +17,7 @@ from dataclasses import replace
 from secrets import token_hex
 
 from .records import Census, Claim, Extras, Listing, Remainder, Search, Write
+from .summaries import ListedSummaries, Summaries
 
 LEASE_SECONDS = 8.0
 
@@ -181,6 +182,13 @@ class Store(ABC):
 
     async def index_phase(self, run_id: str, position: int, phase: str) -> None:  # noqa: B027
         """Record a run's phase, if its journal still has the length `position`."""
+
+    def summaries(self) -> Summaries:
+        """Return what an operator's inbox and search go by. The caller keeps the object.
+
+        This default holds them in memory, and lists every run to see which have changed.
+        """
+        return ListedSummaries(self.listings)
 
     async def put_news(self, run_id: str, token: str, text: str) -> None:  # noqa: B027
         """Replace the run's news, a text about its work under way, if `token` holds the lease.

@@ -27,6 +27,10 @@ def new_id(workflow: str, owner: str | None = None, key: str | None = None) -> s
     return hashlib.sha256(to_json([owner, workflow, key])).hexdigest()[:32]
 
 
+def is_keyed(run_id: str) -> bool:
+    return len(run_id) == 32
+
+
 def started(
     workflow: Workflow,
     talk: list[Message],

@@ -22,6 +22,7 @@ from .files import contents
 from .finding import Finder
 from .inputs import check_id, check_labels
 from .listing import Lister, Unreadable
+from .worklist import Worklist
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
@@ -37,6 +38,7 @@ class StoredRuns(Generic[State, Output]):
         self.store = store if isinstance(store, Store) else open_store(store)
         self.dispatcher = Dispatcher(self.store, clock)
         self.lister = Lister(self.store)
+        self.worklist = Worklist(self.store, self._read)
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,6 +48,7 @@ class StoredRuns(Generic[State, Output]):
 
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
         """Let the work under way finish, and start no more. Unfinished runs can be resumed."""
+        await self.worklist.aclose()
         await self.dispatcher.aclose(timeout)
         if self._own_store:
             await self.store.aclose()

@@ -3,7 +3,9 @@
 import pytest
 
 # So that a failure shows the values that were compared.
-pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in ("suite", "extras", "steps")))
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{part}" for part in ("suite", "extras", "summaries", "steps"))
+)
 
 from .suite import StoreContract  # noqa: E402
 

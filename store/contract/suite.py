@@ -13,9 +13,10 @@ from ..records import Claim
 from .extras import ExtrasContract
 from .running import scenario, skip_unless_overridden
 from .steps import BIG, eventually, held, ids, listing, write
+from .summaries import SummariesContract
 
 
-class StoreContract(ExtrasContract):
+class StoreContract(ExtrasContract, SummariesContract):
     """The tests that a `Store` must pass, as a base class for a pytest class of your own.
 
     Give the subclass a name that starts with `Test`, and a fixture `make_store`. The fixture

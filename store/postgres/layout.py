@@ -14,13 +14,18 @@ LAYOUT = 1
 
 
 async def prepare(address: Address, fetch: Callable[[str], Awaitable[list[Any]]]) -> None:
-    """Create the layout if it is absent, and refuse a newer one. `fetch` runs a statement."""
+    """Create what the layout lacks, and refuse a newer one. `fetch` runs a statement."""
     name = address.schema  # `parse` allows nothing in it that needs escaping.
-    exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{name}' AND tablename = 'layout'"
-    if not await fetch(exists):
+    tables = f"SELECT tablename FROM pg_tables WHERE schemaname = '{name}'"
+    if not {("layout",), ("summaries",)} <= {*await fetch(tables)}:
         try:
             await fetch(_installation(name))
         except InsufficientPrivilege as error:
+            if ("layout",) in await fetch(tables):
+                raise StoreError(
+                    f"The schema {name} of {address.name} needs one more table:"
+                    f" {error.diag.message_primary}. Open it once as the user who created it."
+                ) from error
             raise StoreError(
                 f"Cannot create phasegate's tables in {address.name}:"
                 f" {error.diag.message_primary}. Have an administrator run:"
@@ -41,4 +46,5 @@ def _installation(name: str) -> str:
         text = Path(__file__).with_name(file).read_text()
         return text.format(schema=f'"{name}"', name=f"'{name}'", **parts)
 
-    return source("install.sql", tables=source("tables.sql"), procedures=source("procedures.sql"))
+    parts = {part: source(f"{part}.sql") for part in ("tables", "procedures", "summaries")}
+    return source("install.sql", **parts)

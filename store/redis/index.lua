@@ -3,7 +3,7 @@
 local prefix = KEYS[1]
 local marks, marked, stamps = prefix .. 'marks', prefix .. 'marked', prefix .. 'stamps'
 local entries, layout = prefix .. 'entries', prefix .. 'layout'
-local tagged = prefix .. 'tagged'
+local tagged, summary = prefix .. 'tagged', prefix .. 'summary:'
 
 -- The sorted sets that hold a run, as key -> {score, member}.
 local function places(id, entry)
@@ -45,9 +45,22 @@ local function place(hash, places_of, id, entry)
   return before
 end
 
-local function index(id, entry)
+-- Mark a run's summary as outdated, and delete that of a run which is gone: see summaries.lua.
+local function outdate(id, before, entry, stamp)
+  if not call('GET', summary .. 'cursor') then return end
+  local old, new = before and cjson.decode(before), entry and cjson.decode(entry)
+  if new then call('ZADD', summary .. 'outdated', stamp, new[4] .. id) end
+  if not old or (new and new[4] == old[4]) then return end
+  for _, set in ipairs({'outdated', 'needy:', 'needy:' .. old[1]}) do
+    call('ZREM', summary .. set, old[4] .. id)
+  end
+  for _, hash in ipairs({'words', 'rows'}) do call('HDEL', summary .. hash, id) end
+end
+
+local function index(id, entry, stamp)
   place(entries, places, id, entry)
   local before = place(tagged, tag_places, id, entry)
+  outdate(id, before, entry, stamp)
   local change = (entry and 1 or 0) - (before and 1 or 0)
   if change == 0 then return end
   call('HINCRBY', marked, id, change) -- The extra count that index.py explains.
@@ -67,7 +80,7 @@ local function unmark(id, mark)
   call('HDEL', stamps, id)
   if count > 0 then return end
   call('HDEL', marked, id)
-  if call('EXISTS', entries, marks) == 0 then call('DEL', layout) end
+  if call('EXISTS', entries, marks) == 0 then call('DEL', layout, summary .. 'cursor') end
 end
 
 local operations = {}
@@ -88,7 +101,7 @@ function operations.sync(id, mark, finished, stamp, ...)
   if not call('ZSCORE', marks, mark) then return 0 end
   if tonumber(stamp) >= (tonumber(call('HGET', stamps, id)) or 0) then
     call('HSET', stamps, id, stamp)
-    index(id, select('#', ...) > 0 and cjson.encode({...}))
+    index(id, select('#', ...) > 0 and cjson.encode({...}), stamp)
   end
   if finished == '1' then unmark(id, mark) end
   return 1

@@ -10,10 +10,12 @@ from ..blob_store import NEW, Backend, Full, Packed, fenced, inbox_full
 from ..polling import Poller
 from ..protocol import LEASE_SECONDS
 from ..records import Census, Claim, Listing, Remainder, Search, Write
+from ..summaries import Summaries
 from .index import PAGE, Index
 from .keys import FAR, INDEX, key, name, order, text
 from .link import Link
 from .search import listings
+from .summaries import RedisSummaries
 
 NEEDED = {
     "appendonly": ("yes", "a restart loses runs, and a tool may then run twice"),
@@ -91,6 +93,9 @@ class RedisStore(Backend):
 
     async def index_phase(self, run_id: str, position: int, phase: str) -> None:
         await self._index.marked(run_id, "index_phase", position, name(phase))
+
+    def summaries(self) -> Summaries:
+        return RedisSummaries(self._link, self._index)
 
     async def put_news(self, run_id: str, token: str, text: str) -> None:
         await self._index.unmarked(run_id, "put_news", token, text)

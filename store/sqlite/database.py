@@ -20,6 +20,7 @@ from .handle import Handle
 LAYOUT = 1
 APPLICATION_ID = int.from_bytes(b"PhGt")
 LOCK_SECONDS = 30.0
+ADDITIONS = {"tags": "additions.sql", "summaries": "summaries.sql"}  # By a table that each makes.
 
 T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], T]
@@ -89,7 +90,7 @@ def _connect(path: Path, durable: bool) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     try:
-        if _is_new(db, path) or _lacks_additions(db):
+        if _is_new(db, path) or _missing_additions(db):
             _lay_out(db, path)
         # Sync every commit: if a power cut lost the record that a tool began, it would run again.
         for setting in (
@@ -117,8 +118,9 @@ def _is_new(db: sqlite3.Connection, path: Path) -> bool:
     return not tables
 
 
-def _lacks_additions(db: sqlite3.Connection) -> bool:
-    return not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'tags'").fetchall()
+def _missing_additions(db: sqlite3.Connection) -> list[str]:
+    names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    return [file for table, file in ADDITIONS.items() if table not in names]
 
 
 def _lay_out(db: sqlite3.Connection, path: Path) -> None:
@@ -130,8 +132,8 @@ def _lay_out(db: sqlite3.Connection, path: Path) -> None:
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {LAYOUT}")
-        if _lacks_additions(db):
-            for statement in _statements("additions.sql"):
+        for file in _missing_additions(db):
+            for statement in _statements(file):
                 db.execute(statement)
 
 

@@ -10,8 +10,10 @@ from typing import Any
 from ..blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full
 from ..protocol import LEASE_SECONDS, StoreError
 from ..records import Census, Claim, Listing, Remainder, Search, Write
+from ..summaries import Summaries
 from .database import File
 from .search import listings
+from .summaries import SQLiteSummaries
 
 
 class SQLiteStore(Backend):
@@ -166,6 +168,9 @@ class SQLiteStore(Backend):
     async def index_phase(self, run_id: str, position: int, phase: str) -> None:
         query = "UPDATE runs SET phase = ?, phase_at = length WHERE id = ? AND length = ?"
         await self._jot(query, phase, run_id, position)
+
+    def summaries(self) -> Summaries:
+        return SQLiteSummaries(self._reader, self._unsynced)
 
     async def put_news(self, run_id: str, token: str, text: str) -> None:
         query = "INSERT OR REPLACE INTO news SELECT id, ? FROM runs WHERE id = ? AND token = ?"

@@ -81,7 +81,7 @@ def on_redis(url, clients):
 def on_postgres(url, server):
     from phasegate.store.postgres import PostgresStore
 
-    tables = ["runs", "events", "inbox", "blobs", "receipts", "tags", "news"]
+    tables = ["runs", "events", "inbox", "blobs", "receipts", "tags", "news", "summaries"]
     rows = " UNION ALL ".join(f"SELECT '{table}' FROM phasegate.{table}" for table in tables)
     return Place(partial(PostgresStore, url), partial(server.sql, rows))
 

@@ -91,6 +91,21 @@ async def test_a_user_who_may_not_create_is_told_what_to_ask_for(opened, postgre
     assert await opened(url).create(listing(), [])
 
 
+async def test_a_schema_from_before_summaries_gains_them(opened, postgres, user):
+    name, url = user
+    await held(opened(own := f"{postgres.url}?schema={name}"))
+    postgres.sql(
+        f"SET search_path = {name}; DROP TABLE summaries; DROP PROCEDURE summarise;"
+        " DROP FUNCTION outdate CASCADE; ALTER TABLE runs DROP outdated; RESET search_path;"
+        f" GRANT USAGE ON SCHEMA {name} TO {name}; GRANT SELECT ON {name}.layout TO {name}"
+    )
+    with pytest.raises(StoreError, match="as the user who created it"):
+        await opened(url).read("a")
+    stores = [opened(own) for _ in range(4)]
+    assert await asyncio.gather(*(each.read("a") for each in stores)) == [["0"]] * 4
+    assert [*await stores[0].summaries().outdated(9)] == ["a"]
+
+
 async def test_another_programs_tables_are_left_alone(opened, postgres):
     postgres.sql("CREATE SCHEMA shop; CREATE TABLE shop.events AS SELECT 7")
     with pytest.raises(StoreError, match="another program"):

@@ -63,6 +63,9 @@ async def test_its_runs_are_listed_read_swept_continued_and_deleted(place, reque
         assert len(await store.listings_by(Search(workflow="orders", phase="other"))) == 0
         assert json.loads((await store.read(ids["large"]))[0])["message"] == MAKE["LARGE"]
 
+        assert [each.id for each in (await c.worklist.waiting()).entries] == [ids["paused"]]
+        assert [each.id for each in (await c.worklist.search("timer")).entries] == [ids["timer"]]
+
         swept = {"timer": "gave_up", "unread": "completed", "running": "completed"}
         assert set(await c.sweep()) == {ids[name] for name in swept}
         async with asyncio.timeout(30):  # The sweep drives them in the background.

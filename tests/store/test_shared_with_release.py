@@ -10,6 +10,7 @@ from store_steps import listing
 
 from phasegate.store import Extras
 from phasegate.store.contract.extras import found
+from phasegate.store.contract.summaries import summarise
 from phasegate.store.redis import index
 from phasegate.store.redis.keys import INDEX, order, run_keys
 
@@ -91,4 +92,21 @@ async def test_what_it_creates_drives_and_deletes(place, store, old, monkeypatch
     for run in "abd":
         old.delete(run)
     await store.purge(0)
+    assert place.traces() == []
+
+
+@pytest.mark.parametrize("place", ["file", "redis"], indirect=True)
+async def test_its_writes_outdate_summaries_and_its_deletions_remove_them(place, store, old):
+    summaries = store.summaries()
+    for run in "bc":
+        await store.create(listing(run, status="waiting"), ["0"])
+    assert await summarise(summaries, needy="bc") == "bc"
+    old.create("a")
+    old.drive("b")
+    old.delete("c")
+    assert await summarise(summaries, needy="a") == "ab"
+    assert await summaries.needy("w", 9) == (["a"], 1)
+    for run in "ab":
+        old.delete(run)
+    assert await summarise(summaries) == ""
     assert place.traces() == []

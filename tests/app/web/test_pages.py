@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+import pytest
 from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
