@@ -18,6 +18,7 @@ COMMANDS = {
     "cancel": "manage",
     "delete": "manage",
     "runs": "manage",
+    "waiting": "manage",
     "show": "show",
     "replay": "replay",
     "fork": "resume",

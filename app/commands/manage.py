@@ -1,7 +1,9 @@
-"""`phasegate runs`, `cancel` and `delete`, which need no workflow."""
+"""`phasegate runs`, `waiting`, `cancel` and `delete`, which need no workflow."""
 
 import json
 import re
+import shlex
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -12,6 +14,7 @@ from . import options as opt
 from .resume import login
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+AGES = (86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")
 
 
 def runs(
@@ -52,6 +55,59 @@ def runs(
         say(f"For the next page, add: --after {page[-1].id}")
 
 
+def waiting(
+    workflow: Annotated[
+        str | None, Option("--workflow", "-w", help="A workflow's name, or module:attribute.")
+    ] = None,
+    limit: Annotated[int, Option(min=1, max=10_000, help="How many runs to list.")] = 20,
+    store: opt.StoreOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """List the runs that need an operator, oldest first, with the commands that settle them."""
+    from ...fsm import Run, UnknownRun
+    from ...fsm.runtime.stored import StoredRuns
+    from ..loading import load_workflow, with_runs
+    from ..terminal.report import next_steps, store_flag
+
+    named = bool(workflow and ":" in workflow)
+    name = load_workflow(workflow).name if named else workflow
+
+    async def read(stored: StoredRuns) -> tuple[list[tuple[Run, str]], int]:
+        found, page = await stored.worklist.waiting(name, limit), []
+        for entry in found.entries:
+            with suppress(UnknownRun):  # It was deleted meanwhile.
+                page.append((await stored.get(entry.id), entry.latest or entry.request))
+        return page, found.total or 0
+
+    page, total = with_runs(store, read)
+    if as_json:
+        print(json.dumps([run.model_dump(mode="json") for run, _ in page], indent=2))
+        return
+    for run, words in page:
+        flags = f" -w {shlex.quote(str(workflow))}" if named else _any_workflow(run.workflow)
+        head = f"{run.id}  {run.workflow}  {run.status}  {_age(run.created)} old"
+        body = [f"The user wrote: {words}", run.reason, *next_steps(run, flags + store_flag(store))]
+        # Each text is put on one line, so that none can pass for a command below it.
+        print(printable("\n  ".join(" ".join(line.split()) for line in (head, *body))), end="\n\n")
+    if not page:
+        print("Nothing waits for an operator.")
+    elif total > limit:
+        say(f"These are the oldest {len(page):,} of {total:,}. For more, raise --limit.")
+
+
+def _any_workflow(name: str) -> str:
+    """The flag for a printed command, which can only ask for the workflow's module."""
+    from ..loading import GIFTS
+
+    return "" if name == GIFTS else " -w MODULE:WORKFLOW"
+
+
+def _age(created: datetime) -> str:
+    seconds = max((datetime.now(UTC) - created).total_seconds(), 0)
+    size, unit = next(each for each in AGES if seconds >= each[0] or each[0] == 1)
+    return f"{int(seconds // size)}{unit}"
+
+
 def _ago(age: str | None) -> datetime | None:
     if age is None:
         return None
@@ -76,10 +132,10 @@ def cancel(
 ) -> None:
     """End a run now."""
     from ..loading import with_runs
-    from ..terminal.report import finish
+    from ..terminal.report import finish, store_flag
 
     run = with_runs(store, lambda stored: stored.cancel(run_id, reason, by=by or login()))
-    finish(run, as_json)
+    finish(run, as_json, _any_workflow(run.workflow) + store_flag(store))
 
 
 def delete(run_id: opt.RunId, store: opt.StoreOption = None) -> None:

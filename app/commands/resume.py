@@ -2,10 +2,12 @@
 
 import getpass
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from ..terminal.plain import printable, say
 from . import options as opt
 from .start import Files, begin
 
@@ -19,12 +21,21 @@ def resume(
     file: Files = None,
     workflow: opt.WorkflowOption = None,
     approve: Annotated[str | None, Option(metavar="ID", help="Approve a call or work.")] = None,
+    arguments: Annotated[
+        str | None, Option(metavar="JSON", help="With --approve: the arguments to correct.")
+    ] = None,
     reject: Annotated[str | None, Option(metavar="ID", help="Reject a call or work.")] = None,
     reason: Annotated[str, Option(help="Why it is rejected or corrected.")] = "",
     happened: Annotated[str | None, Option(metavar="ID", help="A lost call took effect.")] = None,
     result: Annotated[str, Option(help="What that call would have returned.")] = "",
     state: Annotated[
         str | None, Option(metavar="JSON", help="The fields it would have set.")
+    ] = None,
+    foresee: Annotated[
+        bool, Option("--foresee", help="With --happened: only say what the run would do.")
+    ] = False,
+    not_happened: Annotated[
+        str | None, Option(metavar="ID", help="A lost call did not, and is not to run again.")
     ] = None,
     retry: Annotated[
         str | None, Option(metavar="ID", help="A lost call did not: retry it.")
@@ -36,6 +47,9 @@ def resume(
     data: Annotated[str | None, Option(metavar="JSON", help="The signal's data.")] = None,
     key: Annotated[str | None, Option(help="Drop a repeat of this message or signal.")] = None,
     by: Annotated[str | None, Option(help="Who decides. By default your login name.")] = None,
+    owner: Annotated[
+        str | None, Option(help="Act as the run's owner, who alone can give a consent.")
+    ] = None,
     steps: opt.StepsOption = None,
     tokens: opt.TokensOption = None,
     cost: opt.CostOption = None,
@@ -54,19 +68,16 @@ def resume(
     from ..shops import preload
     from ..terminal.session import Session
 
-    budget, who = load_budget(steps, tokens, cost, seconds, visits), by or login()
+    budget, who = load_budget(steps, tokens, cost, seconds, visits), by or owner or login()
+    changes, person = load_json(arguments, "--arguments"), Person(owner, who or "local")
     fields, payload = load_fields(state), load_json(data, "--data")
     correction = load_json(correct, "--correct")
     commands: list[tuple[object, Callable[[Controller], Awaitable[Run]]]] = [
-        (file or message, lambda c: c.send(run_id, message or "", key=key, files=file)),
-        (approve, lambda c: c.approve(run_id, str(approve), by=who)),
-        (reject, lambda c: c.reject(run_id, str(reject), reason, by=who)),
-        (
-            happened,
-            lambda c: c.resolve(
-                run_id, str(happened), "happened", result=result, state=fields, by=who
-            ),
-        ),
+        (file or message, lambda c: person.send(c, run_id, message or "", key=key, files=file)),
+        (approve, lambda c: person.decide(c, run_id, "approve", str(approve), changes, by=who)),
+        (reject, lambda c: person.decide(c, run_id, "reject", str(reject), reason, by=who)),
+        (happened, lambda c: _happened(c, run_id, str(happened), result, fields, who, foresee)),
+        (not_happened, lambda c: c.resolve(run_id, str(not_happened), "not_happened", by=who)),
         (retry, lambda c: c.resolve(run_id, str(retry), "retry", by=who)),
         (correct, lambda c: c.correct(run_id, correction, reason, by=who)),
         (signal, lambda c: c.signal(run_id, str(signal), payload, key=key, by=who)),
@@ -81,16 +92,63 @@ def resume(
         raise ValueError("--reason needs --reject or --correct.")
     if (result or state) and not happened:
         raise ValueError("--result and --state need --happened. To change a state, use --correct.")
+    if arguments and not approve:
+        raise ValueError("--arguments needs --approve.")
+    if foresee and not happened:
+        raise ValueError("--foresee needs --happened.")
     if data and not signal:
         raise ValueError("--data needs --signal.")
     stored = load_run(root_of(run_id), store)  # A child is driven by its root's workflow.
+    if owner not in (None, stored.owner):
+        raise ValueError(f"Run {run_id} does not belong to {owner!r}.")
     flow = _workflow_of(stored, workflow)
     if (message or file) and flow.name == GIFTS and stored.status in ("completed", "gave_up"):
         choice = model, base_url, api, provider
         begin(workflow, message or "", choice, store, as_json, {}, run_id, key=key, files=file)
     the_model = recall(stored.options, model, base_url, api, provider)
     session = Session(flow, workflow, the_model, store, preload(flow, stored.options))
+    session.owner = owner
     session.command(run_id, chosen[0] if chosen else lambda c: c.resume(run_id, by=who), as_json)
+
+
+@dataclass(frozen=True)
+class Person:
+    """Whoever gives the command. They are an operator, and the owner of runs that have none."""
+
+    owner: str | None
+    operator: str
+
+    async def send(self, c: "Controller", run_id: str, message: str, **given: Any) -> "Run":
+        mine = (await c.get(run_id)).owner == self.owner
+        return await c.send(run_id, message, seen=None if mine else "", **given)
+
+    async def decide(
+        self, c: "Controller", run_id: str, verb: str, pending: str, *args: Any, by: str | None
+    ) -> "Run":
+        from ..web.deciders import why_forbidden
+
+        if why := why_forbidden(self, await c.dispatcher.load(run_id), pending, verb):
+            raise ValueError(f"{why} If you are the owner, say so with --owner NAME.")
+        give = c.approve if verb == "approve" else c.reject
+        return await give(run_id, pending, *args, by=by)
+
+
+async def _happened(
+    c: "Controller",
+    run_id: str,
+    pending: str,
+    result: str,
+    state: dict[str, Any] | None,
+    by: str | None,
+    only_foresee: bool,
+) -> "Run":
+    forecast = await c.foresee(run_id, pending, state)
+    if only_foresee:
+        print(printable(forecast.text))
+        raise Exit(0 if forecast.goes_on else 4)
+    if not forecast.goes_on:
+        say(f"Warning: {forecast.text} To set its fields afterwards, use --correct JSON.")
+    return await c.resolve(run_id, pending, "happened", result=result, state=state, by=by)
 
 
 def fork(

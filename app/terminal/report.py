@@ -1,6 +1,7 @@
 """Prints a run that waits, has paused or has ended, and the commands that continue it."""
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -10,7 +11,9 @@ from typing import NoReturn
 import typer
 
 from ...fsm import Run
+from ...fsm.fold import FINAL
 from ...fsm.run import NOTICES
+from ...phases import Pending
 from ..presenter import presenter_for
 from .plain import printable
 
@@ -21,9 +24,16 @@ STOPPED = 4
 def finish(run: Run, as_json: bool, flags: str = "", *, asked: bool = False) -> NoReturn:
     """Print the run and exit with its status. With `asked`, its message is already on screen."""
     _print_run(run, as_json, asked)
-    for line in _next_steps(run, flags):
+    for line in next_steps(run, flags):
         print(printable(line), file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(EXIT_STATUS.get(run.status, STOPPED))
+
+
+def consent_of(run: Run) -> Pending | None:
+    """The consent that the run's message asks for."""
+    if run.status != "waiting" or any(pending.kind == "question" for pending in run.pending):
+        return None
+    return next((pending for pending in run.pending if pending.approver == "owner"), None)
 
 
 def _print_run(run: Run, as_json: bool, asked: bool) -> None:
@@ -57,7 +67,7 @@ def _print_styled(lines: list[tuple[str, str]]) -> None:
         get_console().print(Text(printable(text), style), soft_wrap=True)
 
 
-def _next_steps(run: Run, flags: str) -> Iterator[str]:
+def next_steps(run: Run, flags: str) -> Iterator[str]:
     """The commands that take the run further."""
     resume = f"phasegate resume {run.id}{flags}"
     ended = run.status in ("completed", "gave_up")
@@ -70,10 +80,12 @@ def _next_steps(run: Run, flags: str) -> Iterator[str]:
     later = [pending for pending in run.pending if pending.kind == "question"][1:]
     several = sum(pending.kind != "signal" for pending in run.pending) > 1
     for pending in (each for each in run.pending if each not in later):
-        if run.status not in ("waiting", "paused"):
+        if run.status in FINAL:
+            yield f"Warning, an outcome is unsettled. Check by hand: {pending.description}"
+        elif run.status == "running":
             yield f"Check by hand: {pending.description}"
             continue
-        if several and pending.kind not in ("question", "signal"):
+        elif several and pending.kind not in ("question", "signal"):
             yield f"\n{pending.description}"
         if pending.kind == "question":
             yield f'To answer: {resume} "your answer"'
@@ -81,8 +93,25 @@ def _next_steps(run: Run, flags: str) -> Iterator[str]:
             name = shlex.quote(pending.id.removeprefix("signal-"))
             yield f"To send it: {resume} --signal {name} --data JSON"
         elif pending.kind == "outcome":
+            assert pending.call
+            yield f"The call: {pending.call.name} {pending.call.arguments}"
+            yield f"Its idempotency key: {pending.idempotency_key}"
             yield f"If it happened: {resume} --happened {pending.id} --state JSON"
-            yield f"If it did not:  {resume} --retry {pending.id}"
+            flag = "--not-happened" if run.status in FINAL else "--retry"
+            yield f"If it did not:  {resume} {flag} {pending.id}"
+        elif pending.approver == "owner":
+            mine = f"{resume} --owner {shlex.quote(run.owner)}" if run.owner else resume
+            yield f"To confirm: {mine} --approve {pending.id}"
+            yield f"To decline: {mine} --reject {pending.id}"
         else:
             yield f"To approve: {resume} --approve {pending.id}"
+            if pending.call:
+                yield "  To correct its arguments, add: --arguments JSON"
             yield f"To reject:  {resume} --reject {pending.id} --reason TEXT"
+
+
+def store_flag(store: str | None) -> str:
+    """The --store flag for printed commands. A URL that may hold a password is left out."""
+    if not store or store == os.environ.get("PHASEGATE_STORE"):
+        return ""
+    return " --store URL" if "@" in store or "?" in store else f" --store {shlex.quote(store)}"

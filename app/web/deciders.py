@@ -1,15 +1,21 @@
-"""Who may take a decision. Every channel of the service asks here."""
+"""Who may take a decision. The service's channels and the command line all ask here."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ...fsm.fold import Fold
 from ...fsm.runtime.deciding import awaiting
 
-if TYPE_CHECKING:
-    from .service import Caller
+
+class Decider(Protocol):
+    """A person, as the service's `Caller` describes one."""
+
+    @property
+    def owner(self) -> str | None: ...
+    @property
+    def operator(self) -> str | None: ...
 
 
-def why_forbidden(caller: "Caller", fold: Fold, pending_id: str, verdict: str) -> str:
+def why_forbidden(caller: Decider, fold: Fold, pending_id: str, verdict: str) -> str:
     """Why this is not the caller's decision, or "" if it is.
 
     An id that is not pending raises `CommandError`, since it might come to name a consent before

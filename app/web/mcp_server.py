@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -10,17 +10,18 @@ from mcp.server.apps import Apps, ResourceCsp
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from ...fsm import UnknownRun
+from ...fsm import CommandError, UnknownRun
 from ...fsm.fold import Status
 from ...store import StoreError
+from . import mcp_consent as consent
 from .access import Access
 from .actions import act
-from .errors import for_caller
+from .errors import Forbidden, for_caller
 from .following import settle
 from .inspection import details
 from .pages import tool_name, widget
@@ -64,21 +65,23 @@ def build_server(service: Service, image_origins: Sequence[str] = ()) -> MCPServ
         debug: Debug = False,
         commandId: CommandId = None,
         action: Action = None,
-    ) -> CallToolResult:
+    ) -> CallToolResult | InputRequiredResult:
         request = ctx.request_context.request  # None on stdio, where the caller owns the process.
         caller = request.state.phasegate_caller if request else LOCAL
         try:
-            if action:
-                begun = await act(service, caller, action, None, runId)
+            talk = Exchange(service, caller, ctx, runId)
+            if answer := consent.answer_in(ctx):  # The other arguments are those of the last call.
+                await talk.take(answer)
+            elif action:
+                await talk.follow(await act(service, caller, action, None, runId))
             else:
-                begun = await _advance(service, caller, userGoal, runId, commandId)
-            earlier = len(begun.view.path) - 1 if begun.view.id == runId else 0
-            progress = Progress(ctx, await service.labels(), earlier)
-            await progress(begun.view)
-            run = await service.render(await settle(service, caller, begun, PATIENCE, progress))
+                await talk.follow(await _advance(service, caller, userGoal, runId, commandId))
+            if question := await talk.ask_consent():
+                return question
+            run = talk.shown()
             facts = await _debug(service, caller, run) if debug else None
             return _result(run, shape, presenter.result_fields(run.output, run.partial), facts)
-        except (ValueError, UnknownRun) as error:
+        except (ValueError, UnknownRun, Forbidden) as error:
             raise ToolError(str(error)) from None
         except StoreError as error:
             raise ToolError(for_caller(error)) from None
@@ -108,8 +111,52 @@ async def _advance(
         if not goal.strip():
             return run.as_running(command) if command else run
         if run.view.takes_messages:
-            return await service.send(caller, run_id, goal)
+            # The host's model wrote these words, so they are never the user's yes.
+            return await service.send(caller, run_id, goal, seen="")
     return await service.start(caller, goal, after=run_id or None)
+
+
+@dataclass
+class Exchange:
+    """One call of the tool. It follows a run until that rests, and asks for any consent."""
+
+    service: Service
+    caller: Caller
+    ctx: Context
+    known: str | None  # The id of the run whose earlier phases have been reported.
+    run: RunView = field(init=False)
+    dismissed: bool = False  # The user has closed the dialog with no answer.
+    remark: str = ""
+
+    async def follow(self, begun: Frame) -> None:
+        earlier = len(begun.view.path) - 1 if begun.view.id == self.known else 0
+        progress = Progress(self.ctx, await self.service.labels(), earlier)
+        await progress(begun.view)
+        rested = await settle(self.service, self.caller, begun, PATIENCE, progress)
+        self.run, self.known = await self.service.render(rested), begun.view.id
+
+    async def take(self, answer: consent.Answer) -> None:
+        self.known = run_id = answer[0]
+        try:
+            if begun := await consent.take(self.service, self.caller, answer):
+                return await self.follow(begun)
+            self.dismissed = True
+        except CommandError:
+            self.remark = "That had changed, so the user's answer was not recorded."
+        await self.follow(await self.service.get(self.caller, run_id))
+
+    async def ask_consent(self) -> InputRequiredResult | None:
+        while self.run.consent and not self.dismissed and consent.can_ask(self.ctx):
+            answer = await consent.ask(self.ctx, self.run)
+            if not isinstance(answer, tuple):
+                return answer
+            await self.take(answer)
+        return None
+
+    def shown(self) -> RunView:
+        advice = consent.UNANSWERED if consent.can_ask(self.ctx) else consent.CANNOT_ASK
+        parts = self.remark, self.run.message, advice if self.run.consent else ""
+        return self.run.model_copy(update={"message": "\n\n".join(filter(None, parts))})
 
 
 @dataclass

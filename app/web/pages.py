@@ -39,7 +39,7 @@ def widget(service: Service, transport: str, **features: bool) -> Page:
         **features,
     }
     connection = ["saved", "http"] if transport == "http" else ["mcp"]
-    scripts = ["common", "cards", "profile", "widget", *connection]
+    scripts = ["common", "cards", "profile", "consent", "widget", *connection]
     images, colours = "data: http: https:", f":root {{ {service.look.css()}}}"
     return _page("widget", scripts, config, words, images, colours)
 

@@ -50,6 +50,18 @@ class Wait(BaseModel):
 
     id: str
     kind: str = Field(description="question, approval, review, outcome or signal.")
+    approver: str = Field(
+        default="operator",
+        exclude_if=lambda who: who == "operator",
+        description="'owner' for the owner's consent, and otherwise left out.",
+    )
+
+
+class Consent(BaseModel):
+    """What the run's owner is asked to confirm or decline."""
+
+    id: str = Field(description="Pass it as `pending` to approve or reject.")
+    text: str = Field(description="What will be done, in plain words.")
 
 
 class RunView(BaseModel):
@@ -67,6 +79,11 @@ class RunView(BaseModel):
     notice: str = Field(description="Why it rests, where the conversation does not say.")
     conversation: list[Line] = Field(description="Empty for anyone but its owner.")
     pending: list[Wait]
+    consent: Consent | None = Field(
+        default=None,
+        exclude_if=lambda consent: consent is None,
+        description="Left out if there is none, and for anyone but its owner.",
+    )
     output: Any
     partial: Any = Field(description="What GiftGenius had found when it stopped short.")
     profile: dict[str, Any] | None = Field(
@@ -101,7 +118,7 @@ class Frame:
     def as_running(self, command: str | None) -> "Frame":
         """The run with a command that it has yet to take, and so without what it rested for."""
         stale: dict[str, Any] = {"question": None, "notice": "", "message": "", "partial": None}
-        return self.changed(status="running", command=command, pending=[], **stale)
+        return self.changed(status="running", command=command, pending=[], consent=None, **stale)
 
     def index(self, start: int) -> int:
         """A place in the conversation. A negative `start` counts from the end."""
@@ -131,7 +148,7 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
     phase = next((name for name in reversed(fold.path) if name in places), next(iter(places)))
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
     note, stopped_short = notice(fold), fold.status in ("gave_up", "paused") and not fold.link
-    presenter = presenter_for(workflow)
+    presenter, asked = presenter_for(workflow), fold.consent if own else None
     view = RunView(
         id=fold.id,
         status=fold.status,
@@ -144,7 +161,8 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
         question=question and mask.text(question),
         notice=note,
         conversation=[],
-        pending=[Wait(id=p.id, kind=p.kind) for p in fold.pending],
+        pending=[Wait(id=p.id, kind=p.kind, approver=p.approver) for p in fold.pending],
+        consent=asked and Consent(id=asked.id, text=fold.mask.text(asked.description)),
         output=mask.data(fold.output),
         partial=presenter.partial_output(fold, workflow) if stopped_short else None,
         profile=fold.state.get("profile") if own and presenter.shows_cards else None,

@@ -17,7 +17,7 @@ from sse_starlette import EventSourceResponse
 
 from ....fsm import CommandError, UnknownRun
 from ....store import StoreError
-from ..access import Anyone, Served, as_operator
+from ..access import Anyone, Served
 from ..errors import for_caller
 from ..following import until_rest
 from ..service import Caller, Service
@@ -25,7 +25,7 @@ from ..views import Frame
 from .events import Translator
 from .inputs import Decision, Input, unanswered
 from .threads import Thread
-from .transcript import last_run
+from .transcript import last_run, seen_consent
 
 router = APIRouter()
 
@@ -37,11 +37,11 @@ async def ag_ui(given: Input, service: Served, caller: Anyone) -> Response:
     """Takes AG-UI's `RunAgentInput`, and streams its events until the thread's run rests."""
     thread, message = Thread(service, caller, given.thread_id), unanswered(given.messages)
     before, heard = await thread.find(last_run(given.messages), message)
-    run, decisions = before, await _decisions(given, caller, before)
+    run, decisions = before, _decisions(given, before)
     if message and not heard:
         if decisions:
             raise ValueError("Send a decision or a new message, not both: a message voids it.")
-        run = await thread.say(before, message)
+        run = await thread.say(before, message, seen_consent(given.messages, before))
     elif before:
         for pending, decision in decisions.items():
             run = await _decide(service, caller, before.view.id, pending, decision)
@@ -56,9 +56,7 @@ async def ag_ui(given: Input, service: Served, caller: Anyone) -> Response:
     return EventSourceResponse(encoded(), sep="\n")
 
 
-async def _decisions(
-    given: RunAgentInput, caller: Caller, run: Frame | None
-) -> dict[str, Decision]:
+def _decisions(given: RunAgentInput, run: Frame | None) -> dict[str, Decision]:
     """The pending items that the request settles, and how. Child runs may wait side by side.
 
     An answer to what is no longer pending is passed over. A client must answer every interrupt
@@ -68,32 +66,32 @@ async def _decisions(
     decisions: dict[str, Decision] = {}
     for entry in given.resume or ():
         run_id, _, pending = entry.interrupt_id.partition(":")
-        if entry.status == "resolved":
-            await as_operator(caller)
-            if run and run_id == run.view.id and pending in open_ids:
-                decisions.setdefault(pending, Decision.of(entry))
+        if entry.status == "resolved" and run and run_id == run.view.id and pending in open_ids:
+            decisions.setdefault(pending, Decision.of(entry))
     return decisions
 
 
 async def _decide(
     service: Service, caller: Caller, run_id: str, pending: str, decision: Decision
 ) -> Frame:
-    approve, reject, by = service.controller.approve, service.controller.reject, caller.operator
     if decision.approved:
-        return await service.command(caller, run_id, approve, pending, by=by)
-    return await service.command(caller, run_id, reject, pending, decision.reason, by=by)
+        return await service.decide(caller, run_id, "approve", pending)
+    return await service.decide(caller, run_id, "reject", pending, decision.reason)
 
 
 async def _interrupts(service: Service, caller: Caller, run: Frame) -> list[Interrupt]:
     """Only what this caller may decide, since an interrupt blocks the chat until it is answered."""
-    waits = {wait.id for wait in run.view.pending if wait.kind in DECIDABLE}
-    if not (waits and caller.operator):
+    view = run.view
+    theirs = (w for w in view.pending if w.kind in DECIDABLE and w.approver == "operator")
+    waits = {wait.id for wait in theirs if caller.operator}
+    waits |= {view.consent.id} if view.consent else set()
+    if not waits:
         return []
     fold = await service.reader.read(run.view.id, caller.owner)
     return [
         Interrupt(
             id=f"{fold.id}:{pending.id}",  # The pending id alone can recur in a follow-up.
-            reason=pending.kind,
+            reason="consent" if pending.approver == "owner" else pending.kind,
             message=fold.mask.text(pending.description),
             response_schema=Decision.model_json_schema(),
         )

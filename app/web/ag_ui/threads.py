@@ -47,12 +47,12 @@ class Thread:
             newest, fold = fold.id, await self._read(self._id_after(fold.id))
         return await self.service.get(self.caller, newest) if newest else None, heard
 
-    async def say(self, run: Frame | None, message: UserMessage) -> Frame:
+    async def say(self, run: Frame | None, message: UserMessage, seen: str) -> Frame:
         """Pass the message to the thread's newest run or, if that takes no more, to a new one."""
         text, files = await asyncio.to_thread(contents, message)
         key, last = _message_key(message), run.view.id if run else None
         if run and run.view.takes_messages:
-            return await self.service.send(self.caller, run.view.id, text, key, files)
+            return await self.service.send(self.caller, run.view.id, text, key, files, seen)
         labels = {THREAD: self.id, FIRST: key}
         return await self.service.start(self.caller, text, self._key(last), last, files, labels)
 

@@ -39,6 +39,23 @@ def last_run(messages: Sequence[Message]) -> str | None:
     return next((found["run"] for m in reversed(messages) if (found := _ID.fullmatch(m.id))), None)
 
 
+def seen_consent(messages: Sequence[Message], run: Frame | None) -> str:
+    """The id of the consent that the run asks for, if the client has the question, or ""."""
+    if not (run and run.view.consent):
+        return ""
+    before = list(messages)  # The question must come before the user's last message.
+    while before and before.pop().role != "user":
+        pass
+    return run.view.consent.id if any(m.id == _notice_id(run) for m in before) else ""
+
+
+def _notice_id(run: Frame) -> str:
+    view = run.view
+    waits = [(wait.id, wait.kind) for wait in view.pending]
+    digest = sha256(repr((view.notice, waits, view.path, run.length)).encode())
+    return f"phasegate-{view.id}-notice-{digest.hexdigest()[:8]}"
+
+
 class Transcript:
     """The client's list of messages, as the events of one response change it."""
 
@@ -86,7 +103,10 @@ class Transcript:
     def tell(self, run: Frame) -> Events:
         """Send the messages that the client lacks. The first may complete the draft."""
         for place in range(self.known, run.length):
-            if (message := run.messages[place]).role == "assistant":
+            message = run.messages[place]
+            # A request for consent joins the conversation once it is answered in words.
+            had = any("-notice-" in m.id and m.content == message.content for m in self.messages)
+            if message.role == "assistant" and not had:
                 yield from self._write(message.content.strip(), self._new_id(place))
                 yield from self._end()
             else:
@@ -95,9 +115,7 @@ class Transcript:
 
     def notice(self, run: Frame) -> Events:
         """Say why the run rests, unless the client was told so for this same wait."""
-        view = run.view
-        wait = sha256(repr((view.notice, view.pending, view.path, run.length)).encode())
-        name = f"phasegate-{self.run_id}-notice-{wait.hexdigest()[:8]}"
+        view, name = run.view, _notice_id(run)
         if view.notice and not any(message.id == name for message in self.messages):
             yield from self._write(view.notice, name)
             yield from self._end()

@@ -26,12 +26,12 @@ async function persist(path, given) {
 }
 
 // An attempt fixes its key and its route, so that a repeat, even after a reload, is the same request.
-function submit({ message, action, after, toRun, heard, key }) {
+function submit({ message, action, after, toRun, heard, seen, key }) {
   const headers = { "Idempotency-Key": key };
   if (action) return persist("runs/actions", { body: { action, after }, headers });
   const start = () => persist("runs", { body: { message, after }, headers });
   if (!toRun) return start();
-  return persist(`runs/${after}/send?conversation_from=${heard}`, { body: { message }, headers })
+  return persist(`runs/${after}/send?conversation_from=${heard}`, { body: { message, seen: seen ?? "" }, headers })
     .catch((error) => (error.status === 409 ? start() : Promise.reject(error))); // It has just ended.
 }
 
@@ -54,6 +54,19 @@ const connection = {
       throw error;
     }
   },
+  // It is not repeated: after a lost reply, the run's own news shows whether it counted.
+  async decide(run, verb, pending) {
+    const mine = conversation;
+    const path = `runs/${run.id}/${verb}?conversation_from=0`;
+    const answer = await (await request(path, { body: { pending }, seconds: PATIENCE })).json();
+    if (mine !== conversation) return;
+    follow(answer);
+    taken(answer).catch(async () => {
+      if (mine !== conversation) return;
+      await restore();
+      warn({ message: words.consent_late, polite: true });
+    });
+  },
   // It is refused only if the run has ended or is gone, and then there is nothing to stop.
   cancel: (run) => persist(`runs/${run.id}/cancel?conversation_from=-1`, { body: {} }).catch(() => {}),
   clicked(run, gift) {
@@ -70,9 +83,9 @@ async function recover(error, { message = "" }) {
   warn(error);
 }
 
-// Stops a run that nobody will answer or look at. One that waits for an approval may go on.
+// Stops a run that nobody will answer or look at. One that waits for an operator may go on.
 function abandon(run) {
-  if (run?.question || (config.gifts && run?.takes_messages)) connection.cancel(run);
+  if (run?.question || run?.consent || (config.gifts && run?.takes_messages)) connection.cancel(run);
 }
 
 // EventSource cannot send a token, so the stream is read by hand.

@@ -42,7 +42,8 @@ function* entries() {
     }
     // A form or a button cancels the run that it follows, which is no news to the user.
     const superseded = run.status === "cancelled" && run !== runs.at(-1);
-    if (run.notice && !superseded) yield [`${run.id} ${run.notice}`, line("notice", run.notice)];
+    if (run.consent && run === runs.at(-1)) yield [`${run.id} ${run.consent.id}`, () => consentCard(run)];
+    else if (run.notice && !superseded) yield [`${run.id} ${run.notice}`, line("notice", run.notice)];
     if (hasResult(run)) yield [`${run.id} ${run.status}`, () => result(run)];
   }
   if (unsent) yield [`${count} ${unsent.text}`, line("user", unsent.text)];
@@ -72,7 +73,7 @@ function drawLog() {
 
 function drawStepper(run, progress) {
   const fresh = unsent && (unsent.action || !run?.takes_messages);
-  const status = unsent ? "running" : run?.question ? "question" : run?.status;
+  const status = unsent ? "running" : run?.question || run?.consent ? "question" : run?.status;
   const { step, label } = progress ?? (fresh || !run ? { step: 1, label: config.labels[0] } : run);
   const steps = config.labels.length;
   const done = status === "completed" ? steps : step - 1;
@@ -113,11 +114,11 @@ function draw() {
   drawHints(run);
   drawProfile(run?.profile, begun, canAct);
   const grown = drawLog();
-  for (const button of $("log").querySelectorAll("button")) button.disabled = !canAct;
+  for (const button of $("log").querySelectorAll("button")) button.disabled = !canAct || Boolean(button.closest(".new"));
   // Whoever pressed a button that has now gone carries on in the message box.
   const lost = focused !== document.body && (focused.disabled || !focused.checkVisibility());
   if (lost && matchMedia("(pointer: fine)").matches) $("message").focus({ preventScroll: true });
-  if (grown) scrollToTop([...$("log").querySelectorAll(".user")].at(-1));
+  if (grown) scrollToTop([...$("log").querySelectorAll(".user, .consent")].at(-1));
 }
 
 // Not scrollIntoView, which would also scroll the shop's page.
@@ -130,7 +131,8 @@ async function say(wish) {
   if (isBlocked()) return;
   const mine = conversation;
   const heard = runs.at(-1)?.conversation.length ?? 0;
-  wish = { text: wish.message, heard, ...wish };
+  wish = { text: wish.message, heard, seen: seenConsent(runs.at(-1)), ...wish };
+  shownConsent = null;
   const wasEditing = editing;
   [unsent, busy, editing] = [heard > wish.heard ? null : wish, true, false];
   warn(null);
