@@ -1,7 +1,6 @@
 """Drives one run from a terminal: shows its progress, asks its questions, prints its result."""
 
 import asyncio
-import os
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
@@ -134,5 +133,3 @@ def _forget_typed_ahead() -> None:
 
         with suppress(termios.error, OSError):
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
-
-

@@ -139,7 +139,8 @@ class Exchange:
         self.known = run_id = answer[0]
         try:
             if begun := await consent.take(self.service, self.caller, answer):
-                return await self.follow(begun)
+                await self.follow(begun)
+                return
             self.dismissed = True
         except CommandError:
             self.remark = "That had changed, so the user's answer was not recorded."

@@ -162,7 +162,7 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
         notice=note,
         conversation=[],
         pending=[Wait(id=p.id, kind=p.kind, approver=p.approver) for p in fold.pending],
-        consent=asked and Consent(id=asked.id, text=fold.mask.text(asked.description)),
+        consent=Consent(id=asked.id, text=fold.mask.text(asked.description)) if asked else None,
         output=mask.data(fold.output),
         partial=presenter.partial_output(fold, workflow) if stopped_short else None,
         profile=fold.state.get("profile") if own and presenter.shows_cards else None,

@@ -1,7 +1,7 @@
 """A refund that people decide on, alone or deep in a tree of runs. The message is the amount."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Annotated
 from uuid import uuid4
 
@@ -101,3 +101,7 @@ async def opened(workflow, *faults, store=":memory:", **options):
             assert restore(save(fold)).decisions == fold.decisions
         events = journals.pop(run.id)
         assert (await replayed(workflow, run.id, events, journals)).difference is None
+
+
+consenting = till(flow={"means_yes": says_yes, "deps": Bank()}, approval=True, approver=BOTH)
+unlucky = till(by_code=True, flow={"deps": lambda options, owner: nullcontext(Bank("lost reply"))})

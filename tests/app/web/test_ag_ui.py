@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from flows import FINISH, single
+from tills import Bank, says_yes, till
 from trees import World, chief
 from web_service import (
     ACCOUNTS,
@@ -326,3 +327,27 @@ async def test_one_request_answers_the_interrupts_of_several_children():
         ]
         assert "outcome" not in await olga.run(resume=answers)
         assert (await http.controller.get(olga.run_id)).output == "paid 1+LYON+paid 3"
+
+
+async def test_the_owner_consents_by_an_interrupt_or_by_a_yes_to_what_the_client_has():
+    workflow = till(flow={"means_yes": says_yes}, approval=True, approver="owner")
+    async with service(workflow, deps=(bank := Bank()), **ACCOUNTS) as http:
+        ana = Chat(http, ANA)
+        (first,) = (await ana.say("150"))["outcome"]["interrupts"]
+        assert first["reason"] == "consent" and first["message"] in ana.told[-1]
+        await http.controller.send(ana.run_id, "9000")  # From another device.
+        yes = {"status": "resolved", "payload": {"approved": True}}
+        last = await ana.run(resume=[{"interruptId": first["id"], **yes}])
+        (second,) = last["outcome"]["interrupts"]
+        assert "9000" in second["message"] and not bank.paid
+        await ana.run(resume=[{"interruptId": second["id"], **yes}])
+        assert bank.amounts == [9000]
+
+        ana = Chat(http, ANA, "in words")
+        await ana.say("5")
+        await http.controller.send(ana.run_id, "6")
+        await ana.say("yes")
+        assert bank.amounts == [9000]
+        await ana.say("7")
+        await ana.say("yes")
+        assert bank.amounts == [9000, 7] and sum("amount: 7" in each for each in ana.told) == 1
