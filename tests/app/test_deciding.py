@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -91,12 +92,13 @@ def test_the_terminal_asks_and_ignores_what_was_typed_ahead():
     main = "from phasegate.app.cli import main; main()"
     command = [sys.executable, "-c", main, "run", "tills:consenting", "150"]
     process = subprocess.Popen(
-        command, stdin=theirs, stdout=theirs, cwd=Path(tills.__file__).parent
+        command, stdin=theirs, stdout=theirs, stderr=theirs, cwd=Path(tills.__file__).parent
     )
 
     def until(text):
         seen = ""
         while text not in seen:
+            assert select.select([ours], [], [], 20)[0], seen
             seen += os.read(ours, 1000).decode()
         return seen
 
