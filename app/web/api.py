@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -11,10 +11,9 @@ from sse_starlette import EventSourceResponse
 from ...fsm import UnknownRun
 from ...fsm.events import Live, Text
 from ...fsm.fold import Status
-from ...phases import Budget
 from ...store import Listing, StoreError
 from ...tools.text import as_json
-from .access import Anyone, Served, as_operator
+from .access import Anyone, Served
 from .actions import act
 from .downloads import download
 from .filters import Filters
@@ -27,7 +26,6 @@ router = APIRouter(prefix="/runs")
 forms = APIRouter(prefix="/runs", route_class=FormRoute, include_in_schema=False)
 
 Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
-Note = Annotated[str, Field(max_length=10_000)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 From = Annotated[
     int | None,
@@ -35,7 +33,6 @@ From = Annotated[
         description="Leave out this many messages of the conversation. With -N, keep the last N."
     ),
 ]
-Command = Callable[..., Awaitable[RunView]]
 
 
 class Body(BaseModel, extra="forbid"):
@@ -46,11 +43,17 @@ class Said(Body):
     """A message from the user."""
 
     message: str
+    seen: str | None = Field(
+        None,
+        max_length=255,
+        description="The id of the consent on the user's screen, the only one it can be a yes to.",
+    )
 
 
-class Start(Said):
+class Start(Body):
     """The first message of a new run."""
 
+    message: str
     after: Name | None = Field(None, description="The run that this one follows up.")
 
 
@@ -59,52 +62,6 @@ class Act(Body):
 
     action: dict[str, Any]
     after: Name | None = Field(None, description="The run that this one follows up.")
-
-
-class Signal(Body):
-    """A signal for the run, and its data."""
-
-    name: Name
-    data: Any = None
-
-
-class Approval(Body):
-    """An approval of the pending item with this id."""
-
-    pending: Name
-
-
-class Rejection(Approval):
-    """A rejection of the pending item with this id."""
-
-    reason: Note = ""
-
-
-class Resolution(Approval):
-    """The decision on a call whose outcome is unknown: it happened, or it is retried."""
-
-    outcome: Literal["happened", "retry"]
-    result: Note = ""
-    state: dict[str, Any] | None = None
-
-
-class Correction(Body):
-    """New values for fields of a waiting or paused run's state."""
-
-    state: dict[str, Any]
-    reason: Note = ""
-
-
-class Resumption(Body):
-    """A request to continue a paused run."""
-
-    budget: Budget | None = Field(None, description="New totals. For operators only.")
-
-
-class Cancellation(Body):
-    """A request to end a run now."""
-
-    reason: Note = ""
 
 
 class Page(BaseModel):
@@ -254,61 +211,12 @@ def _event(news: RunView | Live) -> dict[str, str]:
 async def send(
     id: str, body: Said, service: Served, caller: Anyone, answer: Answer, key: Key = None
 ) -> RunView:
-    return await answer(await service.send(caller, id, body.message, key))
+    return await answer(await service.send(caller, id, body.message, key, seen=body.seen))
 
 
 @forms.post("/{id}/send")
 async def send_with_files(
     id: str, form: Upload, service: Served, caller: Anyone, answer: Answer, key: Key = None
 ) -> RunView:
-    return await answer(await service.send(caller, id, form.body(Said).message, key, form.files))
-
-
-async def _commander(id: str, service: Served, caller: Anyone, answer: Answer) -> Command:
-    async def command(verb: str, *args: Any, **named: Any) -> RunView:
-        give = getattr(service.controller, verb)
-        run = await service.command(caller, id, give, *args, **named, by=caller.operator)
-        return await answer(run)
-
-    return command
-
-
-Give = Annotated[Command, Depends(_commander)]
-DECISION = {**COMMAND, "dependencies": [Depends(as_operator)], "tags": ["operator"]}
-
-
-@router.post("/{id}/cancel", **COMMAND)
-async def cancel(give: Give, body: Cancellation | None = None) -> RunView:
-    return await give("cancel", body.reason if body else "")
-
-
-@router.post("/{id}/resume", **COMMAND)
-async def resume(give: Give, caller: Anyone, body: Resumption | None = None) -> RunView:
-    if budget := body and body.budget:
-        await as_operator(caller)
-    return await give("resume", budget)
-
-
-@router.post("/{id}/signal", **DECISION)
-async def signal(give: Give, body: Signal, key: Key = None) -> RunView:
-    return await give("signal", body.name, body.data, key=key)
-
-
-@router.post("/{id}/approve", **DECISION)
-async def approve(give: Give, body: Approval) -> RunView:
-    return await give("approve", body.pending)
-
-
-@router.post("/{id}/reject", **DECISION)
-async def reject(give: Give, body: Rejection) -> RunView:
-    return await give("reject", body.pending, body.reason)
-
-
-@router.post("/{id}/resolve", **DECISION)
-async def resolve(give: Give, body: Resolution) -> RunView:
-    return await give("resolve", body.pending, body.outcome, result=body.result, state=body.state)
-
-
-@router.post("/{id}/correct", **DECISION)
-async def correct(give: Give, body: Correction) -> RunView:
-    return await give("correct", body.state, body.reason)
+    body = form.body(Said)
+    return await answer(await service.send(caller, id, body.message, key, form.files, body.seen))

@@ -16,17 +16,24 @@ from starlette.requests import ClientDisconnect
 from ...fsm import CommandError, Controller, UnknownRun
 from ...phases import Budget
 from ...store import StoreError
-from . import api, inspection, pages
+from . import api, desk, inspection, pages, steering
 from .access import Access, Identify, Served, Tokens
 from .ag_ui import route as ag_ui
-from .errors import UNAVAILABLE, Busy, Limited, TooLong, for_caller
+from .errors import UNAVAILABLE, Busy, Forbidden, Limited, TooLong, for_caller
 from .mcp_server import Endpoint, build_server
 from .request_checks import RequestChecks
 from .service import MAX_MESSAGE, MAX_QUEUE, Service
 from .traces import Traces
 
 MAX_BODY = 256 * 1024  # Bytes.
-STATUS = {UnknownRun: 404, CommandError: 409, TooLong: 413, Busy: 429, ValueError: 422}
+STATUS = {
+    Forbidden: 403,
+    UnknownRun: 404,
+    CommandError: 409,
+    TooLong: 413,
+    Busy: 429,
+    ValueError: 422,
+}
 
 
 def create_app(
@@ -95,8 +102,10 @@ def build_app(
     app.state.traces = Traces(service.controller.store, service.workflow)
     app.include_router(api.forms)
     app.include_router(api.router)
+    app.include_router(steering.router)
     app.include_router(ag_ui.router)
     app.include_router(inspection.router)
+    app.include_router(desk.router)
     app.get("/health")(health)
     app.add_route("/mcp", Endpoint(build_server(service, image_origins), access))  # type: ignore[arg-type]
     tokens = isinstance(access.user, Tokens) and not features.get("public")

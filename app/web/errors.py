@@ -16,6 +16,10 @@ UNCONFIRMED = (
 log = logging.getLogger("phasegate.service")
 
 
+class Forbidden(ValueError):
+    """The decision is somebody else's to take."""
+
+
 class TooLong(ValueError):
     """A message, or its files, are past a limit on their size."""
 

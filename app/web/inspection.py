@@ -3,7 +3,7 @@
 import asyncio
 import json
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -14,8 +14,11 @@ from ...fsm.audit.export import export
 from ...fsm.fold import Fold, Status
 from ...fsm.journal import decode, encode
 from ...fsm.run import to_run
+from ...fsm.runtime.entries import Entry, entry
 from ...fsm.runtime.family import read_below
+from ...fsm.runtime.worklist import Found
 from ...store import Listing
+from ...store.summaries import EVERY_RUN
 from .access import Operator, Served, as_operator
 from .filters import Filters
 from .service import Service
@@ -23,9 +26,14 @@ from .views import Attachment
 
 router = APIRouter(prefix="/operator", dependencies=[Depends(as_operator)], tags=["operator"])
 
-FOR_A_PERSON = ("approval", "review", "outcome")
-EVERY_RUN = 2**31 - 1  # As a limit.
+PATIENCE_SECONDS = 1.0  # For the summaries to catch up, before a list is given as incomplete.
+SHOWN_MESSAGES = 6
 Row = dict[str, Any]
+
+
+def version(fold: Fold) -> str:
+    """It changes when the run moves or takes a command, and not with mere bookkeeping."""
+    return f"{len(fold.path)}.{[*fold.commands.taken.values()].count('')}"
 
 
 async def details(service: Service, run_id: str, calls: bool = True) -> dict[str, Any]:
@@ -36,68 +44,91 @@ async def details(service: Service, run_id: str, calls: bool = True) -> dict[str
         "request": fold.mask.text(fold.request),
         "files": [Attachment.of(file).model_dump() for file in files],
         "labels": fold.mask.data(fold.labels),
+        "last_messages": [
+            {"role": each.role, "text": fold.mask.text(each.content)}
+            for each in fold.progress.conversation.messages[-SHOWN_MESSAGES:]
+        ],
+        "version": version(fold),
         "children_at_work": len(fold.children.working),
         "calls": [asdict(call) for call in run.calls if calls],
     }
     return {**run.model_dump(mode="json"), **more, "position": fold.position - 1}
 
 
-class Rows:
-    """A cache of the rows in the operator's tables.
+def _row(run: Entry) -> Row:
+    return {**asdict(run), "created": datetime.fromtimestamp(run.created, UTC)}
 
-    The page polls for them, so a run's journal is read only when its listing has changed.
+
+class Rows:
+    """A cache of the page of all runs that was last asked for.
+
+    The operator's page polls for it, so a run's journal is read only when its listing has changed.
     """
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._known: dict[str, dict[Listing, Row]] = {}
+        self._known: dict[Listing, Row] = {}
 
     async def of(
-        self, table: str, status: str | None, after: str | None, limit: int, filters: Filters = None
+        self, status: str | None, after: str | None, limit: int, filters: Filters
     ) -> list[Row]:
-        """The rows of a page. They are cached under `table` until the next call for it."""
-        known, rows = self._known.get(table, {}), {}
+        known, rows = self._known, {}
 
         async def show(listing: Listing) -> Row:
-            rows[listing] = known.get(listing) or await self._row(listing.id)
+            read = self.service.reader.read
+            rows[listing] = known.get(listing) or _row(entry(await read(listing.id)))
             return rows[listing]
 
         page = await self.service.page(show, None, status, after, limit, filters)
-        self._known[table] = rows
+        self._known = rows
         return page
 
-    async def _row(self, run_id: str) -> Row:
-        run = await details(self.service, run_id, calls=False)
-        needs = " ".join(p["description"] for p in run["pending"] if p["kind"] in FOR_A_PERSON)
-        row = {name: run[name] for name in ("id", "status", "phase", "owner", "created")}
-        request = run["request"].strip() or " ".join(f["name"] or "file" for f in run["files"])
-        return {**row, "request": request[:200], "needs": needs[:200]}
+
+def _listed(found: Found, operator: str) -> dict[str, Any]:
+    runs = [*map(_row, found.entries)]
+    return {"operator": operator, "runs": runs, "more": found.more, "complete": found.complete}
 
 
 @router.get("/runs")
 async def overview(
     request: Request,
+    service: Served,
     operator: Operator,
     filters: Filters,
     status: Status | None = None,
     after: str | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
+    q: Annotated[
+        str, Query(max_length=500, description="An id or its start, a key, a label, or words.")
+    ] = "",
 ) -> dict[str, Any]:
-    runs = await request.app.state.rows.of("page", status, after, limit, filters)
+    """Newest first. A search has no next page: if it says `more`, raise the limit or narrow it."""
+    if q.strip():
+        if filters or after:
+            raise ValueError("Of the other filters, q goes only with status.")
+        search, name = service.controller.worklist.search, service.workflow.name
+        found = await search(q, name, status, limit, PATIENCE_SECONDS)
+        return {**_listed(found, operator), "next": None}
+    runs = await request.app.state.rows.of(status, after, limit, filters)
     following = runs[-1]["id"] if len(runs) == limit else None
     return {"operator": operator, "runs": runs, "next": following}
 
 
+@router.get("/inbox")
+async def inbox(
+    service: Served, operator: Operator, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+) -> dict[str, Any]:
+    """The runs that need an operator, oldest first. Until `complete`, some may be missing."""
+    worklist = service.controller.worklist
+    found = await worklist.waiting(service.workflow.name, limit, PATIENCE_SECONDS)
+    return {**_listed(found, operator), "total": found.total}
+
+
 @router.get("/waiting")
-async def waiting(request: Request) -> list[Row]:
-    """The runs with an approval, a review or an unknown outcome to settle, oldest first."""
-    rows: list[Row] = []
-    # A child may wait for a person while the rest of its tree is at work.
-    trees = request.app.state.rows.service.workflow.plan.depth > 0
-    for status in ("waiting", "paused", *["running"] * trees):
-        rows += await request.app.state.rows.of(status, status, None, EVERY_RUN)
-    needy = [row for row in rows if row["needs"]]
-    return sorted(needy, key=lambda row: datetime.fromisoformat(row["created"]))
+async def waiting(service: Served) -> list[Row]:
+    """All of the inbox, less the runs that are only paused."""
+    found = await service.controller.worklist.waiting(service.workflow.name, EVERY_RUN)
+    return [_row(run) for run in found.entries if run.kinds != ("paused",)]
 
 
 @router.get("/runs/{id}")

@@ -46,7 +46,19 @@ def widget(service: Service, transport: str, **features: bool) -> Page:
 
 def operator_page(service: Service) -> Page:
     text = {"title": service.workflow.name}
-    return _page("operator", ["common", "operator"], {**text, "tokens": True}, text)
+    parts = [
+        "steady",
+        "fields",
+        "cards",
+        "decisions",
+        "steering",
+        "timeline",
+        "run",
+        "list",
+        "main",
+    ]
+    scripts = ["common", *(f"operator/{part}" for part in parts)]
+    return _page("operator", scripts, {**text, "tokens": True}, text)
 
 
 def totals_page(service: Service) -> Page:
@@ -97,7 +109,7 @@ def _page(
 
 
 def _read(name: str) -> str:
-    return (files(__package__) / "static" / name).read_text("utf-8")
+    return files(__package__).joinpath("static", *name.split("/")).read_text("utf-8")
 
 
 def _digest(code: str) -> str:

@@ -48,14 +48,15 @@ class Receipts:
             return Receipt(id=command, status="dropped" if reason else "applied", reason=reason)
         if command in fold.children.carried:
             return Receipt(id=command, status="queued", reason="")
+        closed = fold.status in FINAL and not fold.unsettled  # Or it can still be resolved.
         if self._owes_notice(fold):
             # An ended run still accepts commands while its hook runs, and then drops them.
-            if fold.status in FINAL:
+            if closed:
                 return Receipt(id=command, status="dropped", reason=has_ended(fold))
             # A look at the inbox would reset the timer by which the hook gets called.
             return Receipt(id=command, status="queued", reason="")
         # A run cannot end with a command in its inbox. One that is at work will rest or end.
-        lost = fold.status in FINAL
+        lost = closed
         if not lost and fold.status != "running":
             rest = Write("", "", fold.position, [], fold.status, 0, "release", fold.wake_at)
             # Shielded, or a caller who leaves would leave the lease to lapse.

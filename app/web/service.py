@@ -21,7 +21,8 @@ from ...phases.files import why_no_room
 from ...store import InboxFull, Listing, StoreError
 from ..presenter import presenter_for, stepper_phases
 from ..queue import SWEEP_SECONDS, repeat
-from .errors import Busy, TooLong, Unconfirmed, log
+from .deciders import why_forbidden
+from .errors import Busy, Forbidden, TooLong, Unconfirmed, log
 from .feeds import Feeds
 from .look import Look
 from .reading import Reader, Turns
@@ -31,6 +32,8 @@ from .views import Frame, RunView, frame, plain_label
 MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
 REFRESH_SECONDS = 5.0  # Between looks at whether a catalog's feed is due.
+SUMMARY_SECONDS = 30.0  # Between updates of the summaries, so that an operator finds few to do.
+TOO_LATE = "This no longer waits for your answer, so that was not recorded."
 T = TypeVar("T")
 Chore = tuple[float, Callable[[], Awaitable[object]]]  # A job, and the seconds between its runs.
 
@@ -131,6 +134,7 @@ class Service:
         message: str,
         key: str | None = None,
         files: Sequence[File] = (),
+        seen: str | None = None,
     ) -> Frame:
         """Send a message. Only the run's owner may do so, not even an operator."""
         fold = await self.reader.read(run_id, caller.owner) if key or files else None
@@ -139,7 +143,28 @@ class Service:
             _check_room(files, fold.progress.files)
         async with nullcontext() if again else self._admitted(caller, run_id, message):
             owner, send = Caller(caller.owner), self.controller.send
-            return await self.command(owner, run_id, send, message, key=key, files=files)
+            return await self.command(owner, run_id, send, message, key=key, files=files, seen=seen)
+
+    async def decide(
+        self, caller: Caller, run_id: str, verb: str, pending_id: str, *args: Any, **named: Any
+    ) -> Frame:
+        """Approve, reject or resolve, if that decision is the caller's."""
+        fold = await self.reader.read(run_id, caller.scope)
+        try:
+            why = why_forbidden(caller, fold, pending_id, verb)
+        except CommandError:
+            if caller.operator:
+                raise
+            raise CommandError(TOO_LATE) from None  # The full reason may name an operator.
+        if why:
+            raise Forbidden(why)
+        pending = fold.find(pending_id)
+        if named.get("arguments") and pending and pending.approver == "owner":
+            raise Forbidden("A consent is given or declined as it stands. Write what to change.")
+        give = getattr(self.controller, verb)
+        return await self.command(
+            caller, run_id, give, pending_id, *args, **named, by=caller.operator
+        )
 
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any
@@ -270,10 +295,11 @@ class Service:
             yield binding.deps
 
     def chores(self) -> list[Chore]:
-        """Refresh feeds, and resume runs whose wait expired or driver died, unless workers do."""
+        """Refresh feeds and summaries, and take up the runs that are due, unless workers do."""
         refresh = REFRESH_SECONDS, partial(self.presenter.refresh, self.options)
         sweep = SWEEP_SECONDS, self.controller.sweep
-        return [refresh] if self.controller.dispatcher.wake else [refresh, sweep]
+        always: list[Chore] = [refresh, (SUMMARY_SECONDS, self.controller.worklist.update)]
+        return always if self.controller.dispatcher.wake else [*always, sweep]
 
     def keep_sweeping(self) -> None:
         if all(task.done() for task in self._chores):

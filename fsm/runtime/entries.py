@@ -5,9 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 
 from ...models import Message
+from ..decisions import DECIDABLE
 from ..fold import Fold
 
-FOR_A_PERSON = ("approval", "review", "outcome")
 LONGEST_LINE = 200  # Characters.
 LONGEST_WORDS = 20_000  # Characters. Of a longer conversation, the middle is not searched.
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, so each character is a word.
@@ -28,7 +28,7 @@ class Entry:
     created: float
     request: str  # The user's first message.
     latest: str  # Their last, if they have written again.
-    kinds: tuple[str, ...]  # What it needs a person for: some of `FOR_A_PERSON`, and "paused".
+    kinds: tuple[str, ...]  # What it needs a person for: some of `DECIDABLE`, and "paused".
     needs: str  # The descriptions of those.
 
 
@@ -37,7 +37,7 @@ def entry(fold: Fold) -> Entry:
     work: list[tuple[str, str]] = [
         (each.kind, each.description)
         for each in fold.pending
-        if each.kind in FOR_A_PERSON and getattr(each, "approver", "") != "owner"
+        if each.kind in DECIDABLE and each.approver != "owner"
     ]
     work += [("paused", fold.reason)] if fold.status == "paused" else []
     said = _said(fold)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from ...phases.events import adapter
 from ...store import Store, Summary
+from ...store.forks import reset_after_fork
 from ...store.summaries import EVERY_RUN
 from ..errors import UnknownRun
 from ..fold import Fold
@@ -49,6 +50,10 @@ class Worklist:
     def __init__(self, store: Store, read: Callable[[str], Awaitable[Fold]]) -> None:
         self._store, self._read, self._summaries = store, read, store.summaries()
         self._unreadable: dict[str, float] = {}  # With when to try each again.
+        self._begin()
+        reset_after_fork(self, Worklist._begin)  # A child has none of its parent's tasks.
+
+    def _begin(self) -> None:
         self._updating: asyncio.Task[None] | None = None
 
     async def waiting(
