@@ -4,7 +4,7 @@
 calls pay" or "the process crashes". `runner.py` goes through four stages:
 
 1. Collect seeds: the examples, messages and recorded runs given, and the constants in guards.
-2. Explore. The scout keeps a corpus of trails that reach new situations, and tries mutations.
+2. Explore. The scout keeps a corpus of trails that show new features, and tries mutations.
 3. Fuzz. Hypothesis replays a trail from the corpus, and continues it with random steps.
 4. Report the coverage, or shrink the trail that failed and print it as Python.
 
@@ -13,8 +13,8 @@ Every trail is played on the real controller, while the oracle checks the guaran
 Read in this order (`evaluation/`, which holds `evaluate`, stands apart):
 
     one run     sim/simulation.py, sim/cluster.py, sim/instrument.py, oracle/guarantees.py
-    the search  runner.py, explore/seeds.py, explore/moves.py, explore/scout.py, stateful.py
-    the result  report/failure.py, report/summary.py
+    the search  runner.py, explore/features.py, explore/corpus.py, explore/scout.py, stateful.py
+    the result  report/failure.py, report/summary.py, report/gaps.py, mutants.py
 """
 
 from typing import TYPE_CHECKING

@@ -32,7 +32,18 @@ def check(
         list[str] | None, Option(metavar="FROM>TO", help="An exit that need not fire. Repeatable.")
     ] = None,
     max_examples: Annotated[int | None, Option(min=1, help="How hard to try [100].")] = None,
-    seed: Annotated[int | None, Option(help="Hypothesis's seed.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed.")] = None,
+    seconds: Annotated[float | None, Option(min=0.1, help="How long to search.")] = None,
+    mutants: Annotated[
+        bool, Option("--mutants", help="List the safeguards that no invariant would miss.")
+    ] = False,
+    run: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A run from `show --json` to start from. Repeatable."),
+    ] = None,
+    previous: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="The version in use, to migrate runs from.")
+    ] = None,
     diagram: Annotated[
         Path | None,
         Option(metavar="FILE", help=f"Draw the coverage or the bug: {', '.join(_FORMATS)}."),
@@ -52,6 +63,7 @@ def check(
         "state": load_fields(state),
         "options": pairs(option, "--option"),
         "stand_ins": not run_tools,
+        "runs": [str(file) for file in run or ()],
     }
     result: testing.Report | testing.CheckFailed
     try:
@@ -64,10 +76,12 @@ def check(
                 unreached=unreached or (),
                 settings=settings(max_examples=max_examples) if max_examples else None,
                 seed=seed,
-                **given,
+                seconds=seconds,
+                mutants=mutants,
+                **given | ({"previous": load_workflow(previous)} if previous else {}),
             )
     except testing.CheckFailed as failure:
-        result = _located(failure, workflow, given)
+        result = _located(failure, workflow, previous, given)
     print(printable(str(result)))
     if diagram:
         picture = result.diagram(_FORMATS[diagram.suffix.lower()])
@@ -87,12 +101,17 @@ def _examples(text: str | None) -> dict[str, list[Any]]:
     return examples
 
 
-def _located(failure: Any, name: str | None, given: dict[str, Any]) -> Any:
-    """Make the counterexample's code import the workflow."""
-    module, _, attribute = (
-        name if name and ":" in name else "phasegate.gifts:workflow"
-    ).rpartition(":")
-    module = Path(module).stem if module.endswith(".py") else module
+def _located(failure: Any, name: str | None, previous: str | None, given: dict[str, Any]) -> Any:
+    """Make the counterexample's code import the workflow, and its previous version."""
+    module, attribute = _parts(name if name and ":" in name else "phasegate.gifts:workflow")
     failure.imports = [f"from {module} import {attribute}"]
     failure.arguments = {"": attribute} | {key: repr(each) for key, each in given.items() if each}
+    if previous:
+        failure.imports += ["from {} import {} as previous".format(*_parts(previous))]
+        failure.arguments["previous"] = "previous"
     return failure
+
+
+def _parts(name: str) -> tuple[str, str]:
+    module, _, attribute = name.rpartition(":")
+    return Path(module).stem if module.endswith(".py") else module, attribute

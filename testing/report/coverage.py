@@ -34,6 +34,7 @@ class Coverage:
     depth: Counter[str] = field(default_factory=Counter)  # The most of each thing in one run.
     follow_ups: int = 0
     migrations: int = 0
+    old_bugs: dict[str, str] = field(default_factory=dict)  # The previous version's, by rule.
     unfinished: bool = False  # The search stopped while it was still finding new things.
 
     def failed(self, tool: str, text: str) -> None:

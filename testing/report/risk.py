@@ -42,6 +42,7 @@ class Risk:
         self._outside = [value for fn in own for value in _outside(fn)]
         # Such as `run.calls`, which changes in every run.
         reads_run = of_run and named & {*Run.model_fields, "conversation"} - {"state"}
+        self.of_state_alone = not (reads_run or self._outside or self.tools)
         self._changed = bool(reads_run or not (self._fields or self._outside))
         self._first: dict[str, object] = {}
         self._note("outside", self._outside)  # A first step may change it already.

@@ -159,6 +159,8 @@ class Report:
     def _left_out(self) -> Iterator[str]:
         if self._subject.workflow.migrations and not self._seen.migrations:
             yield "the migrations. Give the last version as previous=, or its stored runs as runs=."
+        for text in self._seen.old_bugs.values():
+            yield f"migrating the runs in which the previous version went wrong by itself: {text}"
 
     def _why(self, route: Route) -> str:
         if not self.phases[route.source]:

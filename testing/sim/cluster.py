@@ -223,6 +223,7 @@ class Cluster:
             self._hold_to_invariants()
         self._count()
         if oracle.problem and oracle.top.outdated and oracle.problem.rule != "migration":
+            self.subject.coverage.old_bugs.setdefault(oracle.problem.rule, oracle.problem.text)
             oracle.problem, self.void = None, True
         if oracle.problem and self.subject.stand_ins and "raised KeyError" in oracle.problem.text:
             # A stand-in cannot know which keys exist, so this proves nothing.
@@ -274,8 +275,11 @@ class Cluster:
     def _hold_to_invariants(self) -> None:
         if self.oracle.overruled:  # A person accepted rejected work, which may break them.
             return
-        run = self.oracle.whole()
+        run, outdated = self.oracle.whole(), self.oracle.top.outdated
         for number, rule in enumerate(self.subject.invariants):
+            # A migration can mend a state, so that is judged after it. It cannot undo a deed.
+            if outdated and self.subject.risks[number].of_state_alone:
+                continue
             if found := breach(rule, run):
                 self.oracle.flag(f"invariant {number}", *found)
         for risk in self.subject.risks if not self.oracle.problem else ():

@@ -8,6 +8,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOURCE = """
+from dataclasses import replace
 from pathlib import Path
 from pydantic import BaseModel
 from phasegate.fsm import Workflow
@@ -26,6 +27,7 @@ def flow(guard):
     return Workflow("w", State, [Phase("look", "Look.", tools=[look], exits=[Exit("done", guard)])])
 
 sound, broken = flow(lambda s: s.items), flow(lambda s: s.items[0])
+later = replace(sound, version=2, migrations={1: lambda state, phase: (state, "seek")})
 """
 
 
@@ -63,6 +65,19 @@ def test_a_bug_exits_with_1_and_prints_code_that_runs(run, tmp_path):
 def test_a_key_that_a_stand_in_made_up_is_a_doubt_and_no_bug(run):
     done = run(f"{EXAMPLES / 'mail_to_task.py'}:workflow")
     assert done.returncode == 0 and "a stand-in's state may be to blame" in done.stdout
+
+
+@pytest.mark.slow
+def test_it_searches_for_a_time_and_lists_what_no_invariant_noticed(run):
+    done = run("mine:sound", "--seconds", "1", "--mutants")
+    assert done.returncode == 0 and "Unnoticed: in look, the guard to done" in done.stdout
+
+
+@pytest.mark.slow
+def test_it_migrates_from_the_previous_version_and_prints_code_that_runs(run):
+    done = run("mine:later", "--previous", "mine:sound")
+    assert done.returncode == 1 and "no phase 'seek'" in done.stdout
+    assert "no phase 'seek'" in run(script=done.stdout.partition("of the check:")[2]).stderr
 
 
 @pytest.mark.parametrize("bad", [["--examples", "[1]"], ["--diagram", "x.gif"]])

@@ -108,6 +108,18 @@ def test_a_migration_is_tried_at_any_moment_of_the_previous_version():
     assert "the migrations" in check(in_cents(forgets), settings=QUICK).unchecked[0]
 
 
+def test_a_deed_of_the_previous_version_is_named_and_not_blamed_on_the_new_one():
+    @tool
+    async def charge_once(ctx: Context[Shop]) -> None:
+        ctx.state.paid or await charge(ctx)
+
+    bank, pay = Bank(), replace(PAY, tools=[charge_once])
+    mended = flow(ordering(Exit("pay")), pay, version=2, migrations={1: forgets})
+    once = [lambda _: len(bank.charges) <= 1]
+    report = check(mended, previous=SIMPLE, deps=bank, invariants=once, settings=QUICK)
+    assert "the previous version went wrong by itself" in report.unchecked[0]
+
+
 def stored(workflow, replies, folder):
     """A run as `phasegate show --json` exports it."""
     store = str(folder / "runs.db")
