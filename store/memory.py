@@ -141,6 +141,11 @@ class MemoryStore(Backend):
         if (run := self._runs.get(run_id)) and run.token == token:
             run.token, run.news, run.due = None, None, min(run.due, self._clock())
 
+    async def reopen(self, run_id: str) -> bool:
+        if run := self._runs.get(run_id):
+            run.ended = math.inf
+        return run is not None
+
     async def listings_by(self, search: Search) -> list[Listing]:
         start = (-math.inf if search.since is None else search.since, "")
         end = (math.inf if search.until is None else search.until, "")

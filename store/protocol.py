@@ -138,6 +138,14 @@ class Store(ABC):
     async def purge(self, ended_before: float, workflow: str | None = None) -> int:
         """Delete the runs that ended before this Unix time, and return how many."""
 
+    async def reopen(self, run_id: str) -> bool:
+        """Undo a write's "end", so that the run takes commands again and `purge` passes it by.
+
+        Release 0.1.0 ended runs that still had an unknown outcome, and this lets a person resolve
+        it. False if the run is unknown or, as by default, the store cannot do this.
+        """
+        return False
+
     async def snapshot(self, run_id: str) -> str | None:
         """Return the text last given to `save_snapshot`. It is a cache, so None is always safe."""
         return None

@@ -55,6 +55,7 @@ class Foreseen(BaseModel):
     """What the run would do next."""
 
     goes_on: bool = Field(description="False if it would pause, fail or give up at once.")
+    stays: bool = Field(description="True if it would go on, but could not leave its phase yet.")
     text: str
 
 
@@ -89,7 +90,7 @@ async def forecast(id: str, pending: str, body: Supposing, service: Served) -> F
     await service.reader.read(id)
     found = await service.controller.foresee(id, pending, body.state)
     mask = (await service.reader.read(id)).mask
-    return Foreseen(goes_on=found.goes_on, text=mask.text(found.text))
+    return Foreseen(goes_on=found.goes_on, stays=found.stays, text=mask.text(found.text))
 
 
 @router.get("/runs/{id}/forms")

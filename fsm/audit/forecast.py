@@ -18,10 +18,12 @@ class Forecast:
     Attributes:
         goes_on: False if the run would pause, fail or give up before it did anything more.
         text: What it would do, in a sentence or two for the person who decides.
+        stays: Whether it would go on in its phase, with a guard that does not hold.
     """
 
     goes_on: bool
     text: str
+    stays: bool = False
 
 
 def forecast(binding: Binding, decided: ev.Decided) -> Forecast:
@@ -50,7 +52,8 @@ def forecast(binding: Binding, decided: ev.Decided) -> Forecast:
             why = _unmet(binding) * (event.cause == "stuck") or event.reason
             return Forecast(False, f"The run could not go on. {why}")
         case Asked():
-            return Forecast(True, f"The model would get another turn. {_unmet(binding)}".strip())
+            unmet = _unmet(binding)
+            return Forecast(True, f"The model would get another turn. {unmet}".strip(), bool(unmet))
     return Forecast(True, "The run would go on with its next step.")
 
 

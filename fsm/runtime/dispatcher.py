@@ -176,9 +176,10 @@ class Dispatcher:
                 return await self.carry_on(fold, wait or here or fold.status in FINAL, command)
             ended = fold.status in FINAL
             fold = await self.load(fold.id)
-        if ended and not isinstance(admit(fold, command), ev.Dropped):
+        resolves = ended and not isinstance(admit(fold, command), ev.Dropped)
+        if resolves and not await self.store.reopen(fold.id):
             raise CommandError("An older release ended this run, so nothing can be added to it.")
-        # The run has just ended, so this raises or finds a repeat.
+        # The run is open again. Or it has just ended, so this raises or finds a repeat.
         return await self.post(fold, command, wait)
 
     def fits(self, fold: Fold) -> bool:

@@ -86,6 +86,17 @@ class ExtrasContract:
         assert await found(store, phase="p", tags=["x"], status="completed") == "a"
 
     @scenario
+    async def test_an_ended_run_can_be_reopened(self, store: Store) -> None:
+        skip_unless_overridden(store, "reopen")
+        await held(store)
+        await store.append("a", write(status="cancelled", then="end"))
+        assert await store.reopen("a") and not await store.reopen("b")
+        assert await store.purge(float("inf")) == 0 and await store.due("w") == []
+        assert await store.post("a", "late") and await store.acquire("a", "t", 2)
+        await store.append("a", write(2, status="cancelled", consume=1, then="end"))
+        assert await store.purge(float("inf")) == 1
+
+    @scenario
     async def test_news_is_fenced_and_lasts_as_long_as_the_lease(self, store: Store) -> None:
         skip_unless_overridden(store, "put_news")
         other = self.open()

@@ -86,6 +86,10 @@ class PostgresStore(Backend):
     async def release(self, run_id: str, token: str) -> None:
         await self._call("release", run_id, to_bytes(token))
 
+    async def reopen(self, run_id: str) -> bool:
+        query = "UPDATE {schema}.runs SET ended = NULL WHERE key = %s RETURNING 1"
+        return bool(await self._select(query, to_key(run_id)))
+
     async def listings_by(self, search: Search) -> list[Listing]:
         end = (math.inf if search.until is None else search.until, b"")
         if search.after is not None:

@@ -119,6 +119,11 @@ function operations.release(token)
   return 1
 end
 
+function operations.reopen()
+  call('HDEL', run, 'ended')
+  return get('status') and 1 or 0
+end
+
 function operations.delete(ended_before)
   if ended_before ~= '' and (tonumber(get('ended')) or math.huge) >= tonumber(ended_before) then
     return 0

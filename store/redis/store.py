@@ -84,6 +84,9 @@ class RedisStore(Backend):
     async def release(self, run_id: str, token: str) -> None:
         await self._index.marked(run_id, "release", token)
 
+    async def reopen(self, run_id: str) -> bool:
+        return bool(await self._index.marked(run_id, "reopen"))
+
     async def listings_by(self, search: Search) -> list[Listing]:
         return await listings(self._link, self._index, search)
 

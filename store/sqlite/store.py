@@ -156,6 +156,10 @@ class SQLiteStore(Backend):
 
         await self._writer.run(job)
 
+    async def reopen(self, run_id: str) -> bool:
+        query = "UPDATE runs SET ended = NULL WHERE id = ?"
+        return await self._writer.run(lambda db: db.execute(query, [run_id]).rowcount > 0)
+
     def _due_by_now(self, run: Row) -> float:
         return self._clock() if run["due"] is None else min(self._clock(), float(run["due"]))
 

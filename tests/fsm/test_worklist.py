@@ -13,7 +13,7 @@ from phasegate.fsm.runtime import worklist
 from phasegate.fsm.runtime.stored import StoredRuns
 from phasegate.models import ScriptedModel
 from phasegate.phases import Budget, Exit, Phase
-from phasegate.store import Listing, Store, open_store, summaries
+from phasegate.store import Listing, Remainder, Store, open_store, summaries
 from phasegate.store.memory import MemoryStore
 
 
@@ -144,3 +144,15 @@ async def test_a_secret_is_neither_shown_nor_found():
         await c.start("mine is hunter22", state={"password": "hunter22"})
         assert (await c.worklist.search("hunter22")).entries == []
         assert (await c.worklist.search("mine")).entries[0].request == "mine is **********"
+
+
+async def test_an_outcome_that_release_0_1_0_ended_a_run_with_is_listed_and_resolved(c):
+    async with Controller(refunds, store=":memory:") as other:
+        run = await other.start("#lost")
+        await other.approve(run.id, run.pending[0].id)
+        run = await other.cancel(run.id)
+        (listing,), events = await other.store.listings(), await other.store.read(run.id)
+    await c.store.adopt(listing, events, Remainder(ended=listing.updated))
+    assert await inbox(c) == [(run.id, "outcome")]
+    run = await c.resolve(run.id, run.pending[0].id, "happened", state={"paid": True})
+    assert (run.status, run.state.paid, await inbox(c)) == ("cancelled", True, [])

@@ -36,7 +36,6 @@ class Bank:
             raise ConnectionError("the bank hung up")
 
 
-@tool(approval=True, describe=lambda _, given: f"Pay ${given['amount']} to the customer.")
 async def pay(ctx: Context[Payment], amount: int = Field(gt=0), memo: str = "refund") -> str:
     """Pay the customer."""
     ctx.deps.pay(ctx.run_id, amount)
@@ -52,7 +51,12 @@ def _clerk(request):
     return Call("pay", {"amount": int(amounts[-1])}) if amounts else "How much?"
 
 
-def paying_with(payer):
+def _describe(_, given):
+    return f"Pay ${given['amount']} to the customer."
+
+
+def paying(**options):
+    payer = tool(approval=True, describe=_describe, **options)(pay)
     leave = [Exit("confirm", when=lambda s: s.paid), Exit("gave_up", offer="It was refused.")]
     return Workflow(
         "payments",
@@ -66,4 +70,4 @@ def paying_with(payer):
     )
 
 
-payments = paying_with(pay)
+payments = paying()

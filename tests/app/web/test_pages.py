@@ -3,12 +3,10 @@
 import asyncio
 from pathlib import Path
 
-import pytest
 from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
 from playwright.async_api import expect
-from trees import World, chief
 from web_browser import IN_CHROMIUM, say, visiting
 from web_service import (
     ACCOUNTS,
@@ -177,20 +175,17 @@ async def test_a_user_and_an_operator_see_a_refund_through(browser):
         await expect(desk.get_by_role("dialog")).to_contain_text("does not open this page")
         await sign_in(desk, "second")
         await expect(desk.locator("#runs")).to_contain_text(MARKUP)
-        await desk.locator("#waiting").get_by_role("link", name="<b>memo</b>").click()
+        await desk.locator("#runs").get_by_role("link", name="<b>memo</b>").click()
         await desk.get_by_role("button", name="Approve").click()
         await expect(user.get_by_role("log")).to_contain_text("whether the last step went through")
 
-        await desk.get_by_label("fields of the state").fill('{"paid": "perhaps"}')
-        await desk.get_by_role("button", name="It happened").click()
-        await expect(desk.get_by_role("alert")).to_contain_text("paid")
-        await desk.get_by_label("fields of the state").fill('{"paid": true}')
+        await desk.get_by_label("paid").check()
         await desk.get_by_role("button", name="It happened").click()
         await desk.get_by_label("Its data").fill('"R-1"')
         await desk.get_by_role("button", name="Send the signal").click()
 
         await expect(user.get_by_role("log")).to_contain_text('"receipt": "R-1"')
-        await expect(desk.locator("#waiting")).to_have_text("Nothing.")
+        await expect(desk.locator("#count")).to_have_text("0 need a person")
         await expect(desk.locator("#summary")).to_contain_text("completed")
         await expect(desk.get_by_label("Diagram")).to_contain_text("ended here")
         await expect(desk.get_by_label("Timeline")).to_contain_text("olga")
@@ -202,7 +197,7 @@ async def test_an_operator_saves_a_file_that_a_user_sent(browser):
     svg = File(b"<svg onload='document.title=1'/>", "image/svg+xml", f"{MARKUP}.svg")
     async with service(operator=Tokens(["olga:second"], "")) as http:
         run = await http.controller.start("", files=[svg], owner="ana")
-        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
+        async with visiting(browser, f"{http.url}/operator?show=all#{run.id}") as desk:
             await sign_in(desk, "second")
             await expect(desk.locator("#runs")).to_contain_text(MARKUP)
             async with desk.expect_download() as saving:
@@ -280,35 +275,3 @@ async def test_as_an_mcp_app_in_a_host_s_sandbox(browser):
         await app.get_by_role("button", name="Update the gifts").click()
         await expect(app.locator(".results")).to_have_count(3)
         await expect(app.get_by_role("region", name="What we understood")).to_contain_text("$45.00")
-
-
-async def test_an_operator_is_told_of_a_decision_that_is_dropped_late(browser):
-    async def nobody(run_id):
-        pass
-
-    async with service(wake=nobody) as http:
-        run = await http.controller.start("#17")
-        await http.controller.approve(run.id, run.pending[0].id, wait=False)
-        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
-            await desk.get_by_role("button", name="Reject").click()
-            await expect(desk.get_by_role("alert")).to_contain_text("not yet confirmed")
-            await http.controller.drive(run.id)
-            await expect(desk.get_by_role("alert")).to_contain_text("is not pending")
-
-
-@pytest.mark.slow
-async def test_an_operator_sees_a_tree_and_settles_its_leaves(browser):
-    async with service(chief(), deps=World()) as http:
-        run = await http.controller.start("pay 1,a;pay 2")
-        async with visiting(browser, f"{http.url}/operator#{run.id}") as desk:
-            await expect(desk.locator("details.child details.child")).to_have_count(3)
-            first, second = await desk.locator(".decision").all()
-            await second.get_by_label("Reason").fill("Too much")
-            await first.get_by_role("button", name="Approve").click()
-            await expect(desk.locator(".decision")).to_have_count(1)
-            await expect(desk.get_by_label("Reason")).to_have_value("Too much")
-            await desk.goto(f"{http.url}/operator#{run.id}-2.1-2.0")
-            await expect(desk.locator("#summary")).to_contain_text(f"{run.id}-2.1-2.0")
-            await desk.get_by_role("button", name="Reject").click()
-            await expect(desk.locator("#summary")).to_contain_text("gave")
-        assert (await http.controller.wait(run.id)).output == "paid 1+A"

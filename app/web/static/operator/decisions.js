@@ -72,12 +72,13 @@ function forecaster(path, state) {
   let [warnedOf, timer] = [null, 0];
   async function look() {
     const [changes, phrase] = [state.changes(), state.phrase()];
-    const { goes_on, text } = await (await request(`${path}/forecast`, { body: { state: changes } })).json();
+    const { goes_on, stays, text } = await (await request(`${path}/forecast`, { body: { state: changes } })).json();
+    const fine = goes_on && !stays;
     if (phrase === state.phrase()) {
-      Object.assign(node, { textContent: `If it happened${phrase}: ${text}`, className: `forecast ${goes_on ? "" : "warn"}` });
-      warnedOf = goes_on ? null : JSON.stringify(changes);
+      Object.assign(node, { textContent: `If you record that it happened${phrase}: ${text}`, className: `forecast ${fine ? "" : "warn"}` });
+      warnedOf = fine ? null : JSON.stringify(changes);
     }
-    return goes_on;
+    return fine;
   }
   const show = () => look().catch((error) => Object.assign(node, { textContent: error.message, className: "forecast warn" }));
   state.node.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(show, 250))));
@@ -107,13 +108,13 @@ function outcome(run, pending, item) {
     title: "Did this call take effect?",
     tone: "grave",
     parts: [
-      el("p", {}, ended && "The run has ended. ", "Look the key up in the system that the tool calls."),
+      el("p", {}, ended && "The run has ended. ", "Look its key up in the other system."),
       subject(table([
         ["tool", pending.call.name], ...valuesOf(item.arguments),
         ["error", pending.error ?? pending.description], ["idempotency key", pending.idempotency_key ?? "unknown"],
       ])),
-      el("fieldset", {}, el("legend", {}, "If it happened, set what the call would have set"), state.node,
-        !ended && labelled("Its result, for the model", result)),
+      el("fieldset", {}, el("legend", {}, "If it happened, set what the call would have set"), state.node),
+      !ended && folded("Add a result", labelled("Its result, for the model", result)),
       forecast.node,
     ],
     actions: ended ? [happened, leave] : [happened, again, leave],

@@ -25,7 +25,7 @@ function drawRow(link, run, gone = false) {
 
 function addRow(run) {
   const link = el("a", { href: `#${run.id}` });
-  link.onclick = () => link.hash === location.hash && openRun();
+  link.addEventListener("click", () => link.hash === location.hash && openRun());
   drawRow(link, run);
   list.links.set(run.id, link);
   $("runs").append(el("li", {}, link));
@@ -105,7 +105,7 @@ function filter(changes, how = "pushState") {
 let typing = 0;
 const search = () => $("q").value.trim() !== list.q && filter({ q: $("q").value.trim() }, list.q ? "replaceState" : "pushState");
 $("q").oninput = () => (clearTimeout(typing), (typing = setTimeout(search, 300)));
-$("q").onkeydown = ({ key }) => key === "Enter" && search();
+$("q").addEventListener("keydown", ({ key }) => key === "Enter" && search());
 $("show").onchange = () => filter($("show").value === "inbox" ? { show: "", q: "" } : { show: $("show").value });
 $("update").onclick = tidyList;
 $("more").onclick = () => {

@@ -121,4 +121,8 @@ for (const name of Object.keys(DIALOGS)) {
   };
 }
 $("leave").onclick = () => $("dialog").close();
-$("dialog").onclose = () => rearm(view && (view.dialog = null));
+$("dialog").onclose = () => {
+  if (view) view.dialog = null;
+  $("asked").replaceChildren();
+  rearm();
+};

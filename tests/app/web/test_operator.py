@@ -1,0 +1,337 @@
+"""The operator's page, in Chromium."""
+
+import re
+from contextlib import asynccontextmanager
+
+import pytest
+from payments import Bank, paying, payments
+from playwright.async_api import expect
+from trees import World, chief
+from web_browser import IN_CHROMIUM, visiting
+from web_service import service
+
+from phasegate.app.web.access import Tokens
+from phasegate.fsm import Workflow
+from phasegate.models import Call, ScriptedModel
+from phasegate.phases import Budget, Exit, Phase
+
+PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
+TALL = {"viewport": {"width": 1280, "height": 1500}}
+pytestmark = [*IN_CHROMIUM, pytest.mark.slow]
+
+
+@asynccontextmanager
+async def desk(browser, message="150", workflow=payments, before=None, device=TALL, **settings):
+    """A page with a run open. It has the `controller`, the `run` and the `bank`."""
+    bank = settings.pop("deps", Bank())
+    async with service(workflow, deps=bank, **settings) as http:
+        run = await http.controller.start(message)
+        run = await before(http.controller, run) if before else run
+        async with visiting(browser, f"{http.url}/operator#{run.id}", **device) as page:
+            page.controller, page.run, page.bank = http.controller, run, bank
+            yield page
+
+
+def approved(controller, run):
+    return controller.approve(run.id, run.pending[0].id)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def told(page, place=0):
+    return page.locator(".decision").nth(place).get_by_role("alert")
+
+
+async def middle(locator):
+    box = await locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+async def aim(page, target, by="mouse"):
+    """Get ready to press, and give a function that presses whatever is there by then."""
+    await expect(target).to_be_enabled()
+    place = await middle(target)
+    if by == "keyboard":
+        await target.focus()
+        return lambda: page.keyboard.press("Enter")
+    if by == "touch":
+        return lambda: page.touchscreen.tap(*place)
+    await page.mouse.move(*place)
+    return lambda: page.mouse.click(*place)
+
+
+every_way = pytest.mark.parametrize("by", ["mouse", "keyboard", "touch"])
+
+
+def device_for(by):
+    return PHONE if by == "touch" else TALL
+
+
+@every_way
+async def test_a_press_meant_for_150_does_not_pay_9000(browser, by):
+    async with desk(browser, device=device_for(by)) as page:
+        press = await aim(page, button(page, "Approve"), by)
+        await page.controller.send(page.run.id, "sorry, 9000")
+        await expect(told(page)).to_have_text("This changed because the customer wrote.")
+        await expect(button(page, "Approve").last).to_be_enabled()
+        await press()
+        await expect(told(page)).to_contain_text("your approval was not recorded")
+        assert page.bank.attempts == []
+
+        await button(page, "Show what it needs now").click()
+        await expect(page.locator(".decision")).to_contain_text(["Pay $9000"])
+        await (await aim(page, button(page, "Approve"), by))()
+        await expect(told(page)).to_have_text("Approved.")
+        assert page.bank.attempts == [9000]
+
+
+async def test_a_lost_race_is_named_and_the_reason_is_kept(browser):
+    async with desk(browser) as page:
+        c, run, other = page.controller, page.run, await page.controller.start("40")
+        await page.get_by_label("Reason").fill("Too much")
+        for each in other, run:
+            await page.locator(f"#runs a[href='#{each.id}']").click()
+            await expect(page.locator(".decision")).to_contain_text(each.pending[0].description)
+        press = await aim(page, button(page, "Reject"))
+
+        async def colleague_first(route):
+            await c.approve(run.id, run.pending[0].id, by="pia")
+            await route.continue_()
+
+        await page.route("**/reject?*", colleague_first)
+        late = "Already approved by pia; your rejection was not recorded."
+        for _ in range(2):  # The server refuses the first press, and the page the second.
+            await press()
+            await expect(button(page, "Send the signal")).to_be_enabled()
+            await expect(told(page)).to_have_text(late)
+        await expect(page.get_by_label("Reason")).to_have_value("Too much")
+        assert (await c.get(run.id)).pending[0].kind == "signal"
+
+
+@every_way
+async def test_run_it_again_twice_runs_it_once(browser, by):
+    async with desk(browser, "13", before=approved, device=device_for(by)) as page:
+        again = button(page, "run it again")
+        await again.scroll_into_view_if_needed()
+        press = await aim(page, again, by)
+        await press()
+        await press()
+        await expect(again.nth(1)).to_be_enabled()  # It has failed again.
+        await press()
+        await expect(told(page)).to_contain_text("set to run again")
+        await expect(told(page)).to_contain_text("Your further click did nothing")
+        assert page.bank.attempts == [13, 13]
+
+
+async def test_rejecting_a_review_twice_leaves_the_next_review(browser):
+    leave = Exit("done", offer="Finished.", verify=lambda _: ["It is too short."], rounds=1)
+    model = ScriptedModel(lambda _: Call("go_to_done"))
+    flow = Workflow("essays", phases=[Phase("write", "Write.", exits=[leave])], model=model)
+    async with desk(browser, workflow=flow) as page:
+        press = await aim(page, button(page, "Reject"))
+        await press()
+        await expect(button(page, "Reject").nth(1)).to_be_enabled()
+        await press()
+        await expect(told(page)).to_contain_text("The work was sent back.Your further click did")
+        events = [event.type async for event in page.controller.events(page.run.id)]
+        assert events.count("decided") == 1
+
+
+async def test_a_button_that_appears_under_the_pointer_ignores_the_press(browser):
+    async with desk(browser, "150") as page:
+        place, run = await middle(button(page, "Approve")), await page.controller.start("Hello")
+        await page.goto(f"{page.url.partition('#')[0]}#{run.id}")
+        await expect(page.locator("#idle")).to_be_visible()
+        await page.mouse.move(*place)
+        await page.controller.send(run.id, "9000")
+        await expect(button(page, "Approve")).to_be_enabled()
+        await page.mouse.click(*place)
+        await expect(told(page)).to_contain_text("your click did not count")
+
+        # A touch gives no warning, so it is ignored only for a moment, as here after a new view.
+        await page.evaluate("location.hash = ''")
+        await page.evaluate(PRESS_AT_ONCE, run.id)
+        await expect(told(page)).to_contain_text("your click did not count")
+        assert page.bank.attempts == []
+        await button(page, "Approve").click()
+        await expect(told(page)).to_have_text("Approved.")
+
+
+PRESS_AT_ONCE = """async (id) => {
+  const found = () => document.querySelector("button.deciding");
+  while (found()) await new Promise(requestAnimationFrame);
+  location.hash = id;
+  while (!found()) await new Promise(requestAnimationFrame);
+  found().click();
+}"""
+
+
+@pytest.mark.parametrize("by", ["mouse", "touch"])
+async def test_a_row_opens_its_own_run_however_the_list_has_changed(browser, by):
+    async with service(payments, deps=Bank()) as http:
+        c = http.controller
+        asked, first, second = [await c.start(text) for text in ("Hello", "1 mug", "2 mugs")]
+        async with visiting(browser, f"{http.url}/operator", **device_for(by)) as page:
+            rows = page.locator("#runs a")
+            await expect(rows).to_contain_text([f"{first.id[:8]}just now1 mug", "2 mugs"])
+            press = await aim(page, rows.first, by)
+            await c.cancel(first.id)
+            await c.send(asked.id, "3 mugs")
+            await expect(rows).to_contain_text(["settled", "2 mugs", "3 mugs"])
+            await press()
+            await expect(page.locator("#title")).to_contain_text(first.id)
+            await (page.locator("#back") if by == "touch" else page.locator("#update")).click()
+            await expect(rows).to_contain_text([asked.id[:8], second.id[:8]])
+            await expect(rows).to_have_count(2)
+
+
+async def test_a_linked_run_opens_with_its_decision_in_view_and_in_focus_on_a_dark_phone(browser):
+    long = f"{'My kettle ' * 500}{'W' * 200} 150"
+    async with desk(browser, long, device={**PHONE, "color_scheme": "dark"}) as page:
+        await expect(page.get_by_role("heading", name="Approval needed")).to_be_focused()
+        await expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+        for _ in range(6):
+            await page.keyboard.press("Tab")
+            if await button(page, "Approve").evaluate("each => each === document.activeElement"):
+                break
+        await expect(button(page, "Approve")).to_be_focused()
+        await expect(page.locator(".phasegate-run")).to_have_css("color", "rgb(230, 233, 239)")
+        assert await page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+async def test_filters_are_in_the_address_and_signing_out_forgets_the_token(browser):
+    async with service(payments, deps=Bank(), operator=Tokens(["olga:secret"], "")) as http:
+        c = http.controller
+        await c.start("A kettle, 150")
+        await c.cancel((await c.start("Another kettle", labels={"order": "A-17"})).id)
+        async with visiting(browser, f"{http.url}/operator") as page:
+            await page.get_by_label("Access token").fill("secret")
+            await page.keyboard.press("Enter")
+            await expect(page.locator("#count")).to_have_text("1 needs a person")
+            await page.get_by_label("Search").press_sequentially("kettle")
+            await expect(page.locator("#count")).to_have_text("2 found")
+            await page.get_by_label("Show").select_option("cancelled")
+            await expect(page).to_have_url(re.compile(r"\?q=kettle&show=cancelled$"))
+            await page.reload()
+            await expect(page.locator("#runs a")).to_contain_text(["Another kettle"])
+            await expect(page.get_by_label("Search")).to_have_value("kettle")
+            await page.go_back()
+            await expect(page.locator("#count")).to_have_text("2 found")
+            await button(page, "Sign out").click()
+            await expect(page.get_by_label("Access token")).to_be_visible()
+            await expect(page.locator("#runs a")).to_have_count(0)
+
+
+async def test_a_spent_budget_is_raised_the_state_corrected_and_the_arguments_too(browser):
+    def spent(c, _):
+        return c.start("150", budget=Budget(steps=0))
+
+    async with desk(browser, before=spent) as page:
+        await button(page, "Resume the run").click()
+        await expect(told(page)).to_contain_text("Raise a limit first")
+        await page.get_by_label("steps").fill("9")
+        await button(page, "Resume the run with steps = 9").click()
+
+        await expect(button(page, "Approve")).to_be_visible()
+        await button(page, "Correct the state").click()
+        await page.get_by_role("dialog").get_by_label("receipt").fill("R-1")
+        await button(page, "Save the state with receipt = R-1").click()
+        await expect(page.get_by_role("dialog")).to_contain_text("Saved with receipt = R-1.")
+        await button(page, "Close").click()
+        await expect(told(page, 1)).to_contain_text("local corrected the run")
+        await button(page, "Show what it needs now").last.click()
+
+        await page.get_by_text("Correct the arguments").click()
+        await expect(page.get_by_label("amount")).to_have_value("150")
+        for text, fault in ("1,5", "must be a number"), ("0", "greater than 0"):
+            await page.get_by_label("amount").fill(text)
+            await button(page, "Approve").click()
+            await expect(told(page)).to_contain_text(fault)
+        await page.get_by_label("amount").fill(str(huge := 2**60 + 1))
+        await button(page, f"Approve: run pay with amount = {huge}").click()
+        await expect(told(page)).to_have_text(f"Approved with amount = {huge}.")
+        assert page.bank.attempts == [huge]
+
+
+async def test_an_unknown_outcome_shows_its_key_and_warns_beforehand(browser):
+    async with desk(browser, "13", before=approved) as page:
+        card = page.locator(".decision").first
+        for text in "amount13", "the bank hung up", page.run.pending[0].idempotency_key:
+            await expect(card).to_contain_text(text)
+        await expect(card.locator(".forecast.warn")).to_contain_text("confirm needs: paid")
+        await card.get_by_role("checkbox").check()
+        await expect(card.locator(".forecast:not(.warn)")).to_contain_text("move on to confirm")
+        await button(page, "It happened: record that with paid = true").click()
+        await expect(button(page, "Send the signal")).to_be_visible()
+        assert page.bank.attempts == [13]
+
+
+async def test_a_cancel_warns_of_an_outcome_which_is_resolved_after_the_end(browser):
+    async with desk(browser, "13", before=approved) as page:
+        await button(page, "Cancel the run…").click()
+        dialog = page.get_by_role("dialog")
+        await expect(dialog).to_contain_text("may have taken effect")
+        await dialog.get_by_label("Reason").fill("Fraud")
+        await button(page, "Cancel the run for good").click()
+        await expect(dialog).to_contain_text("The run was cancelled. A call may have")
+        await page.reload()
+        await expect(page.locator("#runs")).to_contain_text("unknown outcome")
+        await expect(button(page, "It did not")).to_have_text(["It did not: record that"])
+        await page.get_by_role("checkbox").check()
+        await button(page, "It happened").click()
+        await expect(page.locator("#count")).to_have_text("0 need a person")
+        run = await page.controller.get(page.run.id)
+        assert (run.status, run.state.paid, "Fraud" in run.reason) == ("cancelled", True, True)
+
+
+async def test_a_consent_has_no_buttons_and_is_not_in_the_inbox(browser):
+    async with desk(browser, workflow=paying(approver="owner")) as page:
+        await expect(page.locator(".decision")).to_contain_text("Only the customer can confirm")
+        await expect(page.locator(".decision").get_by_role("button")).to_have_count(0)
+        await expect(page.locator("#count")).to_have_text("0 need a person")
+
+
+async def test_a_late_refusal_reaches_an_operator_who_has_moved_on(browser):
+    async def nobody(run_id):
+        pass
+
+    def queued(c, run):
+        return c.approve(run.id, run.pending[0].id, by="pia", wait=False)
+
+    async with desk(browser, before=queued, wake=nobody) as page:
+        await button(page, "Reject").click()
+        await expect(told(page)).to_contain_text("not yet confirmed")
+        await page.evaluate("location.hash = ''")
+        await page.controller.drive(page.run.id)
+        await expect(page.locator("#announced")).to_contain_text("Already approved by pia")
+
+
+async def test_a_lost_answer_is_not_passed_off_as_a_refusal(browser):
+    async def lose(route):
+        await route.fetch()
+        await route.abort()
+
+    async with desk(browser) as page:
+        await page.route("**/approve?*", lose)
+        await button(page, "Approve").click()
+        await expect(told(page)).to_contain_text("Already approved by local")
+        await expect(told(page)).not_to_contain_text("not recorded")
+
+
+async def test_a_tree_is_shown_and_its_leaves_are_settled(browser):
+    async with desk(browser, "pay 1,a;pay 2", chief(), deps=World()) as page:
+        await expect(page.locator("details.child details.child")).to_have_count(3)
+        first, second = await page.locator(".decision").all()
+        await second.get_by_label("Reason").fill("Too much")
+        await first.get_by_text("Correct the arguments").click()
+        await first.get_by_label("amount").fill("7")
+        await button(first, "Approve").click()
+        await expect(told(page)).to_have_text("Approved with amount = 7.")
+        await expect(second.get_by_label("Reason")).to_have_value("Too much")
+        await second.get_by_role("link").click()
+        await expect(page.locator("#title")).to_contain_text(f"{page.run.id}-2.1-2.0")
+        await button(page, "Reject").click()
+        await expect(page.locator("#title")).to_contain_text("gave up")
+        assert (await page.controller.wait(page.run.id)).output == "paid 7+A"
