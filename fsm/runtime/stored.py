@@ -38,7 +38,7 @@ class StoredRuns(Generic[State, Output]):
         self.store = store if isinstance(store, Store) else open_store(store)
         self.dispatcher = Dispatcher(self.store, clock)
         self.lister = Lister(self.store)
-        self.worklist = Worklist(self.store, self._read)
+        self.worklist = Worklist(self.store, self._glance)
 
     async def __aenter__(self) -> Self:
         return self
@@ -119,6 +119,12 @@ class StoredRuns(Generic[State, Output]):
 
     async def _read(self, run_id: str) -> Fold:
         return await self.lister.read(run_id, partial(self.dispatcher.load, run_id))
+
+    async def _glance(self, run_id: str) -> Fold:
+        """The fold goes back into the cache, so use it before the next `await`."""
+        fold = await self._read(run_id)
+        self.dispatcher.folds.keep(fold)
+        return fold
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None

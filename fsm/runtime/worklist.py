@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from ...phases.events import adapter
 from ...store import Store, Summary
+from ...store.blob_store import Full
 from ...store.forks import reset_after_fork
 from ...store.summaries import EVERY_RUN
 from ..errors import UnknownRun
@@ -37,7 +38,7 @@ class Found:
     entries: list[Entry]
     more: bool  # Whether a higher limit would give more.
     total: int | None = None  # A search does not count.
-    complete: bool = True  # False if some runs had yet to be read when patience ran out.
+    complete: bool = True  # False if patience ran out first, or the store has no room.
 
 
 class Worklist:
@@ -54,7 +55,7 @@ class Worklist:
         reset_after_fork(self, Worklist._begin)  # A child has none of its parent's tasks.
 
     def _begin(self) -> None:
-        self._updating: asyncio.Task[None] | None = None
+        self._updating: asyncio.Task[bool] | None = None
 
     async def waiting(
         self, workflow: str | None = None, limit: int = 50, patience: float | None = None
@@ -76,7 +77,7 @@ class Worklist:
 
         A word may be the start of one, but runs that have the whole words come first.
         """
-        text = text.strip()
+        text = text.strip().encode(errors="replace").decode()
         if len(starts := terms(text)) > MOST_TERMS:
             raise ValueError(f"Search for at most {MOST_TERMS} words.")
         complete, find = await self.update(patience), self._summaries.find
@@ -115,7 +116,7 @@ class Worklist:
         return await asyncio.to_thread(matching) if rows else []
 
     async def update(self, patience: float | None = None) -> bool:
-        """Summarise the runs that have changed. False if that is still going on."""
+        """Summarise the runs that have changed. False if some are left to do."""
         if self._updating and not self._updating.done() and patience is None:
             await asyncio.wait([self._updating])  # It may have passed the latest changes by.
         if not self._updating or self._updating.done():
@@ -123,11 +124,9 @@ class Worklist:
             # Nobody may be waiting for it when it fails. The next caller meets the same fault.
             self._updating.add_done_callback(lambda task: task.cancelled() or task.exception())
         done, _ = await asyncio.wait([task := self._updating], timeout=patience)
-        if done and not task.cancelled():
-            task.result()
-        return bool(done)
+        return bool(done) and not task.cancelled() and task.result()
 
-    async def _update(self) -> None:
+    async def _update(self) -> bool:
         """Each run is read once, so that this ends even if runs keep changing."""
         now, again = time.monotonic(), 0
         self._unreadable = {run: at for run, at in self._unreadable.items() if at > now}
@@ -142,9 +141,12 @@ class Worklist:
             outdated = await self._summaries.outdated(limit := BATCH + again)
             new = {run: version for run, version in outdated.items() if run not in seen}
             if made := [*filter(None, await asyncio.gather(*map(summarise, new, new.values())))]:
-                await self._summaries.put(made)
+                try:
+                    await self._summaries.put(made)
+                except Full:  # The summaries that it has can still be listed.
+                    return False
             if len(outdated) < limit:
-                return
+                return True
             seen.update(new)
             again = len(outdated) - len(made)
 

@@ -44,7 +44,7 @@ async def pay(ctx: Context[Payment], amount: int = Field(gt=0), memo: str = "ref
 
 
 def _clerk(request):
-    if "rejected" in request.messages[-1].content:
+    if re.search("rejected|declined", request.messages[-1].content):
         return Call("go_to_gave_up")
     said = " ".join(each.content for each in request.messages if each.role == "user")
     amounts = re.findall(r"\d+", said)

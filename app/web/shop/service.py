@@ -74,7 +74,8 @@ class ShopService(Service):
         if not self.totals or give == self.controller.cancel:
             return await super().command(caller, run_id, give, *args, **named)
         cost = self.totals.cost_of((await self.reader.read(run_id, caller.scope)).usage)
-        if give == self.controller.resume:  # It sets the model to work, as a message does.
+        consents = not caller.operator and give in (self.controller.approve, self.controller.reject)
+        if consents or give == self.controller.resume:  # It sets the model to work, like a message.
             await self.allow(caller)
         run = await super().command(caller, run_id, give, *args, **named)
         if command := run.view.command:

@@ -61,7 +61,7 @@ async def test_only_the_owner_consents_and_then_only_an_operator_approves():
 async def test_a_visitor_confirms_or_declines_only_their_own():
     bank, (ana, eve) = Bank(), map(as_visitor, ("ana", "eve"))
     controller = Controller(paying(approver="owner"), store=":memory:", deps=bank)
-    async with controller, public(controller, price=(0, 0)) as http:
+    async with controller, public(controller, price=lambda usage: 0, visitor_limit=5) as http:
         run, other = [await post(http, "/runs", ana, message=text) for text in ("150", "7")]
         path = f"/runs/{run['id']}"
         assert (await refusal(http, f"{path}/approve", eve, **first(run)))[0] == 404
@@ -71,6 +71,7 @@ async def test_a_visitor_confirms_or_declines_only_their_own():
         await post(http, f"{path}/approve", ana, **first(changed))
         declined = await post(http, f"/runs/{other['id']}/reject", ana, **first(other))
         assert (declined["status"], bank.attempts) == ("gave_up", [40])
+        assert (await refusal(http, "/runs", ana, message="9"))[0] == 429  # Answers count too.
 
 
 async def test_an_operator_corrects_the_arguments_and_a_colleague_is_too_late():

@@ -15,6 +15,7 @@ from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import payments
 import pytest
@@ -39,7 +40,8 @@ NO_EFFECT = re.compile("was not recorded|did not count")
 ANSWER = """async (card) => {
   const result = card.querySelector(".result");
   for (let tries = 0; card.isConnected && tries < 1200; tries++) {
-    if (result.matches(".good") || /recorded|count/.test(result.textContent)) return result.textContent;
+    const text = result.textContent;
+    if (result.matches(".good") || /recorded|count/.test(text)) return text;
     await new Promise((wake) => setTimeout(wake, 50));
   }
   return "";
@@ -122,7 +124,11 @@ async def act(browser, url, ledger, runs, seed):
     """All clicks, and each journaled decision as its run, its operator and its verdict."""
     chance, workflow = random.Random(seed), payments.payments
     amounts = (100 * n + chance.choice([0] * 9 + [payments.UNLUCKY]) for n in count(1))
-    command = [sys.executable, "-m", "phasegate.app", "worker", f"{payments.__file__}:payments"]
+    command = [
+        Path(sys.executable).with_name("phasegate"),
+        "worker",
+        f"{payments.__file__}:payments",
+    ]
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         worker = subprocess.Popen([*command, "--store", url], env={**os.environ, "LEDGER": ledger})

@@ -67,7 +67,8 @@ function drawFacts(run) {
   redraw($("talk"), run.last_messages, () => run.last_messages.map(({ role, text }) => el("p", { className: role, dir: "auto" }, text)));
   $("idle").hidden = wantedCards(run).size > 0;
   $("idle").textContent = hasEnded(run) ? "This run has ended, and needs nothing."
-    : run.status === "running" ? "This run is at work." : "This run waits for the customer’s answer.";
+    : run.status === "running" ? "This run is at work."
+      : run.pending.length ? "This run waits for the customer’s answer." : run.reason;
 }
 
 async function load(mine) {
