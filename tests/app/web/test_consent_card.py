@@ -29,7 +29,7 @@ async def asked(browser, **device):
     """A visitor's page, with the card for 150 on it."""
     async with (
         Controller(WORKFLOW, store=":memory:", deps=Bank()) as c,
-        public(c) as http,
+        public(c, price=lambda usage: 0.0) as http,
         visiting(browser, http.url, **device) as page,
     ):
         await say(page, "150")
