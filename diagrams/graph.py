@@ -171,7 +171,9 @@ def _waits(phase: Phase, routes: Sequence[Route], tools: Sequence[Tool]) -> Iter
     for tool in tools:
         if tool.approval:
             verb = "may wait" if callable(tool.approval) else "waits"
-            yield f"{verb} for approval of {tool.name}"
+            for who in tool.approvers:
+                what = "the owner's consent to" if who == "owner" else "approval of"
+                yield f"{verb} for {what} {tool.name}"
     if any(route.exit.verify for route in routes):
         yield "may wait for a review"
     for signal in dict.fromkeys(exit.signal for exit in phase.exits if exit.signal):

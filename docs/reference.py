@@ -13,7 +13,8 @@ PAGE = Path(__file__).with_suffix(".md")
 PACKAGES = """fsm phases tools tools.mcp models store testing testing.strategies diagrams app
     app.queue gifts gifts.product gifts.catalog gifts.search""".split()  # noqa: SIM905
 ENGINE_ONLY = """Workflow.plan Phase.static_tools Phase.toolbox Phase.uses_model Exit.cause
-    Tool.secret_names Tool.approvers Controller.dispatcher CheckFailed.of Simulation.consult Simulation.fold
+    Tool.secret_names Tool.approvers
+    Controller.dispatcher CheckFailed.of Simulation.consult Simulation.fold
     Simulation.id_from Simulation.live""".split()  # noqa: SIM905
 INTRO = """# API reference
 

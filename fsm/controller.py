@@ -17,9 +17,8 @@ from ..phases.events import Event
 from ..phases.files import references, why_no_room
 from ..store import Fenced
 from ..tools.state.codec import Codec, faithful, storable
-from ..tools.state.patch import Patch, portable
 from . import events as ev
-from .audit.forecast import Forecast, forecast
+from .audit.forecast import Forecast
 from .errors import CommandError
 from .fold import FINAL, Fold
 from .journal import decode
@@ -221,7 +220,7 @@ class Controller(StoredRuns[State, Output]):
         check_id(pending_id, "pending")
         header = self._header(by, owner)
         decided = ev.Decided(pending=pending_id, verdict="reject", text=reason, **header)
-        return await self._post(run_id, owner, decided, wait)
+        return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), decided, wait)
 
     async def resolve(
         self,
@@ -247,7 +246,7 @@ class Controller(StoredRuns[State, Output]):
                 "The outcome is 'happened', with a result and a state, 'not_happened' or 'retry'."
             )
         header, fold = self._header(by, owner), await self.dispatcher.open(run_id, owner)
-        _, patch = await self._resolution(fold, pending_id, outcome, state)
+        patch = await deciding.resolution(self.dispatcher, fold, pending_id, outcome, state)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
         )
@@ -266,25 +265,7 @@ class Controller(StoredRuns[State, Output]):
         The result has `goes_on`, which is False if the run would be stuck, and a `text`.
         """
         fold = await self.dispatcher.open(run_id, owner)
-        (whose, id), patch = await self._resolution(fold, pending_id, "happened", state)
-        if deciding.awaiting(whose, id, "happened").kind != "outcome":
-            raise CommandError(f"{pending_id!r} is not an unknown outcome.")
-        decided = ev.Decided(
-            pending=id, verdict="happened", patch=patch, **self._header(None, None)
-        )
-        async with deciding.bound(self.dispatcher, whose) as binding:
-            return forecast(binding, decided)
-
-    async def _resolution(
-        self, fold: Fold, pending_id: str, outcome: str, state: Mapping[str, Any] | None
-    ) -> tuple[tuple[Fold, str], Patch]:
-        """The run whose outcome it is with the id there, and the change to that run's state."""
-        check_id(pending_id, "pending")
-        deciding.awaiting(fold, pending_id, outcome)
-        whose, id = await deciding.holder(self.dispatcher, fold, pending_id)
-        if whose.link and whose.status in FINAL and (state or outcome == "retry"):
-            raise CommandError(f"Run {whose.id} has ended, so only a plain 'happened' is recorded.")
-        return (whose, id), await self._patch(whose, state) if state else []
+        return await deciding.foreseen(self.dispatcher, fold, pending_id, state)
 
     async def correct(
         self,
@@ -305,7 +286,8 @@ class Controller(StoredRuns[State, Output]):
         fold = await self.dispatcher.open(run_id, owner)
         if fold.status == "running":
             raise CommandError(f"Run {run_id} is working. Correct it once it waits or is paused.")
-        patch, header = await self._patch(fold, state), self._header(by, owner)
+        header = self._header(by, owner)
+        patch = await deciding.change(self.dispatcher, fold, state)
         corrected = ev.Corrected(patch=patch, reason=reason, seen=fold.strides, **header)
         return await self.dispatcher.post(fold, corrected, wait)
 
@@ -405,14 +387,3 @@ class Controller(StoredRuns[State, Output]):
         count = await self.store.purge(before, self.workflow.name)
         await self.dispatcher.family.purge(self.workflow.name, before)
         return count
-
-    async def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
-        """The validated change that sets these fields."""
-        workflow = await self.dispatcher.workflow_for(fold)
-        data, codec = current_state(workflow, fold), workflow.plan.codec
-        return portable(data, codec.diff(data, codec.assign(data, fields))) if fields else []
-
-    async def _post(
-        self, run_id: str, owner: str | None, command: ev.Command, wait: bool
-    ) -> Run[State, Output]:
-        return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), command, wait)

@@ -51,6 +51,8 @@ def _news(event: pe.Event) -> str:
             return event.text
         case pe.Recalled():
             return "Recalling earlier results…"
+        case pe.LookingUp():
+            return "Asking whether the last step went through…"
         case pe.ReadState():
             return "Reading the state…"
         case ev.ChildRested() if event.cause != "allowance":

@@ -9,17 +9,23 @@ from ...phases import Pending
 from ...phases.arguments import corrected
 from ...phases.fold.ledger import CallState
 from ...tools import ArgumentError, Tool
+from ...tools.state.patch import Patch, portable
 from ...tools.text import explain, trace
+from ..audit.forecast import Forecast, forecast
 from ..audit.replay import Silent, needs_deps
 from ..commands import not_pending, too_late, why_closed
 from ..errors import CommandError
+from ..events import Decided
 from ..fold import FINAL, Fold
 from ..journal import restore, save
-from ..migrate import migration
+from ..migrate import current_state, migration
 from ..tree.routing import holder_of
 from .binding import Binding
 from .dispatcher import Dispatcher
+from .inputs import check_id
 from .observer import log
+
+Fields = Mapping[str, Any]
 
 
 def awaiting(fold: Fold, pending_id: str, verdict: str) -> Pending:
@@ -69,7 +75,7 @@ async def call_of(
 
 
 async def correction(
-    dispatcher: Dispatcher, fold: Fold, pending_id: str, arguments: Mapping[str, Any]
+    dispatcher: Dispatcher, fold: Fold, pending_id: str, arguments: Fields
 ) -> tuple[str, str]:
     """`Decided.arguments` and `Decided.pinned`. Both are empty if the changes change nothing."""
     if not isinstance(arguments, Mapping):
@@ -84,10 +90,44 @@ async def correction(
         raise ValueError(f"Nothing was approved, as the arguments are invalid. {why}") from None
 
 
+async def change(dispatcher: Dispatcher, fold: Fold, fields: Fields) -> Patch:
+    """The validated change that sets these fields of the state."""
+    workflow = await dispatcher.workflow_for(fold)
+    data, codec = current_state(workflow, fold), workflow.plan.codec
+    return portable(data, codec.diff(data, codec.assign(data, fields)))
+
+
+async def resolution(
+    dispatcher: Dispatcher, fold: Fold, pending_id: str, outcome: str, state: Fields | None
+) -> Patch:
+    """The change to the state of the run whose outcome it is."""
+    check_id(pending_id, "pending")
+    awaiting(fold, pending_id, outcome)
+    whose, _ = await holder(dispatcher, fold, pending_id)
+    if whose.link and whose.status in FINAL and (state or outcome == "retry"):
+        plain = "only a plain 'happened' or 'not_happened' is recorded"
+        raise CommandError(f"Run {whose.id} has ended, so {plain}.")
+    return await change(dispatcher, whose, state) if state else []
+
+
+async def foreseen(
+    dispatcher: Dispatcher, fold: Fold, pending_id: str, state: Fields | None
+) -> Forecast:
+    patch = await resolution(dispatcher, fold, pending_id, "happened", state)
+    whose, own_id = await holder(dispatcher, fold, pending_id)
+    if awaiting(whose, own_id, "happened").kind != "outcome":
+        raise CommandError(f"{pending_id!r} is not an unknown outcome.")
+    decided = Decided(
+        id="", sent=dispatcher.clock(), pending=own_id, verdict="happened", patch=patch
+    )
+    async with bound(dispatcher, whose) as binding:
+        return forecast(binding, decided)
+
+
 async def consents(dispatcher: Dispatcher, fold: Fold, message: Message, seen: str | None) -> str:
     """The id of the approval to which this message is the yes, or ""."""
     asked = fold.consent
-    if not asked or message.files or seen not in (None, asked.id) or fold.status in FINAL:
+    if not asked or message.files or seen not in (None, asked.id):
         return ""
     assert dispatcher.workflow
     whose, _ = await holder(dispatcher, fold, asked.id)

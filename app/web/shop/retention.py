@@ -31,7 +31,8 @@ async def _delete_abandoned(service: Service, silence: timedelta) -> int:
             if run.updated < cutoff and (run.owner or "").startswith(OWNER_PREFIX):
                 with suppress(UnknownRun, Unreadable):
                     pending = (await service.reader.read(run.id)).pending
-                    if all(each.kind == "question" for each in pending):  # Not an approval.
+                    # Only if it waits for nobody but the visitor.
+                    if all(p.kind == "question" or p.approver == "owner" for p in pending):
                         await controller.delete(run.id)
                         count += 1
     return count
