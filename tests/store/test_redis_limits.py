@@ -17,6 +17,7 @@ from store_steps import eventually, held, ids, listing, write
 from phasegate.app.queue import queue_waker
 from phasegate.fsm import Controller
 from phasegate.store import Extras, Search, StoreError
+from phasegate.store.contract.summaries import summarise
 from phasegate.store.redis import RedisStore, index
 
 PROGRAMS = ["redis-server", "redis-server-6.2", "valkey-server"]
@@ -108,6 +109,18 @@ async def test_the_stores_own_lines_serve_searches_and_news(nodes):
         assert (await store.acquire("a", "t", 0)).watched
         await store.put_news("a", "t", "news")
         assert await store.news_of(["a"]) == ["news"]
+        assert await summarise(summaries := store.summaries(), needy="a") == "a"
+        assert await summaries.needy("w", 9) == (await summaries.find("w", None, ["a"], 9), 1)
+
+
+async def test_a_full_redis_still_lists_the_summaries_that_it_has(nodes):
+    async with Controller(refunds, store=nodes[0].url) as c:
+        old = await c.start("Hi")
+        await c.worklist.update()
+        await c.start("Hi again")
+        fill(nodes)
+        found = await c.worklist.search("hi")
+        assert ([each.id for each in found.entries], found.complete) == ([old.id], False)
 
 
 @pytest.mark.parametrize("bucket", [False, True])

@@ -1,12 +1,16 @@
 // A card asks one thing, and takes one answer. A board holds a run's cards.
 
-// For the answer to a click whose card has left the screen.
+const isInView = (node) => node.checkVisibility()
+  && node.getBoundingClientRect().top >= 0 && node.getBoundingClientRect().bottom <= innerHeight;
+
+// For the answer to a click, if its place on the card is out of view.
 function announce(runId, text, fades) {
   const note = el("p", { className: "panel" }, el("span", {}, el("a", { href: `#${runId}` }, runId.slice(0, 8)), ` ${text}`));
-  const dismiss = () => rearm(note.remove());
+  const dismiss = () => rearm(note.remove()); // It may have covered a button.
   note.append(el("button", { className: "link", onclick: dismiss }, "Dismiss"));
   $("announced").append(note);
-  if (fades) setTimeout(dismiss, 10_000);
+  if (fades) setTimeout(() => note.remove(), 10_000);
+  return note;
 }
 
 // Waits until the run has applied the command, and throws if it never will.
@@ -37,6 +41,7 @@ function card(runId, { title, tone = "", parts, actions = [] }) {
   const relabel = () => buttons.forEach((button, place) => (button.textContent = actions[place].label()));
   node.addEventListener("input", () => relabel((self.typed = true)));
   relabel();
+  let announced = null;
   let refused = false; // The result says why the run would not take an answer.
 
   function say(text, mood = "warn") {
@@ -61,9 +66,10 @@ function card(runId, { title, tone = "", parts, actions = [] }) {
       say("This button had just appeared or moved, so your click did not count. Read the card, and press again.");
     } else {
       await send(action);
-      if (!node.checkVisibility()) announce(runId, result.textContent, self.answered);
       dispatchEvent(new Event("decided"));
     }
+    announced?.remove();
+    if (!isInView(result)) announced = announce(runId, `${result.textContent} ${extra.textContent}`, self.answered);
   }
 
   async function send({ noun, command, done }) {
