@@ -47,7 +47,7 @@ end
 
 -- Mark a run's summary as outdated, and delete that of a run which is gone: see summaries.lua.
 local function outdate(id, before, entry, stamp)
-  if not call('GET', summary .. 'cursor') then return end
+  if entry and not call('GET', summary .. 'cursor') then return end
   local old, new = before and cjson.decode(before), entry and cjson.decode(entry)
   if new then call('ZADD', summary .. 'outdated', stamp, new[4] .. id) end
   if not old or (new and new[4] == old[4]) then return end

@@ -2,7 +2,7 @@
 --
 -- Nothing is kept until someone first asks what is outdated. That sets `cursor`, which then moves
 -- through the runs that exist already. While it is set, index.lua adds each run that changes to
--- `outdated`, with its stamp as the score, and deletes a summary with its run.
+-- `outdated`, with its stamp as the score. It also deletes a summary with its run.
 --
 -- A member of a sorted set is a run's time of creation, in ARGV[2] characters, and then its id.
 

@@ -96,7 +96,10 @@ async def test_what_it_creates_drives_and_deletes(place, store, old, monkeypatch
 
 
 @pytest.mark.parametrize("place", ["file", "redis"], indirect=True)
-async def test_its_writes_outdate_summaries_and_its_deletions_remove_them(place, store, old):
+async def test_its_writes_outdate_summaries_and_its_deletions_remove_them(
+    place, store, old, monkeypatch
+):
+    monkeypatch.setattr(index, "PAGE", 1)  # So the last run's summary goes after all else.
     summaries = store.summaries()
     for run in "bc":
         await store.create(listing(run, status="waiting"), ["0"])
