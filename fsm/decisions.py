@@ -35,7 +35,8 @@ class Decisions:
                 by = f" by {event.by}" if event.by else ""
                 self.closed[each.id] = _DONE[event.verdict] + by, event.id
             elif isinstance(event, ev.Said) and event.consents == each.id:
-                self.closed[each.id] = "Already confirmed in a message", event.id
+                # An earlier message may have voided it in a child that has yet to report.
+                self.closed.setdefault(each.id, ("Already confirmed in a message", event.id))
             elif each.kind in DECIDABLE:
                 self.closed.setdefault(each.id, (_cause(each, event), ""))
 
