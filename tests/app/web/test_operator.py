@@ -106,6 +106,8 @@ async def test_a_lost_race_is_named_and_the_reason_is_kept(browser):
             await press()
             await expect(button(page, "Send the signal")).to_be_enabled()
             await expect(told(page)).to_have_text(late)
+        await button(page, "Show what it needs now").click()
+        await expect(page.locator(".decision h2")).to_contain_text(["signal", "Approval"])
         await expect(page.get_by_label("Reason")).to_have_value("Too much")
         assert (await c.get(run.id)).pending[0].kind == "signal"
 
@@ -147,7 +149,7 @@ async def test_a_button_that_appears_under_the_pointer_ignores_the_press(browser
         await page.mouse.move(*place)
         await page.controller.send(run.id, "9000")
         await expect(button(page, "Approve")).to_be_enabled()
-        await page.mouse.click(*place)
+        await page.mouse.dblclick(*place)
         await expect(told(page)).to_contain_text("your click did not count")
 
         # A touch gives no warning, so it is ignored only for a moment, as here after a new view.

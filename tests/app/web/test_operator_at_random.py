@@ -97,10 +97,13 @@ class Operator:
                 await (await card.query_selector("[type=checkbox]")).check(timeout=2000)
             elif meant == "Approve" and chance.random() < 0.15:
                 await (await card.query_selector("summary")).click(timeout=2000)
-                await (await card.query_selector("input")).fill(
-                    str(amount := amount + 1), timeout=2000
-                )
-            box = await (await card.query_selector(f"button:has-text('{meant}')")).bounding_box()
+                await (await card.query_selector("input")).fill(str(amount + 1), timeout=2000)
+            button = await card.query_selector(f"button:has-text('{meant}')")
+            await button.scroll_into_view_if_needed(timeout=2000)
+            # A button names a corrected amount, which may have been typed at an earlier visit.
+            if corrected := re.search(r"amount = (\d+)", await button.inner_text()):
+                amount = int(corrected[1])
+            box = await button.bounding_box()
             place = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         except (Error, TypeError):  # It went out of date while the form was being filled in.
             return
@@ -181,7 +184,8 @@ async def test_every_payment_was_seen_and_every_click_answered(browser, redis_ur
     print(f"{len(ledger.read_text().splitlines())} payments, {len(clicks)} clicks:")
     for told, times in Counter(re.sub(r"\d+|olga|pia", "…", c.told) for c in clicks).most_common():
         print(f"{times:5} {told}")
-    assert not unseen_payments(ledger, clicks)
+    unseen = unseen_payments(ledger, clicks)
+    assert not unseen, "\n".join(str(c) for c in clicks if c.run in dict(unseen.keys()))
     assert [c for c in clicks if not (c.verdict or NO_EFFECT.search(c.told))] == []
     said = [(c.run, c.operator, c.verdict) for c in clicks if c.verdict]
     assert Counter(said) == Counter(decisions) and len({run for run, *_ in said}) == runs

@@ -99,15 +99,15 @@ function board() {
   const isOpen = (each) => !each.closed && !each.answered;
   const isBusy = (each) => each.sending || each.typed;
 
-  // Drops the cards that are over, unless they have text that was not sent.
+  // Drops the cards that are over. Those with text that was not sent go below the open ones.
   function tidy() {
-    cards = cards.filter((each) => isOpen(each) || isBusy(each) || each.node.remove());
+    cards = [...cards.filter(isOpen), ...cards.filter((each) => !isOpen(each) && isBusy(each))];
+    node.replaceChildren(...cards.map((each) => each.node));
   }
 
   function focus() {
     const first = cards.find(isOpen);
-    first?.heading.focus({ preventScroll: true });
-    if (first && first !== cards[0]) first.node.scrollIntoView();
+    first?.heading.focus();
     rearm();
     return Boolean(first);
   }

@@ -30,11 +30,12 @@ setInterval(survey, 100);
 // After the operator has asked for another view. They expect it to move, but may have clicked twice.
 const rearm = () => survey({ asked: true });
 
-// Whether a press of this button counts. It says no only once for a pointer that it moved under.
+// Whether a press of this button counts. If not, nor does the second click of a double click.
 function isSteady(button, event) {
   survey();
-  const place = places.get(button);
-  const crept = place.crept && event.pointerType === "mouse";
-  place.crept = false;
-  return !crept && performance.now() - place.since >= SETTLE_MS;
+  const [place, now] = [places.get(button), performance.now()];
+  if (now - place.since >= SETTLE_MS && !(place.crept && event.pointerType === "mouse")) return true;
+  Object.assign(place, { since: now, crept: false });
+  button.ariaDisabled = "true";
+  return false;
 }
