@@ -14,4 +14,6 @@ CREATE TABLE summaries (
     words TEXT NOT NULL,
     row TEXT NOT NULL
 );
+-- By this, a search for a common word stops once its page is full.
+CREATE INDEX summaries_by ON summaries (created, run);
 CREATE INDEX summaries_needy ON summaries (created, run, workflow) WHERE needy;
