@@ -644,6 +644,20 @@ async def test_a_result_that_new_code_cannot_read_is_refused_aloud(on, tree, mon
     assert (await old.wait(run.id)).output == "A"
 
 
+async def test_a_refusal_is_not_raised_once_another_process_has_finished_the_child(on, monkeypatch):
+    monkeypatch.setattr(family, "LOOK_SECONDS", 3600)
+    old, new = on(boss()), on(boss(renamed())).dispatcher
+    run, other = await old.start("ask"), await old.start("a")
+    queued = on(boss(), wake=asyncio.Queue().put)
+    await queued.send(run.id, "Lyon", wait=False)
+    await queued.drive(run.id)
+    await new.scheduler.drive(child := children(run)[0])
+    assert isinstance(new.scheduler.failure(child), CommandError)
+    await new.family.rescue(await new.load(other.id))  # This look sees that the child is due.
+    assert (await old.drive(child)).status == "completed"
+    assert await new.family.rescue(await new.load(run.id))
+
+
 async def test_a_fork_has_children_of_its_own_and_is_refused_in_their_midst(on, world):
     flow = led(lambda r: "Done." if r.messages[-1].role == "tool" else hand("wire 1", "steps 3"))
     c = on(flow)
