@@ -3,6 +3,7 @@ import xml.etree.ElementTree as ET
 from collections import Counter
 from contextlib import AsyncExitStack
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 import pygraphviz
@@ -30,7 +31,7 @@ BUNDLED = {"gifts": gifts} | {
     for path in sorted(ROOT.glob("examples/*.py"))
     for name in re.findall(r"^([a-z_]+) = Workflow\(", path.read_text(), re.M)
 }
-EVERY = {**BUNDLED, "large": large(), "hostile": hostile()}
+EVERY = {**BUNDLED, "large": large(), "hostile": hostile(), "tree": chief()}
 
 
 def dot_edges(workflow):
@@ -44,9 +45,21 @@ def mermaid_edges(workflow):
 @pytest.mark.parametrize("read", [dot_edges, mermaid_edges])
 @pytest.mark.parametrize("workflow", EVERY.values(), ids=EVERY)
 def test_the_edges_are_the_machines(workflow, read):
-    names = {id: name for name, id in graph(workflow).ids().items()}
-    drawn = Counter()
-    for source, to in read(workflow):
+    assert_edges(workflow, [tuple(edge) for edge in read(workflow)])
+
+
+def assert_edges(workflow, edges):
+    """The ids in a child's drawing begin with its phase's id and its place there, as in "n1c0"."""
+    ids = graph(workflow).ids()
+    for phase_name, tools in groupby(workflow.plan.children, key=lambda pair: pair[0]):
+        for place, (_, tool) in enumerate(tools):
+            stem = f"{ids[phase_name]}c{place}"
+            edges = [edge for edge in edges if edge != (ids[phase_name], f"{stem}start")]
+            inner = [edge for edge in edges if edge[0].startswith(stem)]
+            assert_edges(tool.workflow, [tuple(id.removeprefix(stem) for id in e) for e in inner])
+            edges = [edge for edge in edges if edge not in inner]
+    names, drawn = {id: name for name, id in ids.items()}, Counter()
+    for source, to in edges:
         if source == "start":
             assert names[to] == workflow.machine.initial
             continue

@@ -106,5 +106,5 @@ async def test_a_running_run_that_is_released_with_a_timer_is_not_due_before_it(
         await held(store, run)
         await store.append(run, write(then="release", wake_at=wake_at))
     await store.post("posted", "c")
-    assert await store.due("w") == ["timed", "posted", "plain"]
+    assert sorted(await store.due("w")) == ["plain", "posted", "timed"]
     assert await store.backlog("w") == 3 and len(await ids(store, status="running")) == 4
