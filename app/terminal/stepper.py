@@ -13,6 +13,7 @@ from rich.text import Text
 from ...fsm import Controller, Workflow
 from ...fsm import events as ev
 from ...phases import events as pe
+from ..presenter import stepper_phases
 from .plain import printable
 
 
@@ -61,8 +62,9 @@ def _news(event: pe.Event) -> str:
 
 
 def _step(workflow: Workflow, name: str, deps: Any) -> str:
-    for number, phase in enumerate(workflow.phases, 1):
-        if phase.name == name:
-            label = (deps and phase.label(deps)) if callable(phase.label) else phase.label
-            return f"{number}/{len(workflow.phases)} {label or name}"
-    return "Finishing…"
+    if not (phase := workflow.plan.phases.get(name)):
+        return "Finishing…"
+    steps = [each.name for each in stepper_phases(workflow)]
+    number = steps.index(name) + 1 if name in steps else 1
+    label = (deps and phase.label(deps)) if callable(phase.label) else phase.label
+    return f"{number}/{len(steps)} {label or name}"
