@@ -1,124 +1,136 @@
-"""How fast the check is: `python benchmarks/check.py [speed] [bugs]`. All times are CPU time."""
+"""Bugs found against time, by `check` and by plain Hypothesis.
 
-import gc
+    python benchmarks/check.py [small] [deep] [retail] [--seeds N] [--limit SECONDS] [--only NAME]
+
+Plain Hypothesis is the kit's own state machine with no corpus: the same rules, examples, faults and
+oracle, at Hypothesis's default of 50 steps an example. Neither shrinks. Times are CPU time.
+"""
+
+import argparse
+import runpy
 import sys
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from io import StringIO
+from math import inf
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-from hypothesis import HealthCheck, given, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+from hypothesis import Phase, Verbosity, seed, settings
+from hypothesis.errors import Flaky
+from hypothesis.stateful import run_state_machine_as_test
 
-from phasegate.testing import CheckFailed, Simulation, WorkflowMachine, check, strategies
-from phasegate.testing.explore.moves import Moves
+from phasegate.fsm import Workflow
+from phasegate.testing import CheckFailed, WorkflowMachine, check
 from phasegate.testing.explore.seeds import Seeds
-from phasegate.testing.runner import seldom_collecting
+from phasegate.testing.stateful import without_deadline
 from phasegate.testing.subject import Subject
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
-from planted_bugs import BUGS
-
-SETTINGS = settings(
-    max_examples=100, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-WORKFLOWS = (
-    "stale_data_after_a_way_back",
-    "a_bug_lies_five_right_calls_deep",
-    "an_exit_skips_approval",
-)
-ROUNDS = 5
+ROOT = Path(__file__).resolve().parents[1]
+TAU = ROOT.parent / "shared" / "tau"
+sys.path[:0] = [str(ROOT / "tests" / "support"), str(TAU)]
+SETTINGS = settings(database=None, phases=[Phase.generate], verbosity=Verbosity.quiet)
+MARKS = (1, 3, 10, 30, 60, 120)
+Case = Callable[[], tuple[Workflow, dict[str, Any]]]
 
 
-def timed(turns: Callable[..., int], *arguments: Any) -> tuple[int, float]:
-    gc.collect()  # So that the last measurement's garbage is not charged to this one.
-    started = time.process_time()
-    return turns(*arguments), time.process_time() - started
+class TimeIsUp(BaseException):
+    pass
 
 
-def whole_check(name: str, number: int) -> int:
-    workflow, options = BUGS[name][0](mended=True)
-    return check(workflow, settings=SETTINGS, seed=number, **options).turns
+def small() -> Iterator[tuple[str, Case]]:
+    from planted_bugs import BUGS
+
+    for name, (make, symptom) in BUGS.items():
+        if ">" not in symptom.pattern:  # No one run shows that an exit is never taken.
+            yield name, partial(make, mended=False)
 
 
-@seldom_collecting()  # As in the check.
-def machine_alone(name: str, number: int) -> int:
-    """The same rules draw their steps, but the steps are never played."""
-    workflow, options = BUGS[name][0](mended=True)
-    seeds, drawn = Seeds(Subject(workflow, **options)), []
-    with Simulation(seeds.subject) as still:
-        still.start("Hello")
-        still.play = lambda steps: drawn.extend(step for step in steps if step.name == "reply")
+def deep() -> Iterator[tuple[str, Case]]:
+    from deep_bugs import BUGS
 
-        class Alone(WorkflowMachine):
-            def __init__(self) -> None:
-                RuleBasedStateMachine.__init__(self)
-                self.seeds, self.simulation, self.moves = seeds, still, Moves(seeds, still)
-
-            def teardown(self) -> None:
-                pass
-
-        twelve = settings(SETTINGS, stateful_step_count=12)
-        run_state_machine_as_test(seed(number)(Alone), settings=twelve)
-    return len(drawn)
+    return ((name, partial(agent.make, name)) for name, agent in BUGS.items())
 
 
-@seldom_collecting()
-def replies_alone(name: str, number: int) -> int:
-    """Twelve replies an example, drawn for the same tools, and given to nobody."""
-    phases = BUGS[name][0](mended=True)[0].phases
-    boxes = [list(phase.toolbox(None).values()) for phase in phases]
-    replies = [
-        strategies.replies(box, [t for b in boxes if b is not box for t in b]) for box in boxes
-    ]
-    drawn = []
+def retail() -> Iterator[tuple[str, Case]]:
+    """The arguments that tau's props.py would give to `check`."""
 
-    @seed(number)
-    @SETTINGS
-    @given(st.data())
-    def draw(data: st.DataObject) -> None:
-        drawn.extend(data.draw(replies[turn % len(replies)]) for turn in range(12))
+    def case(mutant: str) -> tuple[Workflow, dict[str, Any]]:
+        sys.modules.pop("retail", None)
+        with (
+            patch("phasegate.testing.check") as spy,
+            patch("sys.argv", ["", f"mutant={mutant}"]),
+            redirect_stdout(StringIO()),
+        ):
+            runpy.run_path(str(TAU / "props.py"))
+        given = spy.call_args.kwargs
+        return spy.call_args.args[0], {k: given[k] for k in given.keys() - {"seed", "settings"}}
 
-    draw()
-    return len(drawn)
+    for mutant in ("no-owner-check-on-writes", "stale-confirmation") if TAU.is_dir() else ():
+        yield mutant, partial(case, mutant)
 
 
-def speed() -> None:
-    whole_check(WORKFLOWS[-1], 0)  # Imports and caches are not what is measured.
-    # The machine's speed drifts, so each baseline is timed before and after each check.
-    order = replies_alone, machine_alone, whole_check, machine_alone, replies_alone
-    rows = [
-        (name, kind, *timed(kind, name, number))
-        for number in range(ROUNDS)
-        for name in WORKFLOWS
-        for kind in order
-    ]
-    for name in (*WORKFLOWS, None):
-        mine = [row for row in rows if name in (row[0], None)]
-        replies, machine, whole = (
-            sum(turns for _, k, turns, _ in mine if k is kind)
-            / sum(seconds for _, k, _, seconds in mine if k is kind)
-            for kind in order[:3]
-        )
-        print(
-            f"{name or 'all'}: {whole:.0f} turns/s; rules alone {machine:.0f} "
-            f"({whole / machine:.2f}); replies alone {replies:.0f} ({whole / replies:.2f})"
-        )
+def with_check(workflow: Workflow, number: int, options: dict[str, Any]) -> None:
+    check(workflow, seed=number, settings=SETTINGS, **options | {"unreached": True})
 
 
-def bugs() -> None:
-    for name, (make, _) in BUGS.items():
-        workflow, options = make(mended=False)
-        started = time.process_time()
-        try:
-            check(workflow, settings=settings(database=None), **options)
-            found = "MISSED"
-        except CheckFailed as failure:
-            found = f"{len(failure.steps)} steps"
-        print(f"{time.process_time() - started:5.2f} s  {found:8} {name}")
+def with_hypothesis(workflow: Workflow, number: int, options: dict[str, Any]) -> None:
+    options.pop("unreached", None)
+
+    class Plain(WorkflowMachine):
+        seeds = Seeds(Subject(workflow, **options))
+
+    endless = settings(without_deadline(SETTINGS), max_examples=10**9)
+    run_state_machine_as_test(seed(number)(Plain), settings=endless)
+
+
+def seconds_to_find(search: Callable[..., None], case: Case, number: int, limit: float) -> float:
+    workflow, options = case()
+    began, reset = time.process_time(), options.get("reset") or (lambda: None)
+
+    def before_each_run() -> None:
+        if time.process_time() > began + limit:
+            raise TimeIsUp
+        reset()
+
+    try:
+        with redirect_stderr(StringIO()), warnings.catch_warnings(action="ignore"):
+            search(workflow, number, options | {"reset": before_each_run})
+    except CheckFailed:
+        return time.process_time() - began
+    except (TimeIsUp, Flaky):  # Hypothesis calls a test that is stopped midway flaky.
+        pass
+    return inf
+
+
+def main() -> None:
+    sets, searches = (
+        {"small": small, "deep": deep, "retail": retail},
+        {"check": with_check, "hypothesis": with_hypothesis},
+    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=[*sets])
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--limit", type=float, default=60)
+    parser.add_argument("--only", choices=[*searches])
+    given = parser.parse_args()
+    marks = [mark for mark in MARKS if mark <= given.limit]
+    rows = [f"| Bugs | Search | {' | '.join(f'{mark} s' for mark in marks)} |"]
+    for name in given.sets:
+        for by in [given.only] if given.only else searches:
+            times = []
+            for bug, case in sets[name]():
+                for number in range(1, given.seeds + 1):
+                    times.append(seconds_to_find(searches[by], case, number, given.limit))
+                    print(f"{times[-1]:6.1f} s  {by}, seed {number}: {bug}", flush=True)
+            found = (str(sum(each <= mark for each in times)) for mark in marks)
+            rows.append(f"| {len(times)} {name} | {by} | {' | '.join(found)} |")
+    print(*rows, sep="\n")
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("speed", "bugs"):
-        {"speed": speed, "bugs": bugs}[part]()
+    main()

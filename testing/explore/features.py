@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from ...fsm import events as ev
 from ...phases import events as turn
 from ...phases.exit import ENDS
+from ...tools.state.patch import Patch
 from ..oracle.guarantees import RunOracle
 from ..sim.simulation import Simulation
 from ..sim.steps import arguments_of
@@ -28,6 +29,20 @@ class Goal(NamedTuple):
     name: str  # Of the tool or the exit.
     detail: Hashable
     final: bool = False  # It has an effect or ends the run, so every earlier value may matter.
+    anew: bool = False  # Changes that were tried on another way to this name are tried again.
+
+
+class Errand(NamedTuple):
+    """A feature at which a job gets done: an effect, or else an exit back to an earlier phase."""
+
+    name: str
+
+
+class Setup(NamedTuple):
+    """A feature that could trip up a later errand, such as a payment of only part of a sum."""
+
+    name: str
+    detail: Hashable
 
 
 class Area(NamedTuple):
@@ -70,16 +85,21 @@ class Features:
     def __init__(self, seeds: Seeds, shapes: Shapes, sim: Simulation) -> None:
         self.seeds, self.shapes, self.sim = seeds, shapes, sim
         self.idle = False  # The latest step changed nothing, as far as can be seen.
+        self._done = False  # The latest step has finished an errand.
         self.situation: Hashable = None  # Runs that share one are likely to go on alike.
         self._read, self._exit, self._heard, self._effects = 0, "", -1, 0
         self._counts = Counter[str]()
         self._past: dict[Hashable, None] = {}  # What has happened that may bear on a later call.
         self._set: dict[tuple[RunOracle, str], int] = {}  # When a field was, by the path's length.
         self._arguments: dict[str, str] = {}  # Of each tool's last call.
+        self._given: dict[str, int] = {}  # The example of each tool or signal, since an effect.
+        self._written: dict[tuple[RunOracle, str], str] = {}  # Each field's last change, in order.
+        self._stale: dict[tuple[RunOracle, str], str] = {}  # Fields, and what changed under them.
 
     def since_last(self) -> list[Hashable]:
         sim = self.sim
         log, self._read = sim.oracle.log[self._read :], len(sim.oracle.log)
+        self._done = False
         found: list[Hashable] = [f for entry in log for f in self._of_event(*entry)]
         self.idle = all(_is_idle(entry.event) for entry in log)
         for tool, branches in sim.branches.items():
@@ -110,8 +130,12 @@ class Features:
                 self._past |= {name: None} if event.cause != "turn" else {}
                 for _, path, _ in event.patch:
                     self._set.pop((run, str(path[0])), None)
+                if event.cause == "turn" and run.fold.path.count(event.to) > 1 and not self._done:
+                    yield from self._of_errand(name, run)
             case turn.Returned():
                 yield from self._of_result(event, run, tool)
+            case ev.Signalled():
+                self._given[event.name] = _place_in(self.seeds.examples[event.name], event.data)
             case ev.Said():
                 self._heard = _place_in(self.seeds.messages, event.text)
             case (
@@ -121,9 +145,10 @@ class Features:
                 what = event.type, bool(vars(event).get("reasons")), *map(vars(event).get, named)
                 self._past[what] = None
                 yield self._exit, what
+                yield from self._of_changes(vars(event).get("patch", ()), run)
 
     def _of_result(self, result: turn.Returned, run: RunOracle, tool: str) -> Iterator[Hashable]:
-        state, fields = run.fold.progress.calls[result.key], {str(c[1][0]) for c in result.patch}
+        state = run.fold.progress.calls[result.key]
         if result.key in run.injected:
             self._past[tool, "failed"] = None
             yield tool, result.kind, "injected"
@@ -136,18 +161,38 @@ class Features:
             (tool, result.kind, example),
             (tool, result.kind, again),
         )
-        if result.kind != "ok" or (state.idempotent and not fields):
+        if result.kind != "ok" or (state.idempotent and not result.patch):
             return
         self._counts[tool] += 1
+        self._given[tool] = example
         if not state.idempotent:
             self._effects += 1
             yield Goal(tool, (min(self._counts[tool], 2), self.sim.oracle.era), True)
             yield from ((tool, "after", earlier) for earlier in self._past)
-        for field in sorted(fields):
-            if (run, field) in self._set:  # Whatever was set in between may be out of date now.
-                yield from ((field, "overwritten after", other) for _, other in self._set)
-            self._set[run, field] = len(run.fold.path)
+            yield from self._of_errand(tool, run)
+        yield from self._of_changes(result.patch, run)
         self._past[tool] = None
+
+    def _of_errand(self, name: str, run: RunOracle) -> Iterator[Hashable]:
+        yield Errand(name)
+        yield from (Setup(name, each) for each in self._given.items())
+        for (whose, field), changed in self._stale.items():
+            if whose is run and (run, field) in self._set:
+                yield Goal(name, (field, changed), final=True, anew=True)
+        self._given, self._done = {}, True
+
+    def _of_changes(self, patch: Patch, run: RunOracle) -> Iterator[Hashable]:
+        """A field that was set after another may rest on it, and is stale once that changes."""
+        for field in sorted({str(path[0]) for _, path, _ in patch}):
+            key, change = (run, field), repr([each for each in patch if each[1][0] == field])
+            if self._written.get(key, change) != change:
+                order = [*self._written]
+                for later in (each for each in order[order.index(key) + 1 :] if each in self._set):
+                    self._stale[later] = field
+                    yield Setup(field, later[1])
+            self._written.pop(key, None)
+            self._stale.pop(key, None)
+            self._written[key], self._set[key] = change, len(run.fold.path)
 
     def _of_state(self, run: RunOracle) -> Iterator[Hashable]:
         area, path, sim = self.area, run.fold.path, self.sim

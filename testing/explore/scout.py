@@ -1,10 +1,11 @@
 """The scout: a coverage-guided search for trails that break something.
 
 A random walk seldom makes five right moves in a row. So the scout keeps the shortest trail to each
-feature, and shares its time between three ways of using them:
+feature, and shares its time between four ways of using them:
 
 - Extend: replay a trail and go on. On entering a phase it may borrow the rest of a trail that got
   from there to a goal, which is how one errand gets followed by another.
+- Combine: after each setup, such as a change of customer, try each errand.
 - Vary: for each goal, trim its trail, and then try each mutation at each step, one at a time.
 - Havoc: change or interrupt a trail at a few random places.
 
@@ -14,14 +15,14 @@ The same seed gives the same search.
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from random import Random
 
 from ..sim.simulation import Simulation
 from ..sim.steps import Step
 from .chooser import Chooser
 from .corpus import Corpus, Played, Trail
-from .features import Area, Goal, Shapes
+from .features import Area, Errand, Goal, Setup, Shapes
 from .moves import Moves
 from .mutations import Mutation, Mutator, calls_of, mishaps, odd_values, shorter, valid_elsewhere
 from .seeds import Seeds
@@ -29,7 +30,8 @@ from .walk import Interruption, Tail, Walk
 
 MOVES = 10  # The most after the end of a trail,
 MOST_STALE = 4  # and the most in a row that lead nowhere new.
-SHARES = {"extend": 8, "havoc": 4, "trim": 6, "valid": 5, "odd": 2, "mishap": 2}  # Of the steps.
+# Of the steps.
+SHARES = {"extend": 7, "combine": 5, "havoc": 3, "trim": 4, "valid": 6, "odd": 2, "mishap": 2}
 _MUTATORS: dict[str, Mutator] = {"valid": valid_elsewhere, "odd": odd_values, "mishap": mishaps}
 _INTERRUPTIONS: list[Interruption] = [Moves.forward] * 5
 _INTERRUPTIONS += [Moves.interrupt, Moves.break_tool, Moves.break_process, Moves.misbehave]
@@ -47,6 +49,8 @@ class Scout:
         self.busiest: tuple[Step, ...] = ()  # The run in which the most different tools succeeded.
         self._most = -1
         self._goals: list[Goal] = []
+        self._setups: list[Setup] = []
+        self._errands: list[Errand] = []
         self._spent, self._lent = Counter[str](), Counter[Hashable]()
         self._jobs = defaultdict[str, deque[Iterator[Job]]](deque)  # By kind.
         self._tried: set[str] = set()
@@ -106,6 +110,12 @@ class Scout:
         for goal in {each.name: each for each in features if isinstance(each, Goal)}.values():
             self._goals.append(goal)
             self._jobs["trim"].append(self._trims(goal))
+        for setup in [each for each in features if isinstance(each, Setup)][:1]:
+            self._setups.append(setup)
+            self._jobs["combine"].append(self._combinations([setup], [*self._errands]))
+        for errand in (each for each in features if isinstance(each, Errand)):
+            self._errands.append(errand)
+            self._jobs["combine"].append(self._combinations([*self._setups], [errand]))
         if any(isinstance(f, Goal) and (f.detail == "ok" or ">" in f.name) for f in features):
             for call in calls_of(trail[-1].step):
                 self.seeds.learn_call(call)
@@ -145,6 +155,19 @@ class Scout:
                 tail[place - start] = trail[place]._replace(step=self.dice.pick(found).steps[0])
         return tail
 
+    # Combine.
+
+    def _combinations(self, setups: list[Setup], errands: list[Errand]) -> Iterator[Job]:
+        """An errand that this run has already done is done again, with the same values."""
+        for setup, errand in product(setups, errands):
+            head, area = self.corpus.best[setup].trail, self.corpus.best[setup].area
+            trail = self.corpus.best[errand].trail
+            own = [at for at, played in enumerate(head) if played[:2] == trail[-1][:2]]
+            trail = head[: own[-1] + 1] if own else trail
+            here = [at for at, p in enumerate(trail) if area and p.first and p.place == area.place]
+            if here and self._is_new("combine", [p.step for p in (*head, *trail[here[-1] :])]):
+                yield partial(self._walk, head, trail[here[-1] :], 2)
+
     # Vary.
 
     def _trims(self, goal: Goal) -> Iterator[Job]:
@@ -173,8 +196,11 @@ class Scout:
             played = trail[place]
             nth = sum(each.first and each.place == played.place for each in trail[: place + 1])
             for mutation in _MUTATORS[kind](self.seeds, trail, place):
-                if self._is_new(goal.name, played.place, nth, played.step.name, mutation.steps):
+                way = goal if goal.anew and kind == "valid" else goal.name
+                if self._is_new(way, played.place, nth, played.step.name, mutation.steps):
                     yield partial(self._walk, *_applied(trail, mutation), 3)
+                    if kind == "valid" and played[:2] in (each[:2] for each in trail[:place]):
+                        yield partial(self._walk, (), _everywhere(trail, mutation), 3)
 
     # Havoc.
 
@@ -197,3 +223,9 @@ def _applied(trail: Trail, mutation: Mutation) -> tuple[Trail, Tail]:
     place, steps = mutation
     changed = [trail[place]._replace(step=step) for step in steps]
     return trail[:place], [*changed, *trail[place + 1 :]]
+
+
+def _everywhere(trail: Trail, mutation: Mutation) -> Tail:
+    """A step that the trail takes more than once changes in the same way each time."""
+    old, new = trail[mutation.place].step, mutation.steps[0]
+    return [played._replace(step=new) if played.step == old else played for played in trail]
