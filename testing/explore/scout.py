@@ -30,6 +30,7 @@ from .walk import Interruption, Tail, Walk
 
 MOVES = 10  # The most after the end of a trail,
 MOST_STALE = 4  # and the most in a row that lead nowhere new.
+ROUNDS = 4  # Of the same errand in a row, to pass a limit on a sum or a count.
 # Of the steps.
 SHARES = {"extend": 7, "combine": 5, "havoc": 3, "trim": 4, "valid": 6, "odd": 2, "mishap": 2}
 _MUTATORS: dict[str, Mutator] = {"valid": valid_elsewhere, "odd": odd_values, "mishap": mishaps}
@@ -166,7 +167,8 @@ class Scout:
             trail = head[: own[-1] + 1] if own else trail
             here = [at for at, p in enumerate(trail) if area and p.first and p.place == area.place]
             if here and self._is_new("combine", [p.step for p in (*head, *trail[here[-1] :])]):
-                yield partial(self._walk, head, trail[here[-1] :], 2)
+                rounds = ROUNDS if setup.name == errand.name else 1
+                yield partial(self._walk, head, trail[here[-1] :] * rounds, 2)
 
     # Vary.
 
