@@ -133,6 +133,7 @@ class Tracker:
         return self.issues.setdefault(issue_id, issue)
 
 
+@pytest.mark.slow
 def test_mail_to_task(effort):
     tracker = Tracker()
     with sample_mailbox() as path, Inbox(path) as inbox:

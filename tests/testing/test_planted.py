@@ -9,7 +9,10 @@ from phasegate.testing import CheckFailed, check
 QUICK = settings(max_examples=15, database=None)
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize(
+    "name",  # An exit that is never taken shows only when the whole search is over.
+    [pytest.param(n, marks=[pytest.mark.slow] * (">" in s.pattern)) for n, (_, s) in BUGS.items()],
+)
 def test_the_bug_is_found_with_default_settings_and_its_code_reproduces_it(name):
     make, symptom = BUGS[name]
     workflow, options = make(mended=False)
