@@ -130,7 +130,9 @@ class Features:
                 self._past |= {name: None} if event.cause != "turn" else {}
                 for _, path, _ in event.patch:
                     self._set.pop((run, str(path[0])), None)
-                if event.cause == "turn" and run.fold.path.count(event.to) > 1 and not self._done:
+                order, source = run.fold.path, event.exit.partition(">")[0]
+                back = source in order and event.to in order[: order.index(source) + 1]
+                if back and event.cause == "turn" and not self._done:
                     yield from self._of_errand(name, run)
             case turn.Returned():
                 yield from self._of_result(event, run, tool)

@@ -160,7 +160,7 @@ class Scout:
 
     def _combinations(self, setups: list[Setup], errands: list[Errand]) -> Iterator[Job]:
         """An errand that this run has already done is done again, with the same values."""
-        for setup, errand in product(setups, errands):
+        for setup, errand in sorted(product(setups, errands), key=lambda p: p[0].name != p[1].name):
             head, area = self.corpus.best[setup].trail, self.corpus.best[setup].area
             trail = self.corpus.best[errand].trail
             own = [at for at, played in enumerate(head) if played[:2] == trail[-1][:2]]
