@@ -62,6 +62,8 @@ class Click:
 
 
 class Operator:
+    hesitations = (0.2, 0.7, 0.7, 0.7, 2)  # Seconds between aiming and clicking.
+
     def __init__(self, name, page, seed):
         self.name, self.page, self.random = name, page, random.Random(f"{seed} {name}")
         self.looking_at, self.clicks = None, []
@@ -109,7 +111,7 @@ class Operator:
             return
         await self.page.mouse.move(*place)
         self.looking_at = run
-        await asyncio.sleep(chance.choice([0.2, 0.7, 0.7, 0.7, 2]))
+        await asyncio.sleep(chance.choice(self.hesitations))
         await self.page.mouse.click(*place, click_count=chance.choice([1, 1, 1, 2]))
         self.clicks.append(Click(self.name, run, amount, meant, await card.evaluate(ANSWER)))
         self.looking_at = None
@@ -201,8 +203,9 @@ async def test_a_page_that_replaces_its_cards_fails_that(browser, redis_url, tmp
         return read(name) + "isSteady = () => true;" * (name == "operator/steady.js")
 
     monkeypatch.setattr(pages, "_read", unprotected)
+    monkeypatch.setattr(Operator, "hesitations", [3])  # Time for a card to change, mostly.
     ledger = tmp_path / "ledger"
-    clicks, _ = await act(browser, redis_url, str(ledger), 40, seed=19)
+    clicks, _ = await act(browser, redis_url, str(ledger), 25, seed=19)
     paid = {tuple(json.loads(line)) for line in ledger.read_text().splitlines()}
     never_shown = paid - {(c.run, c.amount) for c in clicks}
     print(f"{len(never_shown)} of {len(paid)} payments had an amount that no operator had read")
