@@ -9,6 +9,7 @@ from flows import journal
 from tills import Bank, ask_bank, opened, till
 
 from phasegate.fsm import CommandError, Controller, Hooks
+from phasegate.store import Store
 from phasegate.store.memory import MemoryStore
 
 anywhere = pytest.mark.parametrize("depth", [0, 2])
@@ -195,9 +196,11 @@ async def test_two_people_resolve_an_ended_run_at_once(depth):
         assert isinstance(lost, CommandError) and str(lost).startswith("Already resolved")
 
 
-async def test_a_run_that_an_older_release_closed_says_so():
+async def test_a_run_that_an_older_release_closed_needs_a_store_that_can_reopen_it(monkeypatch):
     async with opened(till(), "lost reply") as (c, run):
-        run = await c.cancel(run.id)
+        ids = run.id, (await c.cancel(run.id)).pending[0].id
         c.store._runs[run.id].ended = 1.0
-        with pytest.raises(CommandError, match="older release"):
-            await c.resolve(run.id, run.pending[0].id, "happened")
+        with monkeypatch.context() as patch, pytest.raises(CommandError, match="older release"):
+            patch.setattr(type(c.store), "reopen", Store.reopen)
+            await c.resolve(*ids, "happened")
+        assert (await c.resolve(*ids, "happened")).pending == []
