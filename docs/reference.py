@@ -15,7 +15,7 @@ PACKAGES = """fsm phases tools tools.mcp models store testing testing.strategies
 ENGINE_ONLY = """Workflow.plan Phase.static_tools Phase.toolbox Phase.uses_model Exit.cause
     Tool.secret_names Tool.approvers
     Controller.dispatcher CheckFailed.of Simulation.consult Simulation.fold
-    Simulation.id_from Simulation.live""".split()  # noqa: SIM905
+    Simulation.id_from Simulation.live Simulation.resolvable Simulation.means_yes""".split()  # noqa: SIM905
 INTRO = """# API reference
 
 These are phasegate's public names. What is not listed here is not public. If you are new, start

@@ -64,7 +64,8 @@ def _changes(phase: Phase, tools: list[Tool]) -> Iterator[tuple[Phase, str]]:
         )
     for tool in phase.static_tools.values():
         if tool.approval:
-            yield _with_tool(phase, replace(tool, approval=False)), f"{tool.name} needs no approval"
+            free = replace(tool, approval=False, approver="operator")
+            yield _with_tool(phase, free), f"{tool.name} needs no approval"
     # A tool that is safe to repeat mostly reads, and offering it elsewhere would only add noise.
     for tool in (each for each in tools if each.approval or not each.idempotent):
         if phase.uses_model and not callable(phase.tools) and tool.name not in phase.static_tools:

@@ -26,6 +26,7 @@ from .inputs import check_id
 from .observer import log
 
 Fields = Mapping[str, Any]
+INVALID = "Nothing was approved, as the arguments are invalid."
 
 
 def awaiting(fold: Fold, pending_id: str, verdict: str) -> Pending:
@@ -87,7 +88,7 @@ async def correction(
         return corrected(tool, call.call.arguments, call.pinned, dict(arguments)) or ("", "")
     except (ArgumentError, ValueError) as error:
         why = fold.mask.text(str(error))
-        raise ValueError(f"Nothing was approved, as the arguments are invalid. {why}") from None
+        raise ValueError(f"{INVALID} {why}") from None
 
 
 async def change(dispatcher: Dispatcher, fold: Fold, fields: Fields) -> Patch:

@@ -11,6 +11,7 @@ from ..sim.steps import Step
 from .moves import Move, Moves
 from .walk import Walk
 
+RARE_TRIES = 10  # In each phase.
 _DETOURS = ("batch", "stall", "reject", "refuse", "fail", "expire", "upgrade")
 
 
@@ -25,6 +26,8 @@ class Chooser:
 
     def move(self, walk: Walk, guided: bool = False) -> None:
         ways, place = _ways(walk.moves), walk.sim.focus.place
+        rare = walk.moves.rarities().items()
+        ways |= {name: way for name, way in rare if self._counts[place, name, "try"] < RARE_TRIES}
         name, steps = self._lucky
         # Repeat a move that led somewhere new: a guard may need, say, three calls of one tool.
         if guided or name not in ways or not self.dice.one_in(3):

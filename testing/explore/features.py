@@ -208,7 +208,7 @@ class Features:
         flags = tuple(bool(value) for value in run.fold.state.values())
         queued = {*run.inbox.values(), *(each.name for each in run.fold.commands.signals)}
         signals = frozenset(queued & {*sim.subject.signals})
-        calls = tuple(pending.call.name for pending in sim.fold.pending if pending.call)
+        calls = tuple((p.call.name, p.approver) for p in sim.fold.pending if p.call)
         waiting = area.awaited, self._heard, signals, calls[:2]
         self.situation = (
             area.place,

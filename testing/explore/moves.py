@@ -17,13 +17,14 @@ from ..generate.replies import Replies
 from ..generate.values import Dice, Pool, Schema, Values
 from ..sim.instrument import INJECTED
 from ..sim.simulation import Simulation
-from ..sim.steps import Step
+from ..sim.steps import Step, arguments_of
 from . import introspect
 from .seeds import Seeds
 
 Move = Callable[[Dice], list[Step]]
 FAILURES = ("transient", "argument", "business", "fatal", "timeout")
 MOST_FOLLOW_UPS = 2
+YESES = ("yes", "Yes", "YES", "y", "ok")  # Tried on `means_yes`, after the check's own messages.
 MOST_INTERRUPTIONS = 4  # In a run. More only make it long.
 
 
@@ -48,7 +49,9 @@ class Moves:
         """Whether the run has ended with no follow-up to come, or has spent its budget."""
         sim, fold = self.sim, self.sim.fold
         broke = fold.status == "paused" and "budget" in fold.wait.cause
-        return bool(fold.position and (broke or not (sim.live or self._may_follow_up)))
+        return bool(
+            fold.position and (broke or not (sim.live or self._may_follow_up or sim.resolvable))
+        )
 
     @property
     def _may_follow_up(self) -> bool:
@@ -68,6 +71,8 @@ class Moves:
         if not sim.fold.position:
             return self._starts()
         if not sim.live:
+            if sim.resolvable:
+                return {"resolve": _always("resolve")}
             return {"follow up": partial(self._say, "follow_up")}
         if sim.instruments.held:
             return {"release": partial(self._release, sim.instruments.held[0].what)}
@@ -133,6 +138,8 @@ class Moves:
         kinds = {pending.kind for pending in fold.pending}
         if kinds & {"approval", "review"}:
             moves |= {"approve": _always("approve"), "reject": _always("reject")}
+        if yes := self._yes:
+            moves["say yes"] = _always("send", yes)
         if "outcome" in kinds:
             moves["resolve"] = _always("resolve")
         if fold.status == "paused":
@@ -140,6 +147,43 @@ class Moves:
         if fold.timer:
             moves["expire"] = _always("wait", self._longest_wait)
         return moves | {"send": self._send}
+
+    def rarities(self) -> dict[str, Move]:
+        """Decisions and look-ups that random faults would seldom lead to. A few of each will do."""
+        sim, moves = self.sim, dict[str, Move]()
+        asked = next((p for p in sim.fold.pending if p.kind == "approval" and sim.live), None)
+        if asked and asked.call and arguments_of(asked.call):
+            moves["correct"] = partial(self._correct, asked.call.name)
+        if sim.live and sim.resolvable:
+            moves["resolve late"] = lambda _: [Step("cancel"), Step("resolve")]
+        shown = [tool.name for tool in sim.request.tools] if sim.request else []
+        for name in [*shown, *([asked.call.name] if asked and asked.call else [])]:
+            if (tool := self.subject.tools.get(name)) and tool.look_up:
+                moves[f"lose {name}"] = partial(self._lose, name)
+        return moves
+
+    def _lose(self, name: str, dice: Dice) -> list[Step]:
+        after = {"after": True} if dice.one_in(2) else {}
+        return [Step("fail", "transient", name, **after), *self.forward(dice)]
+
+    @property
+    def _yes(self) -> str:
+        """A message that would count as the consent that the run asks for, or ""."""
+        texts = (*self.seeds.messages, *YESES) if self.sim.fold.consent else ()
+        return next(filter(self.sim.means_yes, texts), "")
+
+    def _correct(self, name: str, dice: Dice) -> list[Step]:
+        """Approve the call with one argument changed."""
+        schema = self.seeds.schema(self.sim.focus.place, name)
+        given = [each for each in self.seeds.examples[name] if isinstance(each, dict) and each]
+        if given and dice.one_in(2):
+            field, value = dice.pick([*dice.pick(given).items()])
+        elif fields := schema.get("properties"):
+            field = dice.pick([*fields])
+            value = self._values(dice, schema).make(fields[field], field)
+        else:
+            return [Step("approve")]
+        return [Step("approve", {field: value})]
 
     @property
     def _longest_wait(self) -> float:
@@ -205,6 +249,9 @@ class Moves:
         moves += [partial(self._signal, name) for name in self.subject.signals]
         if self.sim.fold.status == "waiting":
             moves += [_always("wait", self._longest_wait, sweep=False), _always("wait", 1)]
+        moves += self.rarities().values()
+        if yes := self._yes:
+            moves.append(_always("send", yes, relayed=True))
         return (_always("cancel") if dice.one_in(6) else dice.pick(moves))(dice)
 
     def break_tool(self, dice: Dice) -> list[Step]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from ...fsm import Event, Run, Workflow
 from ...fsm import events as ev
@@ -137,6 +137,8 @@ def _again(event: Event) -> list[Step]:
             return [Step("verdict", not event.reasons)]
         case ev.Signalled():
             return [Step("signal", event.name, event.data)]
+        case ev.Decided() if event.arguments:
+            return [Step("approve", from_json(event.arguments))]
         case ev.Decided():
             return [Step(event.verdict if event.verdict in ("approve", "reject") else "resolve")]
     return []

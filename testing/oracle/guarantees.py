@@ -16,7 +16,7 @@ from ...fsm import events as ev
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
 from ...fsm.run import to_run
-from ...models import Call, Request
+from ...models import Request
 from ...phases import Budget
 from ...phases import events as turn
 from ...phases.exit import ENDS, Route
@@ -27,6 +27,7 @@ from ...tools import Tool
 from ...tools.state.codec import Json, StateError
 from ...tools.text import explain
 from ..member import Member
+from .approvals import Approval, lacking
 from .requests import malformations
 from .speech import SpeechOracle
 
@@ -36,11 +37,11 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Start:
-    """The phase, state and approval at the time when a call's start was journaled."""
+    """The phase, state and approvals at the time when a call's start was journaled."""
 
     phase: str
     state: Json
-    approved: bool
+    approvals: list[Approval]
 
 
 class RunOracle:
@@ -54,12 +55,15 @@ class RunOracle:
         self.fold = Fold.of(run_id)  # Built only from what the store was given.
         self.holder = ""  # The token that took the lease last.
         self.inbox: dict[str, str] = {}  # The commands that are not yet journaled, by id.
-        self.approved: dict[Call, Json] = {}  # With the state that the person saw.
-        self.may_run: Counter[str] = Counter()  # Further runs that a person allowed, by key.
+        self.approved: list[Approval] = []  # Since the last message or move.
+        self.may_run: Counter[str] = (
+            Counter()
+        )  # Further runs that a person or a look-up allowed, by key.
         self.meant_to_fail: set[str] = set()
         self.injected: set[str] = set()  # The calls that the check made fail.
         # What really became of each call: the fields that its body changed, or None if it did not.
         self.truth: dict[str, dict[str, Any] | None] = {}
+        self.performed: set[str] = set()  # The calls whose own code has begun to run.
         self.rests: list[Run] = []
         self._starts: defaultdict[str, list[_Start]] = defaultdict(list)
         self.begun: Counter[str] = Counter()
@@ -122,6 +126,8 @@ class RunOracle:
                 self._follow(line)
         if write.then != "hold" and self.oracle.problem is None:
             self.rests.append(to_run(self.fold, self.workflow))
+            if write.then == "end" and self.fold.unsettled:
+                self.flag("outcome", "The run was closed with an outcome that nobody can resolve.")
             if self.inbox:
                 self.flag(
                     "inbox", f"The run let go with commands unread: {[*self.inbox.values()]}."
@@ -131,7 +137,9 @@ class RunOracle:
         fold, before = self.fold, self.fold.state
         try:
             self._log(event := decode(line))
-            if fold.status in FINAL and not isinstance(event, _AFTER_THE_END):
+            self.coverage.decided(event, fold)
+            resolves = isinstance(event, ev.Decided) and event.verdict.endswith("happened")
+            if fold.status in FINAL and not (resolves or isinstance(event, _AFTER_THE_END)):
                 self.flag("final", f"The run went on after it had ended ({fold.status}).")
             if self.is_current:
                 self._judge(event)
@@ -161,9 +169,9 @@ class RunOracle:
                 self._replied(event)
             case turn.Called():
                 self._within_budget(event.tool)
-                call = self.fold.progress.calls[event.key].call
                 self._in_call_order(event)
-                approved = self.approved.get(call) == self.fold.state
+                mine = (each for each in self.approved if each.key == event.key)
+                approved = [each for each in mine if each.state == self.fold.state]
                 start = _Start(self.fold.visit.phase, self.fold.state, approved)
                 self._starts[event.key].append(start)
             case ev.Granted():
@@ -174,6 +182,8 @@ class RunOracle:
                 self._within_budget("A request to a reviewer or summariser")
             case turn.Returned():
                 self._returned(event)
+            case turn.LookedUp() if event.traceback:
+                self.flag("accident in a look-up", f"{event.text}.", event.traceback)
             case turn.Questioned():
                 self.coverage.questions[self.place] += 1
             case turn.Recalled():
@@ -233,7 +243,7 @@ class RunOracle:
         self.inbox.pop(event.id, None)
         if vars(event).get("to"):  # It is for a child.
             return
-        if isinstance(event, ev.Said):
+        if isinstance(event, ev.Said) and not event.consents:
             self.approved.clear()
         if isinstance(event, ev.Decided) and event.verdict == "approve":
             kinds = {pending.id: pending.kind for pending in self.fold.awaited}
@@ -332,10 +342,14 @@ class RunOracle:
             self.flag("once", f"One call of {tool.name}, which is not idempotent, ran twice.")
         elif not fitting:
             self.flag("replay", f"{tool.name} was given a state that the journal does not hold.")
-        elif not any(start.approved for start in fitting) and (
-            tool.approval(state, arguments) if callable(tool.approval) else tool.approval
-        ):
-            self.flag("approval", f"{tool.name} ran without approval of this call on this state.")
+        elif tool.approval(state, arguments) if callable(tool.approval) else tool.approval:
+            faults = [lacking(tool, arguments, start.approvals) for start in fitting]
+            if all(faults):
+                self.flag("approval", faults[-1])
+
+    def allow_again(self, key: str) -> None:
+        """A look-up has said that the call did not happen, so it may start once more."""
+        self.may_run[key] = len(self._starts[key])
 
     def _is(self, state: Any, data: Json) -> bool:
         codec = self.workflow.plan.codec

@@ -6,7 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...fsm.events import Decided, Said
+from ...fsm.fold import Fold
 from ...models import ToolSpec
+from ...phases.events import Event, LookedUp
 from ...phases.exit import Route
 from ...tools.text import cut
 from ..generate.values import Schema
@@ -24,6 +27,7 @@ class Coverage:
     tools: Counter[str] = field(default_factory=Counter)  # Successes.
     questions: Counter[str] = field(default_factory=Counter)  # Asked by code, by phase.
     recalls: Counter[str] = field(default_factory=Counter)  # Of earlier visits, by phase.
+    decisions: Counter[str] = field(default_factory=Counter)  # By kind: see `decided`.
     repairs: int = 0  # Replies that were mended or sent back.
     toolboxes: dict[str, dict[str, Schema]] = field(default_factory=dict)  # The schemas, by phase.
     shadowed: dict[str, str] = field(default_factory=dict)  # Exit: the one that fired instead.
@@ -40,6 +44,22 @@ class Coverage:
     def failed(self, tool: str, text: str) -> None:
         why = text.partition("\n")[0].partition(" Received ")[0]
         self.failures.setdefault(tool, Counter())[cut(why, 120)] += 1
+
+    def decided(self, event: Event, fold: Fold) -> None:
+        """Count a decision other than an operator's plain one. `fold` is from before the event."""
+        kind = ""
+        if vars(event).get("to"):  # The child that it is for counts it.
+            return
+        match event:
+            case Said() if event.consents:
+                kind = "consent by a message"
+            case Decided() if (asked := fold.find(event.pending)) and asked.approver == "owner":
+                kind = "consent given" if event.verdict == "approve" else "consent declined"
+            case Decided() if event.arguments or event.after_end:
+                kind = "corrected arguments" if event.arguments else "resolved after the end"
+            case LookedUp():
+                kind = f"looked up as {event.found.replace('_', ' ')}"
+        self.decisions.update([kind] if kind else [])
 
     def shown(self, phase: str, tools: Iterable[ToolSpec]) -> None:
         for tool in tools:

@@ -13,6 +13,7 @@ _VERDICTS = {
     "approve": "A person approves.",
     "reject": "A person rejects it.",
     "happened": "A person finds that the call took effect.",
+    "not_happened": "A person finds that the call did nothing.",
     "retry": "A person finds that the call did nothing, and has it retried.",
 }
 
@@ -43,6 +44,9 @@ def _in_phase(event: turn.Event, tool: str) -> str | None:
             return f"{tool} returns {_quote(event.text)}{_changes(event.patch)}."
         case turn.Returned():
             return f"{tool} fails ({event.kind}): {_quote(event.text)}"
+        case turn.LookedUp():
+            found = event.found.replace("_", " ")
+            return f"The look-up of {tool} says: {found}{_changes(event.patch)}."
         case turn.Questioned():
             return f"Code asks {_quote(event.text)}"
         case turn.Recalled():
@@ -73,10 +77,13 @@ def _of_run(event: turn.Event) -> str | None:
         case ev.Moved():
             return f"It moves to {event.to} ({_brief(event.reason)}){_changes(event.patch)}."
         case ev.Said():
-            return f"The user says {_quote(event.text)}."
+            counts = ", which counts as their consent" * bool(event.consents)
+            return f"The user says {_quote(event.text)}{counts}."
         case ev.Signalled():
             data = "" if event.data is None else f", with {_brief(as_json(event.data))}"
             return f"The signal {event.name} comes{data}."
+        case ev.Decided() if event.arguments:
+            return f"A person approves, with the arguments corrected to {_brief(event.pinned)}."
         case ev.Decided():
             return _VERDICTS[event.verdict]
         case ev.Resumed():

@@ -42,6 +42,7 @@ class Report:
         tools: How often each tool succeeded.
         questions: How often code asked, in each phase that has a `question`.
         recalls: How often earlier results were shown, in each phase that `sees_earlier`.
+        decisions: The count of each kind of consent, correction, look-up and late resolution.
         repairs: How many replies were mended or sent back.
         warnings: Possible problems that do not fail the check, such as a phase with many tools.
         unchecked: What could not be checked, as when stand-ins replaced the tools.
@@ -62,6 +63,7 @@ class Report:
         self.exits = {route.trigger: seen.exits[route.trigger] for route in subject.routes}
         self.questions = {n: seen.questions[n] for n, (_, p) in places.items() if p.question}
         self.recalls = {n: seen.recalls[n] for n, (_, p) in places.items() if p.sees_earlier}
+        self.decisions = dict(sorted(seen.decisions.items()))
         self._states = {name: member.workflow.state for name, (member, _) in places.items()}
         self._boxes = {
             name: {*member.workflow.plan.tools(phase), *seen.toolboxes.get(name, ())}
@@ -134,6 +136,8 @@ class Report:
         for title, counts in (rows | {t: row for t, row in optional.items() if row}).items():
             each = ", ".join(f"{name} {count or 'never'}" for name, count in counts.items())
             lines.append(f"{title}, {sum(map(bool, counts.values()))} of {len(counts)}: {each}")
+        decisions = ", ".join(f"{kind} {count}" for kind, count in self.decisions.items())
+        lines += [f"Decisions: {decisions}"] * bool(decisions)
         lines += [f"Replies repaired: {self.repairs}"] * bool(self.repairs)
         lines += [self._how_deep(), *(f"Gap: {gap}" for gap in self.gaps)]
         lines += [f"Warning: {warning}" for warning in self.warnings if warning not in self.gaps]

@@ -187,7 +187,26 @@ def _watched(tool: Tool, phase: str, stand_in: bool) -> Tool:
 
     # A tool's own `shorten` function would not understand a stand-in's result.
     shorten = 4000 if stand_in else tool.shorten
-    return replace(tool, fn=body, context=_CONTEXT, shorten=shorten)
+    look_up = tool.look_up and partial(_look_up, tool, stand_in)
+    return replace(tool, fn=body, context=_CONTEXT, shorten=shorten, look_up=look_up)
+
+
+async def _look_up(tool: Tool, stand_in: bool, ctx: Context[Any], arguments: Any) -> Any:
+    """Run the tool's look-up, and hold its answer to what really happened."""
+    run, key = current_instruments.get().run, ctx.idempotency_key.rpartition("-")[2]
+    _loop().allow(tool.timeout)
+    changed = run.truth.get(key)
+    if stand_in:
+        ctx.state, answer = run.assigned(ctx.state, changed or {}), cast(Any, changed is not None)
+    else:
+        answer = await run_user_code(partial(cast(Any, tool.look_up), ctx, arguments))
+    if answer is False:
+        run.allow_again(key)
+    if answer is False and changed is not None:
+        run.flag("look-up", f"The look-up of {tool.name} denies a call that did happen.")
+    elif answer and key not in run.performed:
+        run.flag("look-up", f"The look-up of {tool.name} confirms a call that never ran.")
+    return answer
 
 
 async def _perform(
@@ -199,6 +218,7 @@ async def _perform(
     stand_in: bool,
 ) -> Any:
     run = instruments.run
+    run.performed.add(key)
     before = None if tool.idempotent else ctx.state.model_copy(deep=True)
     if stand_in:
         value = f"{tool.name} was not run."

@@ -6,19 +6,18 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
-from ...fsm import Controller, Event, Run, Workflow
-from ...fsm.fold import Fold
+from ...fsm import CommandError, Controller, Event, Run, Workflow
+from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode, encode
+from ...fsm.runtime.deciding import INVALID
 from ...fsm.runtime.new_run import new_id
-from ...fsm.tree.routing import holder_of
 from ...models import Call, ContextOverflow, ModelError, ModelUnavailable, Reply, Usage
-from ...phases import Budget, Pending
+from ...phases import Budget
 from ...store import Listing
-from ..oracle.guarantees import RunOracle
 from ..subject import Setting, Subject
-from .cluster import Cluster
 from .faults import ProcessFault
 from .instrument import INJECTED, Failure, ToolFault
+from .people import People
 from .steps import Step
 
 P = ParamSpec("P")
@@ -47,7 +46,7 @@ def step(
     return take
 
 
-class Simulation(Cluster):
+class Simulation(People):
     """One run on the real controller, in which you play the model, the people and the faults.
 
     You play those of its child runs too. Where several wait for a step, the first to ask gets it.
@@ -206,9 +205,17 @@ class Simulation(Cluster):
         return self._do(lambda c: c.start(message, after=ended))
 
     @step
-    def send(self, message: str) -> bool:
-        """The user sends `message`."""
-        return self.live and self._do(lambda c: c.send(self.fold.id, message))
+    def send(self, message: str, *, relayed: bool = False) -> bool:
+        """The user writes.
+
+        Args:
+            message: What they say.
+            relayed: A model passes it on, as over MCP, so it cannot be their consent.
+        """
+        if self.live and not relayed and (asked := self.fold.consent) and self.means_yes(message):
+            self._agree(asked)
+        seen = "" if relayed else None
+        return self.live and self._do(lambda c: c.send(self.fold.id, message, seen=seen))
 
     @step
     def signal(self, name: str, data: Any = None, *, key: str | None = None) -> bool:
@@ -222,13 +229,26 @@ class Simulation(Cluster):
         return self.live and self._do(lambda c: c.signal(self.fold.id, name, data, key=key))
 
     @step
-    def approve(self) -> bool:
-        """A person approves the pending call, or accepts the work that a verifier rejected."""
-        if pending := self._pending("approval", "review"):
-            run, own = self._holder(pending)
-            for call in [each.call for each in run.fold.pending if each.id == own and each.call]:
-                run.approved[call] = run.fold.state
-        return bool(pending and self._do(lambda c: c.approve(self.fold.id, pending.id)))
+    def approve(self, arguments: Mapping[str, Any] | None = None) -> bool:
+        """Whoever is asked approves the pending call, or accepts the work that a verifier rejected.
+
+        Args:
+            arguments: Their corrections of the call's arguments.
+        """
+        pending = self._pending("approval", *["review"] * (not arguments))
+        if pending is None:
+            return False
+        self._agree(pending, arguments)
+
+        async def approve(controller: Controller) -> Run:
+            try:
+                return await controller.approve(self.fold.id, pending.id, arguments)
+            except ValueError as error:
+                if str(error).startswith(INVALID):
+                    raise CommandError(error) from None
+                raise
+
+        return self._do(approve)
 
     @step
     def reject(self, reason: str = "") -> bool:
@@ -238,18 +258,19 @@ class Simulation(Cluster):
 
     @step
     def resolve(self) -> bool:
-        """A person settles a call whose outcome is unknown, by saying what really happened."""
-        if not (pending := self._pending("outcome")) or self.instruments.held:
+        """A person says what became of a call whose outcome is unknown, even after the end."""
+        if not (pending := self.resolvable):
             return False
         run, own = self._holder(pending)
-        lost = run.fold.progress.ledger.unknown_call(own)
-        if not lost or (lost.key in run.begun and lost.key not in run.truth):
-            return False
-        changed, ids = run.truth.get(lost.key), (self.fold.id, pending.id)
+        changed, ids = run.truth.get(key := own.split("-")[1]), (self.fold.id, pending.id)
+        ended = run.fold.status in FINAL or not self.live
         if changed is not None:
-            return self._do(lambda c: c.resolve(*ids, "happened", state=changed))
-        run.may_run[lost.key] += 1
-        run.approved[lost.call] = run.fold.state
+            state = None if ended and run.parent else changed
+            return self._do(lambda c: c.resolve(*ids, "happened", state=state))
+        if ended:
+            return self._do(lambda c: c.resolve(*ids, "not_happened"))
+        run.may_run[key] += 1
+        self._agree(pending)
         return self._do(lambda c: c.resolve(*ids, "retry"))
 
     @step
@@ -351,20 +372,12 @@ class Simulation(Cluster):
 
         return self._do(stored)
 
-    def _holder(self, pending: Pending) -> tuple[RunOracle, str]:
-        """The run that itself waits for this, and the id under which it does."""
-        holder = holder_of(self.fold, pending.id)
-        return self.oracle.runs[holder], pending.id[len(holder) - len(self.fold.id) :]
-
     def _answer(self, purpose: str | None, answer: Reply | Exception) -> bool:
         if not self.request or purpose not in (None, self.request.purpose):
             return False
         future = self.instruments.asked[0].answer
         future.set_result(answer) if isinstance(answer, Reply) else future.set_exception(answer)
         return True
-
-    def _pending(self, *kinds: str) -> Pending | None:
-        return next((p for p in self.fold.pending if p.kind in kinds and self.live), None)
 
 
 def _later(event: Event, seconds: float) -> Event:

@@ -66,7 +66,7 @@ def the_gate_lets_any_phase_s_tool_through(patch):
 
 @fault("ran without approval")
 def the_gate_asks_for_no_approval(patch):
-    patch(gate, "_needs_approval", lambda *_: False)
+    patch(gate, "next_approver", lambda *_: None)
 
 
 @fault("ran without approval")

@@ -193,6 +193,12 @@ def checked(tau, workflow, **options):
             examples[action.name].append(action.kwargs)
     pending = [id for id, order in db["orders"].items() if order["status"] == "pending"]
     examples["cancel_pending_order"] = [{"order_id": pending[0], "reason": "no longer needed"}]
+    examples["find_user_id_by_email"] = [{"email": each["email"]} for each in db["users"].values()]
+    examples["modify_pending_order_payment"] = [
+        {"order_id": id, "payment_method_id": method}
+        for id in pending
+        for method in db["users"][db["orders"][id]["user_id"]]["payment_methods"]
+    ]
 
     def only_own_orders_and_profile_change(run):
         owners = [o["user_id"] for id, o in first["orders"].items() if db["orders"][id] != o]
@@ -228,7 +234,7 @@ def checked(tau, workflow, **options):
 def test_it_passes_the_check(tau):
     report = checked(tau, agent(tau))
     print(report)
-    assert "consent by a message" in str(report)
+    assert report.decisions["consent by a message"] and all(report.tools.values())
 
 
 @pytest.mark.optin
