@@ -114,7 +114,7 @@ def a_move_goes_astray(patch):
 
 @fault("not idempotent, ran twice")
 def a_lost_call_is_run_again(patch):
-    patch(Ledger, "lose", lambda _, call, why: setattr(call, "status", "new"))
+    patch(Ledger, "lose", lambda _, call, *_a, **_k: setattr(call, "status", "new"))
 
 
 @fault("request to the model is malformed")
