@@ -53,10 +53,10 @@ class Coverage:
         match event:
             case Said() if event.consents:
                 kind = "consent by a message"
-            case Decided() if (asked := fold.find(event.pending)) and asked.approver == "owner":
-                kind = "consent given" if event.verdict == "approve" else "consent declined"
             case Decided() if event.arguments or event.after_end:
                 kind = "corrected arguments" if event.arguments else "resolved after the end"
+            case Decided() if (asked := fold.find(event.pending)) and asked.approver == "owner":
+                kind = "consent given" if event.verdict == "approve" else "consent declined"
             case LookedUp():
                 kind = f"looked up as {event.found.replace('_', ' ')}"
         self.decisions.update([kind] if kind else [])

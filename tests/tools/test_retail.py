@@ -187,6 +187,8 @@ def checked(tau, workflow, **options):
     db["orders"] = {id: order for id, order in db["orders"].items() if order["user_id"] in users}
     used = {item["product_id"] for order in db["orders"].values() for item in order["items"]}
     db["products"] = {id: product for id, product in db["products"].items() if id in used}
+    for user in db["users"].values():  # With only one way to pay, it could never be changed.
+        user["payment_methods"]["paypal_1"] = {"source": "paypal", "id": "paypal_1"}
     first, examples = deepcopy(db), {}
     for action in (a for task in tau.tasks if task.user_id in users for a in task.actions):
         if action.kwargs not in examples.setdefault(action.name, []):
