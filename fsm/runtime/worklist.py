@@ -75,16 +75,17 @@ class Worklist:
     ) -> Found:
         """The runs with this id or key, then those with all these words, newest first.
 
-        A word may be the start of one, but runs that have the whole words come first.
+        A word may be the start of one. If not all fit, those with the whole words come first.
         """
         text = text.strip().encode(errors="replace").decode()
         if len(starts := terms(text)) > MOST_TERMS:
             raise ValueError(f"Search for at most {MOST_TERMS} words.")
         complete, find = await self.update(patience), self._summaries.find
-        rows = await find(workflow, status, starts, limit + 1) if starts else []
-        if starts and len(rows) > 1:
-            rows = await find(workflow, status, [f"{each} " for each in starts], limit + 1) + rows
         named = await self._named(text, workflow, limit + 1) if text else []
+        by_id = any(each.id == root_of(text) for each in named)
+        rows = await find(workflow, status, starts, limit + 1) if starts and not by_id else []
+        if len(rows) > limit:  # Or "A-17" would be crowded out by "A-170" and its like.
+            rows = await find(workflow, status, [f"{each} " for each in starts], limit + 1) + rows
         if not (named or rows):
             named = await self._with_untagged_key(text, workflow)
         found = {each.id: each for each in [*named, *map(_decode, rows)]}.values()

@@ -80,7 +80,7 @@ async def test_a_search_by_id_key_label_and_words(c):
         "order/7": [kettle.id],
         "ana": [kettle.id],
         "shop=A-170": [cafe.id],
-        "a-17": [kettle.id, cafe.id],  # The whole word comes before the newer run.
+        "a-17": [cafe.id, kettle.id],
         " lid  kettle ": [kettle.id],
         "lid cafe": [],
         "CAFE": [cafe.id],
@@ -91,6 +91,7 @@ async def test_a_search_by_id_key_label_and_words(c):
     }
     assert {text: await found(c, text) for text in expected} == expected
     assert await found(c, "shop", limit=1) == [cafe.id]
+    assert await found(c, "a-17", limit=1) == [kettle.id]  # The whole word, not the newer run.
     await c.cancel(cafe.id)
     assert await found(c, "shop", status="waiting") == [kettle.id]
     assert (await c.worklist.search(kettle.id, "another")).entries == []
