@@ -17,5 +17,6 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     done = subprocess.run(
         [sys.executable, "tutorial.py"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    complaints = re.sub(r".*: searching, .*\n", "", done.stderr)  # Less a slow check's progress.
+    assert (done.returncode, complaints) == (0, "")
     assert done.stdout.strip() == blocks("text").strip()
