@@ -22,6 +22,7 @@ class Money(NamedTuple):
 
     amount: Decimal | None  # None if the user must be asked.
     currencies: tuple[str, ...] = ()  # That the user can have meant, the likeliest first.
+    cheaper: bool = False  # The amount is still to be lowered, going by the last cards.
 
 
 class Sum(NamedTuple):
@@ -45,7 +46,7 @@ def settle(report: Report, state: GiftState, messages: Sequence[str], stands: bo
         return Money(given, number.currencies or named or _foreign(text, number, report.currency))
     if report.cheaper and state.messages_read:
         last = state.last_cards  # With no cards to go by, the user is asked.
-        return Money(last.cheaper_budget, (last.currency,)) if last else Money(None)
+        return Money(saved or last.dearest, (last.currency,), True) if last else Money(None)
     earlier = [number for given, _, number in _sums(texts, None) if given == report.amount]
     if saved and (earlier or report.amount in (None, saved)):
         return Money(saved if stands else None, named)

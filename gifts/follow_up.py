@@ -12,21 +12,15 @@ from . import questions
 from .english.follow_up import Heard, hear
 from .moves import carry_out, start
 from .product import Profile
+from .prompts import KINDS
 from .search.knowledge import is_familiar
 from .state import GiftState, Move, Seen, Unsure
 from .wishes import named_in
 
-CHOICES = ("question", "take", "similar", "reject", "owned", "more", "cheaper", "yes", "bye")
-CHOICES += ("change",)
 # A pattern, unlike an enum, is not listed to the model, so the prompt can offer only what applies.
-FORM = {
-    "type": "object",
-    "properties": {
-        "kind": {"type": "string", "pattern": f"^({'|'.join(CHOICES)})$"},
-        "gift": {"type": "integer"},
-    },
-    "required": ["kind"],
-}
+_KIND = {"type": "string", "pattern": f"^({'|'.join(KINDS)})$"}
+FORM = {"type": "object", "properties": {"kind": _KIND}, "required": ["kind"]}
+_WANTS_MORE = re.compile(r"(?<!need )\b(anything|something|more|others?|else)\b")
 _OF_THE_RECIPIENT = re.compile(r"\b(s?hes?|they|my|no)\b")
 
 
@@ -37,34 +31,33 @@ def is_follow_up(state: GiftState) -> bool:
 
 
 async def follow_up(ctx: Context[GiftState], proposed: Profile, change: Move, ask: bool) -> None:
-    """Act on the last message. `proposed` is the profile if it is just a `change` of the request.
+    """Act on `state.said`. If it only changes the request, `proposed` is the new profile.
 
     With `ask`, a message that the rules are unsure of is left for the model to sort.
     """
-    state, heard = ctx.state, _hear(ctx)
+    state, heard = ctx.state, _hear(ctx.state)
+    if ask and not heard.cheaper:  # A small model writes "cheaper" in the form for no reason.
+        change.cheaper = False
     if heard.no_such_card:
         start(state, questions.NO_SUCH_CARD)
     elif heard.sure and heard.move.act != "change":
-        await carry_out(ctx, heard.move, _beside(heard, state, proposed))
-    elif _is_plain_change(heard, state.profile, proposed, ask):
+        await _carry_out(ctx, heard.move, heard, proposed)
+    elif not heard.cards and (change.cheaper or _is_change(heard, state.profile, proposed, ask)):
         await carry_out(ctx, change, proposed)
     elif ask:
         state.unsure = Unsure(proposed=proposed, change=change, cards=heard.cards)
     elif heard.move.act in ("unclear", "change"):
         start(state, questions.NOT_UNDERSTOOD)
     else:
-        await carry_out(ctx, heard.move, _beside(heard, state, proposed))
+        await _carry_out(ctx, heard.move, heard, proposed)
 
 
-def _hear(ctx: Context[GiftState]) -> Heard:
-    state = ctx.state
-    return hear(ctx.user_messages[-1], state.last_cards, state.seen, bool(state.offered_budget))
+def _hear(state: GiftState) -> Heard:
+    return hear(state.said, state.last_cards, state.seen, bool(state.offered_budget))
 
 
-def _is_plain_change(heard: Heard, old: Profile, new: Profile, by_model: bool) -> bool:
-    """Whether the message changes the request, and is not about a card or a question."""
-    if heard.cards:
-        return False
+def _is_change(heard: Heard, old: Profile, new: Profile, by_model: bool) -> bool:
+    """Whether a message plainly changes the request, and is no question or closing line."""
     if heard.gives_amount and new.budget not in (None, old.budget):
         return True
     added = [p for p in (*new.interests, *new.avoid) if p not in (*old.interests, *old.avoid)]
@@ -77,38 +70,35 @@ def _is_plain_change(heard: Heard, old: Profile, new: Profile, by_model: bool) -
     return not heard.is_question and bool(added or new.model_copy(update=doubtful) != old)
 
 
-def _beside(heard: Heard, state: GiftState, proposed: Profile) -> Profile:
-    """The profile with what else a message about cards says: "not the first, and under $30"."""
-    profile, last = state.profile.model_copy(deep=True), state.last_cards
-    if heard.gives_amount and proposed.budget:
-        profile.budget, profile.currency = proposed.budget, proposed.currency
-    elif heard.cheaper and last:
-        profile.budget, profile.currency = last.cheaper_budget, last.currency
-    if not heard.sure:
-        for name in ("interests", "avoid"):
-            known = [*profile.interests, *profile.avoid]
-            new = [phrase for phrase in getattr(proposed, name) if phrase not in known]
-            getattr(profile, name).extend(named_in(heard.rest, new))
-    return profile
+async def _carry_out(ctx: Context[GiftState], move: Move, heard: Heard, proposed: Profile) -> None:
+    """Carry out a move with what else its message says: "not the first, and under $30"."""
+    profile = ctx.state.profile.model_copy(deep=True)
+    if heard.gives_amount and proposed.budget not in (None, profile.budget):
+        profile.budget, profile.currency, move.cheaper = proposed.budget, proposed.currency, False
+    else:
+        move.cheaper |= heard.cheaper
+    for name in () if heard.sure else ("interests", "avoid"):
+        known = [*profile.interests, *profile.avoid]
+        new = [phrase for phrase in getattr(proposed, name) if phrase not in known]
+        getattr(profile, name).extend(named_in(heard.rest, new))
+    await carry_out(ctx, move, profile)
 
 
-async def _sort_message(ctx: Context[GiftState], kind: str, gift: int | None = None) -> str:
+async def _sort_message(ctx: Context[GiftState], kind: str) -> str:
     """Say what kind of message it is."""
-    state, heard = ctx.state, _hear(ctx)
+    state, heard = ctx.state, _hear(ctx.state)
     unsure, state.unsure = state.unsure, None
     if unsure is None:
         return "There is nothing to sort."
-    last = state.last_cards.cards if state.last_cards else []
-    cards = heard.cards or [card for number, card in enumerate(last, 1) if number == gift]
-    move = _move(kind, cards, state) or heard.move
-    if kind == "cheaper":
-        heard = replace(heard, cheaper=True)
+    if kind == "take" and _WANTS_MORE.search(heard.rest):  # "The mug is right, anything else?"
+        kind = "similar"
+    move = _move(kind, heard.cards, state)
     if kind == "change" and unsure.proposed != state.profile:
         await carry_out(ctx, unsure.change, unsure.proposed)
-    elif move.act in ("unclear", "change") and not heard.cheaper:
-        state.reply = questions.NOT_UNDERSTOOD
+    elif move or heard.move.act not in ("unclear", "change"):
+        await _carry_out(ctx, move or heard.move, heard, unsure.proposed)
     else:
-        await carry_out(ctx, move, _beside(heard, state, unsure.proposed))
+        state.reply = questions.NOT_UNDERSTOOD
     return "Noted."
 
 
@@ -125,9 +115,9 @@ def _move(kind: str, cards: list[Seen], state: GiftState) -> Move | None:
         moves["similar"] = Move(act="similar", about=cards)
         moves["owned"] = Move(act="others", owned=cards)
     if state.last_cards:
-        moves["cheaper"] = Move(act="change")
+        moves["cheaper"] = Move(act="change", cheaper=True)
     if state.offered_budget:
-        moves["yes"] = Move(act="agree")
+        moves |= {"yes": Move(act="agree"), "no": Move(act="close")}
     return moves.get(kind)
 
 

@@ -9,13 +9,14 @@ from .cards import make_card
 from .finding import look_up
 from .product import Product, Profile
 from .search import Offer, objections
-from .search.knowledge import separate, understand, wants
-from .search.listing import Listing
+from .search.knowledge import is_familiar, separate, understand, wants
+from .search.listing import Listing, noun_of
 from .search.relevance import relevance
 from .search.shipping import money
 from .state import GiftState, Likeness, Move, Seen
 
 GOODBYE = "You are welcome. I hope that the gift goes down well."
+CENT = Decimal("0.01")
 
 
 async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> None:
@@ -27,26 +28,28 @@ async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> No
         state.reply = GOODBYE
     elif move.act == "ask":
         products = [await _product(ctx, card) for card in move.about]
-        state.reply = answer(ctx.user_messages[-1], move.about, products, state)
+        state.reply = answer(state.said, move.about, products, state)
     elif move.act == "choose":
-        state.profile = state.profile.model_copy(update={"avoid": _rule_out(state, move).avoid})
+        _rule_out(state, move)
         await _choose(ctx, move.about)
     else:
         _search(state, move, profile)
 
 
 def _search(state: GiftState, move: Move, profile: Profile) -> None:
-    before, last = state.profile, state.last_cards
+    last = state.last_cards
     if move.act == "agree" and state.offered_budget:
         profile = profile.model_copy(update={"budget": state.offered_budget})
     if move.new_person:
         state.shown, state.ruled_out, state.last_cards = [], [], None
-    elif last and profile.budget == last.cheaper_budget != before.budget:
-        state.ceiling = last.dearest - Decimal("0.01")
+    if move.cheaper and last:
+        state.ceiling = max(min(last.dearest, profile.budget or last.dearest) - CENT, CENT)
+        lower = {"budget": min(last.cheaper_budget, state.ceiling), "currency": last.currency}
+        profile = profile.model_copy(update=lower)
     if profile.budget and (profile.lowest_price or 0) >= profile.budget:
         profile = profile.model_copy(update={"lowest_price": None})
     state.profile = profile
-    state.profile = _rule_out(state, move)
+    _rule_out(state, move)
 
     if move.act == "similar":
         state.like = _likeness(move.about[0], profile)
@@ -65,20 +68,18 @@ def start(state: GiftState, question: str = "") -> None:
     state.under_way |= state.ready
 
 
-def _rule_out(state: GiftState, move: Move) -> Profile:
+def _rule_out(state: GiftState, move: Move) -> None:
     """Note the unwanted cards. Who owns one lantern needs no other, so its kind is avoided too."""
     titles = [card.title for card in (*move.rejected, *move.owned)]
     state.ruled_out = list(dict.fromkeys([*state.ruled_out, *titles]))[-100:]
     if state.like and state.like.title in titles:
         state.like = None
-    avoid = list(state.profile.avoid)
-    asked_for = {name for want in wants(state.profile.interests) for name in want.topic.names}
-    for kind in (_listing(card).narrow_kind for card in move.owned):
-        topics = understand(kind)
+    asked_for = {want.topic for want in wants(state.profile.interests)}
+    for kind in (noun_of(card.title) for card in move.owned):
         # One novel is not like another, and a kind that was asked for must stay.
-        if topics and not any(t.exact or t.names & asked_for for t in topics) and kind not in avoid:
-            avoid.append(kind)
-    return state.profile.model_copy(update={"avoid": avoid[-20:]})
+        spared = all(topic.exact or topic in asked_for for topic in understand(kind))
+        if not spared and kind not in state.profile.avoid:
+            state.profile.avoid = [*state.profile.avoid, kind][-20:]
 
 
 def _likeness(card: Seen, profile: Profile) -> Likeness:
@@ -89,8 +90,8 @@ def _likeness(card: Seen, profile: Profile) -> Likeness:
     shelves = [shelf] if shelf and len(separate(shelf)) == 1 else []  # Not "tea and treats".
     wider = [*shelves, *(want.label for want in suited)] or profile.interests
     pastime = next((want.label for want in suited if want.topic.themes and want.topic.known), "")
-    kind = item.noun
-    if pastime and understand(kind)[:1] and understand(kind)[0].known:
+    kind = noun_of(card.title)
+    if pastime and is_familiar(kind):
         kind = f"{kind} for {pastime}"
     return Likeness(title=card.title, kind=kind, wider=wider)
 

@@ -1,7 +1,7 @@
 """The tool of collect_profile, and the small form that the model is shown for it."""
 
-import re
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -9,8 +9,8 @@ from pydantic import Field
 
 from ..tools import Context, tool
 from . import questions
-from .budget import Report, settle
-from .english.dates import day_meant
+from .budget import Money, Report, settle
+from .english.dates import DUE, day_meant
 from .english.draft import READ_BY_RULES, Draft
 from .english.numbers import with_digits
 from .english.words import LONGEST, tidy
@@ -19,14 +19,13 @@ from .moves import carry_out, start
 from .phrases import PHRASES, Phrase, Phrases
 from .product import Profile
 from .state import GiftState, Move
-from .wishes import products_among, wishes, without_colour
+from .wishes import products_among, wishes, without_colour, without_titles
 
 Fact = Literal[
     "recipient", "relationship", "age", "gender", "interests", "avoid", "occasion", "needed_by",
     "budget", "country", "colour", "lowest_price",
 ]  # fmt: skip
 DETAILS = ("recipient", "relationship", "age", "gender", "occasion", "needed_by", "country")
-_DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A model is asked only for what rules read badly: given more fields, a small one invents values.
 # "already_has" is a field of its own, since a model seldom lists owned things under "avoid".
@@ -69,11 +68,17 @@ async def _save_profile(
     if state.pressed or not unread:
         return await _without_reading(ctx)
 
+    said = " . ".join(message for message in unread if len(message) <= LONGEST)
+    # The offline model and scripts pass only what has changed, and cannot be asked more.
+    filled_in = None not in (interests, avoid, already_has)
+    titles = state.last_cards.titles if state.last_cards and filled_in else []
+    liked, disliked, owned = (
+        without_titles(phrases or (), titles, said) for phrases in (interests, avoid, already_has)
+    )
     saved = state.profile.model_dump(mode="json", exclude_defaults=True)
-    told = any(phrase.lower() not in state.profile.interests for phrase in interests or ())
+    told = any(phrase.lower() not in state.profile.interests for phrase in liked)
     draft = Draft(saved, told).hear_all(ctx.user_messages, state.messages_read)
     draft.forget(forget or ())
-    said = " . ".join(message for message in unread if len(message) <= LONGEST)
     given = {
         "recipient": recipient,
         "relationship": relationship,
@@ -85,33 +90,27 @@ async def _save_profile(
     }
     facts: dict[str, Any] = {name: draft.facts.get(name) for name in (*DETAILS, *READ_BY_RULES)}
     facts |= {name: value for name, value in given.items() if value or value == 0}
-    unwanted = [*(avoid or ()), *products_among(already_has or (), interests or ())]
-    facts["interests"], facts["avoid"] = wishes(interests or [], unwanted, draft, said)
-    facts["interests"] = without_colour(facts["interests"], facts["colour"])
+    liked, facts["avoid"] = wishes(liked, [*disliked, *products_among(owned, liked)], draft, said)
+    facts["interests"] = without_colour(liked, facts["colour"])
 
     same = all({*facts[name]} == {*saved.get(name, ())} for name in ("interests", "avoid"))
     report = _report(budget, currency, draft, wishes_changed=not same)
-    facts |= _money(ctx, report, stands=bool(draft.facts.get("budget")))
-
-    question = ""
-    if (phrase := facts["needed_by"]) and phrase != saved.get("needed_by"):
-        day = day_meant(with_digits(tidy(phrase)), state.today)
-        facts["needed_by"] = day or saved.get("needed_by")
-        # A past date with no word such as "by" is part of a story, and is passed over.
-        question = questions.WHEN if not day and _DUE.search(said) else ""
+    money = settle(report, state, ctx.user_messages, stands=bool(draft.facts.get("budget")))
+    facts |= {"budget": money.amount, "currency": _currency(money, ctx)}
+    facts["needed_by"], question = _deadline(facts["needed_by"], said, state)
     readable = len(unread[-1]) <= LONGEST
     if not (readable or interests or budget):
         question = questions.TOO_LONG
 
     proposed, follows = Profile.model_validate(facts), is_follow_up(state)
-    change = Move(act="change", new_person=draft.new_person)
+    change = Move(act="change", new_person=draft.new_person, cheaper=money.cheaper)
     state.messages_read, state.plain_cards = len(ctx.user_messages), False
     if question:
         state.profile = proposed
         start(state, question)
     elif follows and readable:
-        # The offline model and scripts pass only what has changed, and cannot be asked more.
-        await follow_up(ctx, proposed, change, ask=None not in (interests, avoid, already_has))
+        state.said = said[-LONGEST:]
+        await follow_up(ctx, proposed, change, ask=filled_in)
     else:
         await carry_out(ctx, change, proposed)
     refused = " The budget was refused." if report.amount and not state.profile.budget else ""
@@ -153,13 +152,23 @@ def _report(
     return Report(exact, code and code.upper(), cheaper)
 
 
-def _money(ctx: Context[GiftState], report: Report, stands: bool) -> dict[str, Any]:
-    amount, meant = settle(report, ctx.state, ctx.user_messages, stands)
-    if amount is None:
-        return {"budget": None, "currency": ctx.state.profile.currency}
+def _currency(money: Money, ctx: Context[GiftState]) -> str | None:
+    if money.amount is None:
+        return ctx.state.profile.currency
     # In a Canadian shop "$" is the Canadian dollar.
+    meant = money.currencies
     usable = [currency for currency in ctx.deps.currencies if currency in meant or not meant]
-    return {"budget": amount, "currency": next(iter([*usable, *meant]), None)}
+    return next(iter([*usable, *meant]), None)
+
+
+def _deadline(phrase: str | None, said: str, state: GiftState) -> tuple[date | None, str]:
+    """The day that the gift is needed by, and the question to ask if it cannot be that day."""
+    saved = state.profile.needed_by
+    if not phrase or phrase == str(saved):
+        return (saved if phrase else None), ""
+    day = day_meant(with_digits(tidy(phrase)), state.today)
+    # A past date with no word such as "by" is part of a story, and is passed over.
+    return day or saved, questions.WHEN if not day and DUE.search(said) else ""
 
 
 # It accepts more than the form shows, for the offline model and for scripts.

@@ -75,7 +75,6 @@ def collect(state: GiftState) -> str:
     return _LATER if state.messages_read else _FIRST
 
 
-_SORT = "A shopper was shown the gifts below. What kind of message is their last one?\n"
 # Each kind: what it means, and an example. The fewer a small model is offered, the better it picks.
 _OF_A_CARD = {
     "question": ("asks for a fact about a gift", "I wonder if the vase is heavy"),
@@ -91,17 +90,25 @@ _OF_NO_CARD = {
     "bye": ("is satisfied, or is leaving", "lovely, I have what I came for"),
     "change": ("gives a new budget, hobby or person", "she took up chess"),
 }
-_OF_AN_OFFER = {"yes": ("accepts the budget that was proposed", "very well, I can stretch")}
+_OF_AN_OFFER = {
+    "yes": ("agrees to it, gladly or not", "very well, so be it"),
+    "no": ("declines it", "I'd sooner look elsewhere"),
+    "question": ("asks about the gifts or the shop", "can it be gift wrapped?"),
+    "change": ("names another hobby or amount", "she took up chess"),
+}
+KINDS = [*(_OF_A_CARD | _OF_NO_CARD | _OF_AN_OFFER)]
 
 
 def sort(state: GiftState) -> str:
     """Offer only the kinds that are possible, given what the rules have found."""
-    kinds = _OF_A_CARD if state.unsure and state.unsure.cards else _OF_NO_CARD
-    if state.offered_budget and kinds is _OF_NO_CARD:
-        kinds = _OF_AN_OFFER | kinds
+    scene, kinds = "A shopper was shown the gifts below.", _OF_NO_CARD
+    if state.unsure and state.unsure.cards:
+        kinds = _OF_A_CARD
+    elif state.offered_budget:
+        scene, kinds = "A shopper was asked whether they would spend more.", _OF_AN_OFFER
     meanings = "".join(f"\n{kind}: {meaning}" for kind, (meaning, _) in kinds.items())
     examples = "".join(f'\n"{said}" -> {{"kind": "{kind}"}}' for kind, (_, said) in kinds.items())
-    return f"{_SORT}{meanings}\n\nExamples:{examples}"
+    return f"{scene} What kind of message is their last one?\n{meanings}\n\nExamples:{examples}"
 
 
 SEARCH = """\

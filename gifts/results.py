@@ -56,7 +56,7 @@ def giving_up(state: GiftState) -> str:
 
 def unmet(state: GiftState) -> str:
     """What was searched for in vain, as in "falconry, up to 40.00 USD", or else ""."""
-    if not state.filtered or state.only_new or shops_failed(state):
+    if not state.filtered or state.only_new or state.like or shops_failed(state):
         return ""
     enough = len(state.picks) >= state.fewest
     wanted = state.unmatched if enough else state.profile.interests

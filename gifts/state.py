@@ -79,6 +79,7 @@ class Move(BaseModel):
     owned: list[Seen] = []
     count: int | None = None  # As in "show me 3 more".
     new_person: bool = False
+    cheaper: bool = False  # Lower prices are wanted, and no amount was given.
 
 
 class Unsure(BaseModel):
@@ -110,6 +111,7 @@ class GiftState(BaseModel):
     offered_budget: Decimal | None = None  # What the last reply said would give three gifts.
 
     # What this run's message asks for.
+    said: str = ""  # The follow-up's text.
     pressed: Move | None = None  # By the form or a button, until it is carried out.
     unsure: Unsure | None = None
     reply: str = ""  # Ends the run with no search.

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from .english.draft import Draft
 from .english.words import DATA, PEOPLE, WEAK_CUES, among, mentioned, tidy, words
 from .search.knowledge import is_familiar, not_again, understand
+from .search.listing import noun_of
 from .search.words import holds, plain
 
 MOST = 20  # Phrases in each list.
@@ -48,6 +49,16 @@ def products_among(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
     """What to avoid of the things owned: "lantern" counts, but "camping gear" and "dog" do not."""
     products = [p for p in owned if not all(t.known and t.themes for t in understand(p))]
     return not_again(products, interests)
+
+
+def without_titles(phrases: Sequence[str], titles: Sequence[str], said: str) -> list[str]:
+    """A model's phrases, less the cards' titles that it has copied.
+
+    A title counts only if the message names that product, and then by its noun: "lantern".
+    """
+    nouns = {plain(title): noun_of(title) for title in titles}
+    copied = [(phrase, nouns.get(plain(phrase))) for phrase in phrases]
+    return [noun or phrase for phrase, noun in copied if not noun or _part_of(noun, [said])]
 
 
 def without_colour(interests: Sequence[str], colour: str | None) -> list[str]:

@@ -25,6 +25,7 @@ _DUE = r"(?:by|before|until|till|due|in time for)"
 _EVENT = r"(?:is|its|birthday|party|wedding|anniversary|needed|need it|arrives?|delivered)"
 # "On the 12th" is a day only if no noun follows, as one does in "on the 12th floor".
 _NO_NOUN = rf"(?! (?!{either(words('filler', 'stops', 'likes', 'dislikes'))}\b)[a-z])"
+DUE = re.compile(r"\b(by|before|until|due|needed|arrives?|delivered)\b", re.I)
 
 # A weekday or a feast needs a cue, since "plays golf on Sunday" sets no deadline.
 DEADLINE = re.compile(

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Self
 
 from ..search.knowledge import has_accessories, is_familiar, not_again
 from ..search.words import listed
+from .dates import DUE
+from .likes import is_thing
 from .request import Reading, read
 from .words import DATA, LONGEST, WEAK_CUES, among, mentioned, words
 
@@ -67,7 +70,7 @@ class Draft:
         )
         follows = not first and not missing
         if follows:
-            _keep_the_clear(reading)
+            reading = _without_small_talk(reading)
         self._hear_person(reading, follows)
         self._hear_likes(reading)
         self._hear_event(reading)
@@ -145,17 +148,22 @@ def _same_person(one: str, other: str | None) -> bool:
     return one == other or any({one, other} <= {*group.split()} for group in DATA["same_person"])
 
 
-def _keep_the_clear(reading: Reading) -> None:
-    """Drop what is more likely small talk, since a misread follow-up spoils a good request."""
-    likes = reading.likes
-    offhand = [] if re.search(r"\b(s?hes?|they)\b", reading.text) else [*likes.in_passing]
-    if not re.search(r"\b(about|show me|looking for|wants)\b", reading.text):
+def _without_small_talk(reading: Reading) -> Reading:
+    """Drop what is doubtful, since a misread follow-up spoils a good request."""
+    likes, text = reading.likes, reading.text
+    about_them = re.search(r"\b(s?hes?|they|my)\b", text)
+    offhand = [phrase for phrase in likes.in_passing if is_thing(phrase) or not about_them]
+    if not re.search(r"\b(about|show me|looking for|wants)\b", text):
         offhand += [phrase for phrase in likes.wished if not is_familiar(phrase)]  # "Maybe later".
-    if re.search(r"\b(i|id|we) (\w+ )?(like|love|prefer)\b", reading.text):
+    if not about_them and re.search(r"\b(i|id|we) (\w+ )?(like|love|prefer)\b", text):
         offhand += [phrase for phrase in likes.liked if not is_familiar(phrase)]
-    likes.liked = [phrase for phrase in likes.liked if phrase not in offhand]
-    if not mentioned(words("dislikes") - WEAK_CUES, reading.text):  # "Not bad", "no luck".
-        likes.disliked = [p for p in likes.disliked if is_familiar(p) or p in listed("colours")]
+    liked, disliked = [p for p in likes.liked if p not in offhand], likes.disliked
+    if not mentioned(words("dislikes") - WEAK_CUES, text):  # "Not bad", "no luck".
+        disliked = [p for p in disliked if is_familiar(p) or p in listed("colours")]
+    # "I will come back tomorrow" sets no deadline.
+    due = len(text.split()) <= 4 or reading.occasion or DUE.search(text) or "need" in text
+    clear = replace(likes, liked=liked, disliked=disliked, in_passing=[])
+    return replace(reading, likes=clear, needed_by=reading.needed_by if due else None)
 
 
 def _listed(phrase: str, phrases: list[str]) -> bool:

@@ -54,7 +54,7 @@ class Likes:
 
     def interests(self) -> list[str]:
         """A product that is asked for comes first: "boots, she hikes" is boots for hiking."""
-        things = [phrase for phrase in self.wished if _is_thing(phrase)]
+        things = [phrase for phrase in self.wished if is_thing(phrase)]
         uses = [phrase for phrase in self.liked if phrase not in things]
         if things and len(uses) == 1 and _is_pastime(uses[0]):
             return [f"{thing} for {uses[0]}" for thing in things]
@@ -63,11 +63,11 @@ class Likes:
         ]
         rest = [phrase for phrase in self.liked if phrase not in looks]
         if looks and rest:  # "Jewelry, especially silver" is no wish for a silver fork.
-            return [f"{looks[0]} {phrase}" if _is_thing(phrase) else phrase for phrase in rest]
+            return [f"{looks[0]} {phrase}" if is_thing(phrase) else phrase for phrase in rest]
         return self.liked
 
 
-def _is_thing(phrase: str) -> bool:
+def is_thing(phrase: str) -> bool:
     return any(main.known and not main.themes for main in understand(phrase)[:1])
 
 
@@ -103,7 +103,7 @@ def likes(text: str, asked: bool = False) -> Likes:
     if _WORN_OUT.search(text):  # Then what they own is what they need.
         found.liked, found.owned, found.in_passing = [*found.liked, *found.owned], [], []
     if clear := [phrase for phrase in found.liked if phrase not in found.in_passing]:
-        found.liked = [p for p in found.liked if p in clear or not _is_thing(p)]
+        found.liked = [p for p in found.liked if p in clear or not is_thing(p)]
     return found
 
 
@@ -202,14 +202,14 @@ def _file(found: Likes, run: list[str], mood: str, clause: list[tuple[str, str]]
     products = [word for word in run if _is_product(word) and not _is_pastime(word)]
     # The mood of "likes tea" carries over a comma, but a new clause may have its own.
     cued = any(kind in (*_FOND, "fans") for _, kind in clause) or mood not in _UNSETTLED
-    if products and not cued and _has_misgivings(clause, run):
-        found.disliked += products
-    elif not cued and _has_misgivings(clause, run) and not known:
-        pass  # The rest of such a clause, as "headache" is, names no interest.
+    if not cued and (products or not known) and _has_misgivings(clause, run):
+        found.disliked += products  # The clause's other words, such as "headache", are dropped.
     elif mood in ("none", "opening", "lacks"):
         phrases = _phrases(run) if known and _is_compound(run, mood) else known
         found.liked += phrases
-        found.in_passing += phrases or products if mood == "none" and _is_story(clause) else []
+        opens_with_it = mood == "opening" and len(clause) <= 5  # "Electric guitar for my son".
+        if mood != "lacks" and not opens_with_it and _is_story(clause):
+            found.in_passing += phrases or products
     elif mood == "retractions":
         found.retracted += _phrases(run)
     elif mood in ("not", "negations"):  # "Not black" and "doesn't cook", but not "can't decide".
@@ -228,7 +228,9 @@ def _has_misgivings(clause: list[tuple[str, str]], run: list[str]) -> bool:
     # "Cacti she can't stand", "I tried a teapot and she hated it".
     telling = [kind for _, kind in clause if kind not in ("filler", "stops")]
     return (
-        negated or telling[-1] == "dislikes" or bool(mentioned(words("misgivings"), " ".join(said)))
+        negated
+        or telling[-1:] == ["dislikes"]
+        or bool(mentioned(words("misgivings"), " ".join(said)))
     )
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..search.knowledge import themes
+from ..search.knowledge import themes, understand
+from ..search.listing import noun_of
 from ..search.words import plain
 from ..state import Seen
 from .dates import DEADLINE
@@ -79,7 +80,7 @@ def _by_title(text: str, recent: int, cards: Sequence[Seen]) -> str:
     for at, card in enumerate(cards):
         if len(title := re.findall(r"\w+", card.title.lower().replace("'", ""))) > 1:
             text = re.sub(r"\b(?:the )?" + r"\W+".join(title) + r"\b", f"@{at}", text)
-    titles = [plain(card.title).split() for card in cards]
+    titles = [_names(card.title) for card in cards]
     for pointer in reversed(list(_POINTED.finditer(text))):
         rest = text[pointer.end() :]
         said = list(re.finditer(r"\w+", re.split(r"[^\w ]", rest)[0]))[:5]
@@ -92,7 +93,13 @@ def _by_title(text: str, recent: int, cards: Sequence[Seen]) -> str:
     return text
 
 
-def _naming(said: list[str], title: list[str]) -> int:
+def _names(title: str) -> set[str]:
+    """The words that can name a card: its title's, and synonyms such as "cup" for a mug."""
+    things = [topic for topic in understand(noun_of(title)) if not topic.themes]
+    return {*plain(title).split(), *(name for thing in things for name in thing.names)}
+
+
+def _naming(said: list[str], title: set[str]) -> int:
     """How many of the opening words name this title. "The camping trip" names no camping mug."""
     length = next((n for n, word in enumerate(said) if word not in title), len(said))
     while length and said[length - 1] in words("glue", "stops"):

@@ -15,7 +15,9 @@ GROWN_UP = 18
 _UNIT = r"(?: ?(?P<unit>years?|yrs?|months?|mos?)\b)?"
 _RANGE = rf"(?P<low>\d\d?)(?: ?(?:-|–|to) ?(?P<high>\d\d?)\b)?(?P<plus>\+)?{_UNIT}"
 _STATED = [
-    re.compile(rf"\b(?:ages?|aged):? {_RANGE}(?P<up> ?\+| (?:and|&|or) (?:up|over|older|above))?"),
+    re.compile(
+        rf"\b(?:ages?|(?:children|kids|boys|girls) aged):? {_RANGE}(?P<up> ?\+| (?:and|&|or) (?:up|over|older|above))?"
+    ),
     re.compile(rf"\b(?:not (?:suitable |intended )?for (?:\w+ )?(?P<up>under)) {_RANGE}"),
     re.compile(rf"(?:\bfor |\(|, | - ){_RANGE}(?P<up> ?\+)?(?= olds?\b|\)|$)"),
 ]
@@ -50,7 +52,7 @@ def _in_figures(text: str) -> tuple[int | None, int | None]:
     for pattern in _STATED:
         for match in pattern.finditer(text):
             open_ended, about_age = match["plus"] or match["up"], match["unit"] or "age" in match[0]
-            # A single figure may be a whisky's age, and a range with no unit a count of players.
+            # A single figure is no range, and one with no unit may count players.
             if (open_ended or match["high"]) and (about_age or match["up"] == "under"):
                 per_year = 12 if (match["unit"] or "").startswith("mo") else 1
                 high = max(int(match["high"]) // per_year, 1) if match["high"] else None

@@ -101,7 +101,7 @@ def not_again(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
     avoid = []
     for phrase in owned:
         main = next(iter(understand(phrase)), Topic())
-        if main not in liked:
+        if main not in liked or len(understand(phrase)) > 1:
             avoid.append(phrase)
         elif not main.exact:
             avoid.append(f"{SECOND}{phrase}" if has_accessories(phrase) else phrase)

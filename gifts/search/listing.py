@@ -40,24 +40,12 @@ class Listing:
     @cached_property
     def heads(self) -> Phrases:
         """What the title calls it: a "Red Sofa Cushion with Tassels" is a (sofa) cushion."""
-        clauses = _CLAUSE.split(_ASIDE.sub("", self.product.title[:MOST_TEXT]))
-        return frozenset().union(*(_endings(plain(clause)) for clause in clauses))
+        return frozenset().union(*_clause_endings(self.product.title))
 
     @cached_property
     def kind(self) -> str:
         """The known kind of product that the title ends in, if any."""
         return min(self.heads & nouns(), key=lambda noun: (len(noun), noun), default="")
-
-    @cached_property
-    def narrow_kind(self) -> str:
-        """As `kind`, but "chalk bag" where that is "bag"."""
-        return max(self.heads & nouns(), key=lambda noun: (len(noun), noun), default="")
-
-    @cached_property
-    def noun(self) -> str:
-        """What to call it, even if it is of no known kind."""
-        opening = _CLAUSE.split(_ASIDE.sub("", self.product.title[:MOST_TEXT]))[0]
-        return self.narrow_kind or min(_endings(plain(opening)), key=len, default=self.title)
 
     @cached_property
     def identities(self) -> set[str]:
@@ -80,6 +68,17 @@ class Listing:
         """The ages that it can be offered for. A small child gets only what is meant for one."""
         is_toy = holds(self.name, listed("toys")) and not holds(self.name, listed("pets"))
         return self.stated_ages or (0 if is_toy else SCHOOL_AGE, OLDEST)
+
+
+def noun_of(title: str) -> str:
+    """What to call a product: its narrowest known kind ("chalk bag"), or else its last word."""
+    endings = _clause_endings(title)
+    known = max(nouns() & frozenset().union(*endings), key=lambda n: (len(n), n), default="")
+    return known or min(endings[0], key=len, default=plain(title))
+
+
+def _clause_endings(title: str) -> list[Phrases]:
+    return [_endings(plain(clause)) for clause in _CLAUSE.split(_ASIDE.sub("", title[:MOST_TEXT]))]
 
 
 def identity(title: str) -> str:

@@ -11,6 +11,7 @@ from ..product import Product, Profile
 from .advice import advise, enough_budget
 from .constraints import Constraints
 from .knowledge import Want, topic, wants
+from .listing import noun_of
 from .ranking import ENOUGH, TERMS, Match, distinct, judge, varied
 from .relevance import LIKELY, SURE
 from .shop import Offer, Query, Rates
@@ -121,9 +122,10 @@ def _of_several_kinds(matches: list[Match], wanted: Sequence[Want]) -> Iterator[
     asked_for = {name for want in wanted for name in want.topic.hints}
     kinds = Counter[str]()
     for match in varied(matches):
-        kind = match.item.kind or match.item.noun
+        noun = noun_of(match.product.title)
+        kind = match.item.kind or noun
         kinds[kind] += 1
-        named = kind in asked_for or match.item.noun in asked_for
+        named = kind in asked_for or noun in asked_for
         if kinds[kind] <= OF_A_KIND or named or topic(kind).exact:
             yield match
 

@@ -234,7 +234,7 @@ def test_a_request_is_read(row):
         "" if reading.age is None else str(reading.age),
         str(reading.budget.value) if reading.budget else "",
         ", ".join(reading.likes.liked),
-        ", ".join(reading.likes.disliked),
+        ", ".join([*reading.likes.disliked, *reading.likes.owned]),
     ] == row[1:]
 
 

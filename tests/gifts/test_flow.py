@@ -33,9 +33,10 @@ def titles(run):
 
 def test_the_edges():
     assert {phase.name: {exit.to for exit in phase.exits} for phase in workflow.phases} == {
-        "collect_profile": {"search"},
+        "collect_profile": {"search", "follow_up", "done"},
+        "follow_up": {"search", "collect_profile", "done"},
         "search": {"filter", "collect_profile", "gave_up"},
-        "filter": {"format", "search", "collect_profile", "gave_up"},
+        "filter": {"format", "search", "collect_profile", "done", "gave_up"},
         "format": {"done", "collect_profile", "filter"},
     }
     assert (workflow.budget.steps, workflow.budget.seconds) == (12, 600)
@@ -45,6 +46,7 @@ def test_each_phase_has_its_own_tools():
     shops = Shops(shop("Acme & Co."), shop("Acme & Co."), shop("acme co"), shop("店"))
     assert [list(phase.toolbox(shops)) for phase in workflow.phases] == [
         ["save_profile"],
+        ["sort_message"],
         ["search_acme_co", "search_acme_co_2", "search_acme_co__3", "search_shop"],
         ["filter_and_score_gifts"],
         ["format_gift_cards"],
@@ -177,7 +179,7 @@ async def test_taking_back_the_only_interest_does_not_ban_it(gifts):
 
 async def test_a_follow_up_that_asks_for_nothing_gets_a_question(gifts):
     first = await gifts.start("she loves camping, $100")
-    run = await gifts.start("hmm, thanks", after=first.id)
+    run = await gifts.start("hmm", after=first.id)
     assert run.status == "waiting" and "change" in run.message
     assert (await gifts.send(run.id, "cheaper")).status == "completed"
 
@@ -341,7 +343,8 @@ async def test_currencies(budget, priced_in, rates, outcome):
     if outcome:
         assert (run.status, run.state.profile.currency) == ("completed", outcome)
     else:
-        assert run.status == "gave_up" and "rate" in run.message
+        assert run.status == "gave_up" and "give the budget in USD" in run.message
+        assert "rate" not in run.message
 
 
 async def test_a_bare_budget_is_not_compared_with_two_currencies():
@@ -395,12 +398,12 @@ async def test_a_card_that_the_catalog_no_longer_bears_out_is_dropped(change):
     assert looked_up[0] not in [card.id for card in run.output.gifts]
 
 
-async def test_cards_that_cannot_be_verified_wait_for_a_person():
-    async def nothing(id):
-        return None
-
-    run = await ask("camping, $80", Shops(Shop("gone", shop().search, nothing)))
-    assert (run.status, run.pending[0].kind) == ("waiting", "review")
+@pytest.mark.parametrize(("left", "status"), [(3, "completed"), (0, "gave_up")])
+async def test_picks_that_vanish_are_replaced_or_else_the_shopper_is_told(left, status):
+    cheapest = shop(products=stock()[:left])
+    run = await ask("camping, $80", Shops(Shop("gone", shop().search, cheapest.lookup)))
+    assert (run.status, run.pending) == (status, [])
+    assert {card.id for card in run.state.cards} == {each.id for each in stock()[:left]}
 
 
 async def test_a_price_in_the_catalogs_own_text_stays_off_the_card():

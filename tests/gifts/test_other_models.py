@@ -59,7 +59,7 @@ async def test_an_invented_budget_is_refused_and_the_user_is_asked(message, inve
         ("he is 40, budget 40", 40, None, "USD"),
         ("camping 45", 45, "EUR", "USD"),
         ("eighty bucks", 80, "USD", "USD"),
-        ("$30-60", 30, None, "USD"),
+        ("$30 or $60", 30, None, "USD"),
         ("1.5k", 1500, None, "USD"),
         ("49,99 €", 49.99, "USD", "EUR"),
         ("up to 60, in euros", 60, None, "EUR"),
@@ -96,8 +96,9 @@ async def follow_up(message, report, first="my sister loves camping and tea, no 
         ("$20 more", 100, 100),
         ("show me 3 more", None, 80),
         ("option 3 please", None, 80),
-        ("she once gave me a $200 coat", None, 80),
-        ("the $15 stove is nice, more like that", None, 80),
+        ("she once gave me a $200 coat, but show others", None, 80),
+        ("the $35 one is nice, more like that", 35, 80),
+        ("I like 2", 2, 80),
         ("$80 was a mistake, make it 20", 80, 20),
         ("last year it was a $200 coat, but now $30 max", 200, 30),
         ("between 30 and 60", 60, 60),
@@ -125,8 +126,9 @@ async def test_code_works_out_what_cheaper_means(message, report):
     assert (await follow_up(message, report)).state.profile.budget == expected < 50
 
 
-async def test_a_range_that_the_model_could_not_write_is_read_by_the_rules():
-    run = await ask("camping, $25-50", Shops(shop()), scripted(save(budget="cheaper")))
+@pytest.mark.parametrize("reported", ["cheaper", 25])
+async def test_a_range_that_the_model_could_not_write_is_read_by_the_rules(reported):
+    run = await ask("camping, $25-50", Shops(shop()), scripted(save(budget=reported)))
     assert (run.status, run.state.profile.budget) == ("completed", 50)
 
 
@@ -147,7 +149,7 @@ async def test_an_older_amount_does_not_come_back():
         ("others", {"interests": [], "avoid": []}, ["camping", "tea"], ["nets"]),
         ("she owns a tent", {"avoid": ["tent"]}, ["camping", "tea"], ["nets", "tent"]),
         ("she hates tea", {"interests": ["camping", "tea"]}, ["camping"], ["nets", "tea"]),
-        ("others", {"interests": ["camping", "net"]}, ["camping"], ["nets"]),
+        ("others", {"interests": ["camping", "net"]}, ["camping", "tea"], ["nets"]),
         ("I said no nets!", {"interests": ["camping", "nets"]}, ["camping"], ["nets"]),
         (
             "the net is wrong",

@@ -12,7 +12,8 @@ KINDS = {
 
 
 def product(id, title, price, currency="USD", **more):
-    links = {"url": f"https://example.com/p/{id}", "image_url": f"https://example.com/i/{id}.jpg"}
+    at = id.replace(" ", "-")
+    links = {"url": f"https://example.com/p/{at}", "image_url": f"https://example.com/i/{at}.jpg"}
     return Product(id=id, title=title, price=price, currency=currency, **links | more)
 
 

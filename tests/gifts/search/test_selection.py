@@ -99,8 +99,11 @@ def test_doubtful_matches_only_make_up_three():
 def test_picks_vary_among_interests_and_kinds():
     tents = [item(f"Camping Tent {n}", category="Camping") for n in range(8)]
     picked = titles([*tents, "Glass Teapot", "Camping Stove"], person("camping", "tea"))
-    assert len(picked) == 5
-    assert {"Glass Teapot", "Camping Stove"} <= set(picked)
+    assert sorted(title[:12] for title in picked) == [
+        *("Camping Stov", "Camping Tent", "Camping Tent", "Glass Teapot")
+    ]
+    assert len(titles(tents, person("camping"))) == 3
+    assert len(titles(tents, person("tent"))) == 5
 
 
 def test_a_detail_ranks_first():
@@ -143,7 +146,7 @@ def test_shown_gifts_return_only_to_make_up_three():
         (item("Tent", in_stock=False), {}, "stock"),
         (item("Tent", "50.01"), {}, "over budget at 50.01 USD"),
         (item("Tent", 48, shipping=[Shipping(cost=5)]), {}, "53.00"),
-        (item("Tent", currency="JPY"), {}, "no rate"),
+        (item("Tent", currency="JPY"), {}, "in JPY, not USD"),
         (item("Tent", shipping=[Shipping(country="US")]), {"country": "GB"}, "ship to GB"),
         (item("Tent", shipping=[Shipping(days=3)]), {"needed_by": date(2030, 3, 3)}, "4 Mar"),
         (item("Hoop Earring"), {"avoid": ["EARRINGS"]}, "avoid"),
@@ -247,8 +250,14 @@ def test_advice_on_date_country_and_interest():
 
 
 def test_advice_when_no_single_change_is_enough():
-    (advice,) = choose([item("Red Wine", 90)], person("wine", age=8)).advice
-    assert "over budget at 90.00 USD and does not suit" in advice
+    (advice,) = choose([item("Red Wine", 90, in_stock=False)], person("wine")).advice
+    assert "is out of stock and is over budget at 90.00 USD" in advice
+
+
+@pytest.mark.parametrize("limit", [{"age": 8}, {"avoid": ["alcohol"]}])
+def test_advice_does_not_name_what_is_ruled_out(limit):
+    (advice,) = choose([item("Red Wine", 90)], person("wine", **limit)).advice
+    assert "Wine" not in advice and ("age" in advice or "to avoid" in advice)
 
 
 def test_picks_break_nothing_and_do_not_depend_on_order():
