@@ -5,6 +5,7 @@ can happen, the run takes up a signal or else rests.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,16 +17,18 @@ from ..phases.decide.prompt import next_request
 from ..phases.decide.scope import Scope, SetupError
 from ..phases.decide.verify import review, verifying
 from ..phases.decide.window import to_skip
-from ..phases.events import Event
+from ..phases.events import Event, Spawned
 from ..phases.exit import ENDS, Route
 from ..tools.state.codec import StateError
 from ..tools.state.patch import Patch
 from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
+from .tree.legs import next_leg, standstill, vetted
 from .workflow import Workflow
 
 MOST_CRASHES = 5  # In a row, with no work finished in between.
+MOST_NAMED = 3  # Of what children wait for, in a run's reason.
 _AWAITED = {
     "question": "an answer",
     "approval": "approval of {}",
@@ -51,16 +54,28 @@ class Decision:
 
     def next(self) -> Event | None:
         """None means that work is under way, and that its result comes next."""
+        event = self._choose()
+        leaves_children = self.mid_turn and isinstance(event, ev.Moved) and self.fold.children.all
+        return (gate.take_finished(self.scope) or event) if leaves_children else event
+
+    def _choose(self) -> Event | None:
         at_gate = gate.advance(self.scope) if self.mid_turn else None
+        if isinstance(at_gate, Spawned):
+            return vetted(self.scope, self.fold, at_gate)
         if isinstance(at_gate, Event):
             return at_gate
-        if self.progress.busy:
+        # A signal that came in time must reach its child before that child's timer wakes it.
+        if self.fold.children.live and (
+            for_child := self._pass_on() or next_leg(self.scope, self.fold, self.now)
+        ):
+            return for_child
+        if self.progress.busy or self.fold.children.working:
             return None
         if self.progress.fatal:
             return ev.Rested(status="failed", reason=self.progress.fatal)
         if self.fold.wait.expired and (timer := self._timer()):
             return self._move(timer)
-        choice = at_gate or self._between_turns()
+        choice = at_gate or standstill(self.scope, self.fold) or self._between_turns()
         # A pause gives way to a signal too, unless that could skip calls that code must make.
         if isinstance(choice, Await) or (isinstance(choice, Halt) and not self.scope.phase.calls):
             choice = self._on_signal() or choice
@@ -124,12 +139,14 @@ class Decision:
             return review(self.scope, route)
         return self._last_word(route) or self._move(route)
 
-    def _last_word(self, route: Route) -> Event | None:
+    def _last_word(self, route: Route) -> Next | None:
         """If no model would read the user's last message after this move, one reads it now."""
         ahead = self.workflow.plan.phases.get(route.exit.to)
         last = self.scope.phase.uses_model and not (ahead and ahead.uses_model)
         if last and self.progress.conversation.unread and not self.mid_turn:
-            return None if why_no_turn(self.scope) else next_request(self.scope, closing=True)
+            if halt := why_no_turn(self.scope):
+                return halt if halt.cause == "allowance" else None  # A child can ask for more.
+            return next_request(self.scope, closing=True)
         return None
 
     def _move(self, route: Route, reason: str = "") -> ev.Moved:
@@ -197,12 +214,24 @@ class Decision:
         )
         return self._take(route) if route else self._hear()
 
+    def _pass_on(self) -> ev.Heard | None:
+        """Give the oldest kept signal that only children wait for to the first of them."""
+        children = self.fold.children
+        for signal in self.fold.commands.signals:
+            ours = any(route.exit.signal == signal.name for route in self.scope.routes)
+            if not ours and (key := children.first_to_await(f"signal-{signal.name}")):
+                return ev.Heard(name=signal.name, to=key)
+        return None
+
     def _timer(self) -> Route | None:
         return self._first(sorted(self._ways_out("expiry"), key=lambda route: route.exit.seconds))
 
     def _ways_out(self, cause: str) -> list[Route]:
-        """No wait leads to an end while an outcome is unknown, as nobody could then resolve it."""
-        closed = ENDS if self.progress.ledger.unknown else ()
+        """No wait ends a run or a child whose outcome is unknown, as nobody could resolve it."""
+        lost = self.fold.children.waiting_for("outcome")
+        if any(key in self.fold.children.live for key in lost):
+            return []
+        closed = ENDS if self.progress.ledger.unknown or lost else ()
         return [r for r in self.scope.routes if r.exit.cause == cause and r.exit.to not in closed]
 
     def _halt(self, halt: Halt) -> Event:
@@ -221,13 +250,20 @@ class Decision:
             if wake_at <= self.now:
                 return self._move(timer)
         pending = [*wait.pending, *self.progress.ledger.unknown.values()]
-        what = " or ".join(_AWAITED[p.kind].format(p.description) for p in pending) or "a timer"
+        theirs = [*islice(self.fold.children.pending(questions=True), MOST_NAMED + 1)]
+        named = [_AWAITED[p.kind].format(p.description) for p in (*pending, *theirs[:MOST_NAMED])]
+        what = (
+            " or ".join([*dict.fromkeys(named), *["more"] * (len(theirs) > MOST_NAMED)])
+            or "a timer"
+        )
         reason = f"Waiting for {what.rstrip('.')}."
         return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
 
 
 def forced_end(fold: Fold) -> ev.Rested | None:
     """The ends that need no workflow: a cancel, and too many crashes."""
+    if fold.held:
+        return None
     if cancel := fold.commands.cancel:
         who = f" by {cancel.by}" if cancel.by else ""
         why = f": {cancel.reason}" if cancel.reason else "."
@@ -245,6 +281,8 @@ def on_error(fold: Fold, error: Exception) -> Event | None:
     if isinstance(error, SetupError):
         traceback = trace(error.__cause__) if error.__cause__ else None
         return ev.Rested(status="paused", cause="setup", reason=str(error), traceback=traceback)
+    if fold.children.working:
+        return None
     what = str(error) if isinstance(error, StateError) else f"its code raised {explain(error)}"
     reason = f"The workflow failed in phase {fold.visit.phase}: {what}"
     return ev.Rested(status="failed", reason=reason, traceback=trace(error))

@@ -169,10 +169,10 @@ def _load_cases(path: Path, workflow: "Workflow", defaults: dict[str, Any]) -> "
             files = options["catalogs"]
             if not (isinstance(files, list) and all(isinstance(file, str) for file in files)):
                 raise ValueError(f'{case.where}: "catalogs" must be a list of file names.')
-            options |= gift_options([*map(Path, files)], None, None, None)
+            options |= gift_options(files, None, None, None)
         if options not in opened:
             try:
-                preload(workflow, options)
+                preload(workflow, options, patient=True)
             except (ValueError, OSError) as error:
                 raise ValueError(f"{case.where}: {error}" if case.options else str(error)) from None
             opened.append(options)

@@ -2,7 +2,7 @@
 
 import logging
 
-from ...fsm.runtime.dispatcher import CommandLost
+from ...fsm.runtime.doubt import CommandLost
 from ...fsm.runtime.listing import Unreadable
 from ...store import StoreError
 
@@ -22,6 +22,14 @@ class TooLong(ValueError):
 
 class Busy(ValueError):
     """The queue, or the run's inbox, is full. Nothing was stored."""
+
+
+class Limited(Busy):
+    """A limit on visitors, or the daily cap, is reached. The message is the shop's own."""
+
+    def __init__(self, message: str, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds  # Until it lifts.
 
 
 class Unconfirmed(StoreError):
