@@ -47,7 +47,7 @@ class Presenter(Protocol):
         The action comes from a remote caller. Raise `ValueError` unless it is a valid one.
         """
 
-    def unmet(self, fold: Fold) -> str:
+    def unmet(self, state: Mapping[str, Any]) -> str:
         """What the user asked for and did not find, or the empty string."""
 
     def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
@@ -110,7 +110,7 @@ class PlainPresenter:
     def action(self, action: Mapping[str, Any], before: Run | None) -> tuple[str, Any]:
         raise ValueError("This workflow takes messages, and no actions.")
 
-    def unmet(self, fold: Fold) -> str:
+    def unmet(self, state: Mapping[str, Any]) -> str:
         return ""
 
     def catalog_health(self, options: Mapping[str, Any]) -> list[str]:

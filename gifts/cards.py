@@ -3,18 +3,16 @@
 import asyncio
 import re
 from dataclasses import replace
-from decimal import Decimal
-from statistics import median
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..tools import BusinessError, Context, tool
 from .finding import caveats_of, current, shop_notices
+from .memory import count_as_shown, remember
 from .product import Product
 from .search import Offer, delivery, objections
-from .search.shipping import total
-from .state import FEWEST, MOST, Card, GiftState, LastCards, Seen, shorten
+from .state import FEWEST, MOST, Card, GiftState, shorten
 
 PRICE_OR_LINK = re.compile(
     r"(?:[$€£¥₹]|\b(?:usd|eur|gbp|cad|aud)) ?\d|\d ?(?:[$€£¥]|(?:usd|eur|gbp|cad|aud)\b|% off)"
@@ -23,7 +21,6 @@ PRICE_OR_LINK = re.compile(
     re.I,
 )
 LONGEST_TEXT = 200
-REMEMBERED = 100  # Cards.
 _CARD = {
     "type": "object",
     "properties": {
@@ -69,7 +66,8 @@ async def _format_gift_cards(ctx: Context[GiftState], cards: list[CardText]) -> 
     state.cards = [made[number] for number in chosen]
     picks = [state.picks[number - 1] for number in chosen]
     state.notices = [*shop_notices(state, ctx.deps), *caveats_of(state, picks)]
-    _remember(state, picks)
+    remember(state, picks)
+    count_as_shown(state)
     return f"{len(chosen)} cards made."
 
 
@@ -116,24 +114,6 @@ def _catalog_words(product: Product) -> str:
     others = [f"{product.title}, from the {kind} range." if kind else product.title, "A gift idea."]
     fit = (text for text in [*sentences, *others] if text and not PRICE_OR_LINK.search(text))
     return shorten(next(fit), LONGEST_TEXT)
-
-
-def _remember(state: GiftState, picks: list[Offer]) -> None:
-    """Note what a follow-up needs. "Cheaper" will mean a fifth less than the middle card."""
-    ids = [pick.product.id for pick in picks]
-    state.shown = list(dict.fromkeys([*state.shown, *ids]))[-REMEMBERED:]
-    earlier = [card for card in state.seen if card.id not in ids]
-    state.seen = [*earlier, *map(Seen.of, picks)][-REMEMBERED:]
-    totals = (total(pick.product, state.profile, state.today, state.rates) for pick in picks)
-    costs = sorted(filter(None, totals))
-    cheaper = median(costs) * Decimal("0.8")
-    state.last_cards = LastCards(
-        titles=[pick.product.title for pick in picks],
-        picks=picks,
-        currency=state.profile.currency or picks[0].product.currency,
-        dearest=costs[-1],
-        cheaper_budget=round(cheaper, 0) if cheaper > 10 else round(cheaper, 2),
-    )
 
 
 def unmet_criteria(state: GiftState) -> list[str]:

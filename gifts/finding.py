@@ -9,14 +9,16 @@ from itertools import islice
 
 from ..models import Call
 from ..tools import Context, Tool, tool
+from . import doubts
+from .memory import remember
 from .phrases import PHRASES, Phrases
-from .product import Product
+from .product import Product, Profile
 from .search import Offer, Query, Selection, objections, select
-from .search.caveats import caveats
+from .search.caveats import caveats, quoted
 from .search.listing import identity
 from .search.selection import shortlist
 from .shops import Shops
-from .state import FEWEST, Found, GiftState
+from .state import CENT, FEWEST, SEARCHES, Found, GiftState, Seen
 from .terms import unfamiliar, useful_terms, wider_terms
 
 log = logging.getLogger("phasegate.gifts")
@@ -102,14 +104,19 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
         state.profile.currency = priced_in.most_common(1)[0][0]
     if state.stale:
         await _look_all_up(state, ctx.deps)
+    doubts.avoid_doubted(state)
     selection = _choose(state)
     if state.ceiling and len(selection.picks) < FEWEST:  # "Cheaper" went too far.
         state.profile.budget = min(selection.enough_budget or state.ceiling, state.ceiling)
         selection = _choose(state)
+        if not selection.picks:  # Keep a budget at which the last cards fit.
+            state.profile.budget = state.ceiling + CENT
     state.filtered, state.advice = True, selection.advice
     state.picks, state.unmatched = selection.picks[: state.count], selection.unmatched
     too_few = len(state.picks) < state.fewest and not state.only_new
     state.offered_budget = selection.enough_budget if too_few else None
+    if too_few and state.picks and state.rounds >= SEARCHES:  # They are shown as a partial result.
+        remember(state, state.picks)
     state.notices = shop_notices(state, ctx.deps)
     return " ".join([f"{len(selection.picks)} gifts fit.", *selection.advice])
 
@@ -140,10 +147,21 @@ async def _look_all_up(state: GiftState, shops: Shops) -> None:
 
 
 async def current(shops: Shops, pick: Offer) -> Product | None:
-    return await look_up(shops, pick.shop, pick.product.id, pick.product)
+    return await _look_up(shops, pick.shop, pick.product.id, pick.product)
 
 
-async def look_up(shops: Shops, name: str, id: str, known: Product | None) -> Product | None:
+async def find_again(ctx: Context[GiftState], card: Seen) -> Product | None:
+    """A card's product. A shop with no look-up is searched for an older card's title."""
+    state, shop = ctx.state, ctx.deps.by_name.get(card.shop)
+    known = [pick.product for pick in state.last_cards.picks] if state.last_cards else []
+    if shop and not shop.lookup and all(product.id != card.id for product in known):
+        query = Query(Profile(interests=[card.title]), [], state.today, state.rates)
+        known, _ = await _ask(ctx.deps, card.shop, query)
+    stored = next((product for product in known if product.id == card.id), None)
+    return await _look_up(ctx.deps, card.shop, card.id, stored)
+
+
+async def _look_up(shops: Shops, name: str, id: str, known: Product | None) -> Product | None:
     """The product as the shop lists it now, or as it was `known` if the shop can't say."""
     if (shop := shops.by_name.get(name)) is None:
         return None
@@ -157,8 +175,8 @@ async def look_up(shops: Shops, name: str, id: str, known: Product | None) -> Pr
 
 
 def shop_notices(state: GiftState, shops: Shops) -> list[str]:
-    """Why gifts may be missing: a shop that failed, or prices in another currency."""
-    notices = [
+    """Why gifts may be missing: a doubt, a shop that failed, or prices in another currency."""
+    notices = doubts.notice(state) + [
         f"{shop} {found.problem}, so gifts from there may be missing."
         for shop, found in state.found.items()
         if found.problem
@@ -176,4 +194,10 @@ def shop_notices(state: GiftState, shops: Shops) -> list[str]:
 def caveats_of(state: GiftState, picks: Sequence[Offer]) -> list[str]:
     """Where these picks fall short of what was asked."""
     query = Query(state.sought, state.terms, state.today, state.rates)
-    return caveats([pick.product for pick in picks], query, state.shown)
+    notes = caveats([pick.product for pick in picks], query, state.shown)
+    if state.like and state.unmatched:
+        return [f"I have no other close match for “{state.like.title}”.", *notes]
+    # With one interest, the notes on weak matches say as much.
+    if state.unmatched and len(state.profile.interests) > 1:
+        return [f"I found no good match for {quoted(state.unmatched)}.", *notes]
+    return notes

@@ -86,7 +86,7 @@ filter_ = Phase(
         Exit("search", when=lambda s: s.filtered and s.rounds < SEARCHES, reason="too few gifts"),
         Exit(
             "done",
-            when=lambda s: s.filtered and s.only_new and not shops_failed(s),
+            when=lambda s: s.filtered and s.fewest == 1 and not shops_failed(s),
             reason="no other gifts",
             message=no_others,
         ),
@@ -127,7 +127,7 @@ workflow = Workflow(
     output=output,
     keeps=[
         *("profile", "messages_read", "shown", "seen", "last_cards"),
-        *("ruled_out", "like", "offered_budget"),
+        *("ruled_out", "like", "doubts", "offered_budget"),
     ],
     deps=open_shops,
     model=OfflineModel(),

@@ -6,17 +6,18 @@ from ..tools import Context
 from . import questions
 from .answers import answer
 from .cards import make_card
-from .finding import look_up
+from .doubts import newest
+from .finding import find_again
+from .memory import count_as_shown
 from .product import Product, Profile
 from .search import Offer, objections
 from .search.knowledge import is_familiar, separate, understand, wants
 from .search.listing import Listing, noun_of
 from .search.relevance import relevance
 from .search.shipping import money
-from .state import GiftState, Likeness, Move, Seen
+from .state import CENT, GiftState, Likeness, Move, Seen
 
-GOODBYE = "You are welcome. I hope that the gift goes down well."
-CENT = Decimal("0.01")
+GOODBYE = "Thank you for stopping by. You are welcome to ask for more ideas at any time."
 
 
 async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> None:
@@ -27,7 +28,7 @@ async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> No
     if move.act == "close":
         state.reply = GOODBYE
     elif move.act == "ask":
-        products = [await _product(ctx, card) for card in move.about]
+        products = [await find_again(ctx, card) for card in move.about]
         state.reply = answer(state.said, move.about, products, state)
     elif move.act == "choose":
         _rule_out(state, move)
@@ -41,7 +42,8 @@ def _search(state: GiftState, move: Move, profile: Profile) -> None:
     if move.act == "agree" and state.offered_budget:
         profile = profile.model_copy(update={"budget": state.offered_budget})
     if move.new_person:
-        state.shown, state.ruled_out, state.last_cards = [], [], None
+        state.shown, state.ruled_out, state.doubts, state.last_cards = [], [], {}, None
+    state.doubts = newest(state.doubts | move.doubts)
     if move.cheaper and last:
         state.ceiling = max(min(last.dearest, profile.budget or last.dearest) - CENT, CENT)
         lower = {"budget": min(last.cheaper_budget, state.ceiling), "currency": last.currency}
@@ -51,6 +53,8 @@ def _search(state: GiftState, move: Move, profile: Profile) -> None:
     state.profile = profile
     _rule_out(state, move)
 
+    if move.act in ("others", "similar"):  # A partial result does not count as shown until now.
+        count_as_shown(state, *move.about, *move.rejected)
     if move.act == "similar":
         state.like = _likeness(move.about[0], profile)
     elif not state.ceiling and not (move.rejected or move.owned):
@@ -105,7 +109,7 @@ async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:
     """Show the chosen cards again, as the catalog has them now."""
     state, lines = ctx.state, []
     for card in chosen:
-        product = await _product(ctx, card)
+        product = await find_again(ctx, card)
         if product is None or not product.in_stock:
             lines.append(f"I am sorry: I can no longer find “{card.title}” in stock.")
         elif faults := objections(product, state.profile, state.today, state.rates):
@@ -115,9 +119,3 @@ async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:
             price = money(product.price, product.currency)
             lines.append(f"Good choice: “{product.title}”, at {price}.")
     state.reply = " ".join(lines)
-
-
-async def _product(ctx: Context[GiftState], card: Seen) -> Product | None:
-    picks = ctx.state.last_cards.picks if ctx.state.last_cards else []
-    stored = next((pick.product for pick in picks if pick.product.id == card.id), None)
-    return await look_up(ctx.deps, card.shop, card.id, stored)

@@ -7,6 +7,7 @@ import json
 
 from ..models import Call, Model, Reply, Request, Usage
 from .english.draft import Draft
+from .questions import NO_SUCH_CARD, NOT_UNDERSTOOD
 
 
 class OfflineModel(Model):
@@ -29,9 +30,7 @@ def _calls(request: Request) -> list[Call]:
     tools = [tool.name for tool in request.tools]
     if "sort_message" in tools:  # Another model began this run. The rules' own guess is used.
         return [Call("sort_message", {"kind": "unclear"})]
-    said = [message.content for message in request.messages if message.role == "user"]
-    said = [text for text in said if not text.startswith("[controller]")]
-    draft = Draft(view["profile"]).hear_all(said, view["user_messages_in_profile"])
+    draft = Draft(view["profile"]).hear_all(_said(request), view["user_messages_in_profile"])
     if "save_profile" in tools:
         return [Call("save_profile", draft.changes())]
     if draft.changes() and "go_to_collect_profile" in tools:
@@ -40,3 +39,17 @@ def _calls(request: Request) -> list[Call]:
         cards = [{"number": gift["number"]} for gift in view["gifts"]]
         return [Call("format_gift_cards", {"cards": cards})]
     return [Call(name) for name in tools if not name.startswith("go_to_")]
+
+
+def _said(request: Request) -> list[str]:
+    """The user's messages, with a blank for each that was answered "nothing has changed".
+
+    The view is the one from the start of the visit, so the visit's earlier messages are read again.
+    """
+    said: list[str] = []
+    for message in request.messages:
+        if message.role == "user" and not message.content.startswith("[controller]"):
+            said.append(message.content)
+        elif message.role == "assistant" and message.content in (NOT_UNDERSTOOD, NO_SUCH_CARD):
+            said[-1] = ""
+    return said

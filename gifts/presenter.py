@@ -56,9 +56,9 @@ class GiftPresenter:
         """
         return first_state(action, GiftState.model_validate(before.state if before else {}))
 
-    def unmet(self, fold: Fold) -> str:
+    def unmet(self, state: Mapping[str, Any]) -> str:
         """The interests and the budget that this run found no good gifts for, or ""."""
-        return results.unmet(GiftState.model_validate(fold.state))
+        return results.unmet(GiftState.model_validate(state))
 
     def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
         return shops.catalog_health(options)

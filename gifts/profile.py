@@ -10,6 +10,7 @@ from pydantic import Field
 from ..tools import Context, tool
 from . import questions
 from .budget import Money, Report, settle
+from .doubts import newest
 from .english.dates import DUE, day_meant
 from .english.draft import READ_BY_RULES, Draft
 from .english.numbers import with_digits
@@ -104,9 +105,10 @@ async def _save_profile(
 
     proposed, follows = Profile.model_validate(facts), is_follow_up(state)
     change = Move(act="change", new_person=draft.new_person, cheaper=money.cheaper)
+    change.doubts = draft.doubts
     state.messages_read, state.plain_cards = len(ctx.user_messages), False
     if question:
-        state.profile = proposed
+        state.profile, state.doubts = proposed, newest(state.doubts | draft.doubts)
         start(state, question)
     elif follows and readable:
         state.said = said[-LONGEST:]

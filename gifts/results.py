@@ -34,6 +34,8 @@ def presenting(state: GiftState) -> str:
 
 
 def no_others(state: GiftState) -> str:
+    if state.ceiling:
+        return f"I have nothing cheaper{_request(state)}. Another interest may find more."
     opening = f"{_left_out(state)}I have no other gifts{_request(state)}."
     return " ".join([opening, "A higher budget or another interest may find more.", *state.notices])
 

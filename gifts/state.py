@@ -12,6 +12,7 @@ from .search import Offer
 
 FEWEST, MOST = 3, 5  # Cards.
 SEARCHES = 3
+CENT = Decimal("0.01")
 
 
 class Card(BaseModel):
@@ -79,6 +80,7 @@ class Move(BaseModel):
     owned: list[Seen] = []
     count: int | None = None  # As in "show me 3 more".
     new_person: bool = False
+    doubts: dict[str, bool] = {}
     cheaper: bool = False  # Lower prices are wanted, and no amount was given.
 
 
@@ -108,6 +110,7 @@ class GiftState(BaseModel):
     last_cards: LastCards | None = None
     ruled_out: list[str] = []  # The titles of cards that are not wanted.
     like: Likeness | None = None
+    doubts: dict[str, bool] = {}  # Words that may name something unwanted; see doubts.py.
     offered_budget: Decimal | None = None  # What the last reply said would give three gifts.
 
     # What this run's message asks for.
@@ -119,6 +122,7 @@ class GiftState(BaseModel):
     only_new: bool = False  # No card may be shown again.
     count: int | None = None
     ceiling: Decimal | None = None  # After "cheaper", how far code may raise the budget again.
+    doubted: list[str] = []  # The doubts that this run has added to the things to avoid.
     left_out: list[str] = []  # The titles that this message ruled out.
 
     # Copied from the deps and the clock, which guards cannot see.
@@ -146,8 +150,8 @@ class GiftState(BaseModel):
 
     @property
     def every_card(self) -> list[Seen]:
-        """`seen`, or this run's cards if it was stored before that was kept."""
-        return self.seen or [*map(Seen.of, self.picks)]
+        """What a button can name. A run that paused shows its picks, which are not yet `seen`."""
+        return [*self.seen, *map(Seen.of, self.picks)]
 
     @property
     def sought(self) -> Profile:

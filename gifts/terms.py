@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .english.words import TOPICS, among, words
-from .search.knowledge import broader, is_familiar, vocabulary
+from .english.request import read
+from .english.tokens import is_thing
+from .english.words import LONGEST, TOPICS, among, words
+from .search.knowledge import broader, is_familiar, pastimes_of, vocabulary
 from .search.words import plain
 from .state import GiftState
 
@@ -19,7 +21,11 @@ def unfamiliar(state: GiftState) -> list[str]:
 
 def wider_terms(state: GiftState, messages: Sequence[str]) -> list[str]:
     shortfall, said = " ".join(state.advice), " ".join(messages)
-    return [term for each in state.profile.interests for term in _wider(each, shortfall, said)]
+    terms = [term for each in state.profile.interests for term in _wider(each, shortfall, said)]
+    # Waders in a story are a sign of fishing. Waders that are asked for are not.
+    told = [p for text in messages if len(text) <= LONGEST for p in read(text).likes.in_passing]
+    signs = [p for p in state.profile.interests if p in told and is_thing(p)]
+    return terms + [pastime for sign in signs for pastime in pastimes_of(sign)]
 
 
 def _wider(interest: str, shortfall: str, said: str) -> Iterator[str]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 from ..search.knowledge import has_accessories, is_familiar, not_again
 from ..search.words import listed
 from .dates import DUE
-from .likes import is_thing
 from .request import Reading, read
+from .tokens import is_thing
 from .words import DATA, LONGEST, WEAK_CUES, among, mentioned, words
 
 READ_BY_RULES = ("colour", "lowest_price")  # `save_profile` has no argument for these.
@@ -29,6 +29,7 @@ class Draft:
         self.cheaper = False  # Lower prices were asked for, with no amount.
         self.avoided_before: list[str] = saved.get("avoid", [])  # For the present recipient.
         self.disliked: list[str] = []  # In the messages heard.
+        self.doubts: dict[str, bool] = {}  # As in `Likes`.
         self.new_person = False  # The gift is now for somebody else.
         self.repriced = False  # Some message gave an amount or a currency.
 
@@ -112,8 +113,8 @@ class Draft:
         interests = [*new, *interests] or [p for p in likes.owned if has_accessories(p)]
         disliked += not_again(likes.owned, interests)
         interests = _but(interests, [*disliked, *likes.retracted])
-        # A mere doubt stays out of `disliked`, which would overrule a real model.
-        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked, *likes.doubted(interests)]
+        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
+        self.doubts |= likes.doubts
         self.disliked = _few([*_but(self.disliked, likes.liked), *disliked])
         self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
 
@@ -140,12 +141,15 @@ def _is_introduced(person: str, text: str, has_wish: bool) -> bool:
     """Whether the text makes this person the recipient: "for my dad", or "my dad likes wine"."""
     if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
         return True
-    subject = rf"\b(my|our) (\w+ ){{0,3}}{person}\b(?! {_REPORTS})"
+    subject = rf"(\b(my|our) (\w+ ){{0,3}}|^(and |also |ok )?){person}\b(?! {_REPORTS})"
     return has_wish and bool(re.search(subject, text))
 
 
 def _same_person(one: str, other: str | None) -> bool:
-    return one == other or any({one, other} <= {*group.split()} for group in DATA["same_person"])
+    """`one` may come from the form, as in "my running coach"."""
+    names = {one.removeprefix("my "), other}
+    synonyms = any(names <= {*group.split()} for group in DATA["same_person"])
+    return synonyms or f" {one}".endswith(f" {other}")
 
 
 def _without_small_talk(reading: Reading) -> Reading:

@@ -85,9 +85,9 @@ _BUDGET_BEFORE = re.compile(
     rf"(?: (?:is|of|to|at|would be|will be|should be|now))*[ :=~-]*{_HEDGE}$"
 )
 _MONEY_BEFORE = re.compile(
-    r"(?:\b(?:under|below|than|over|above|up to|at most|around|about|approx\.?|approximately"
-    r"|roughly|between|within|exceed|make (?:it|that)|(?:go|stretch|it|up|down) to|say|try|sub"
-    r"|maybe|perhaps|thinking(?: of)?|hoping for"
+    r"(?:\b(?:under|below|than|(?:more|less) then|over|above|up to|at most|around|about"
+    r"|approx\.?|approximately|roughly|between|within|exceed|make (?:it|that)|(?:go|stretch|it|up|down) to"
+    r"|say|try|sub|maybe|perhaps|thinking(?: of)?|hoping for"
     r"|(?:i|we) (?:only )?(?:have|got)|ive got|can do) |[<≤~]=? ?)$"
 )
 _LIMIT_BEFORE = re.compile(

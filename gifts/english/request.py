@@ -11,7 +11,18 @@ from ..search.words import listed, plain
 from .dates import DEADLINE
 from .likes import Likes, likes
 from .numbers import Number, currencies_named, lowest_price, numbers, with_digits
-from .words import DATA, PEOPLE, TOPICS, among, either, entries, mentioned, tidy, words
+from .words import (
+    DATA,
+    PEOPLE,
+    TOPICS,
+    among,
+    boldly_respelled,
+    either,
+    entries,
+    mentioned,
+    tidy,
+    words,
+)
 
 _PERSON = re.compile(
     rf"\b(?P<lead>for (?:(?:my|our|an?|the|his|her) )?(?:\S+ ){{0,3}}?|from (?:\w+ )?)??"
@@ -60,6 +71,9 @@ def read(message: str, *, asked_budget: bool = False, asked_interests: bool = Fa
     country, rest = _country(rest)
     occasion, rest = _occasion(rest)
     liking = likes(rest, asked_interests)
+    if not any(map(is_familiar, [*liking.liked, *liking.disliked, *liking.owned])):
+        # Only a last resort, and only in a short message, since it may alter a real word.
+        liking = likes(boldly_respelled(rest), asked_interests) if len(rest) < 100 else liking
     return Reading(
         text,
         liking,

@@ -4,6 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -62,6 +63,33 @@ def _respell(word: str) -> str:
     if not 5 <= len(word) <= 20 or among(word, _known()):
         return word
     return _slips().get(word, word)
+
+
+def boldly_respelled(text: str) -> str:
+    """Tidy text with each unknown word replaced by a known one that sounds like it, if any does."""
+    return re.sub(r"[a-z]{4,20}", lambda word: _sounding_like(word[0]), text)
+
+
+def _sounding_like(word: str) -> str:
+    if among(word, _known()):
+        return word
+    alike = _by_sound().get(_sound(word), [])
+    # Short words that differ in a vowel are often both real, as "boats" and "boots" are.
+    alike = [each for each in alike if len(word) > 5 or {*each} == {*word}]
+    return next(iter(get_close_matches(word, alike, 1, 0.75)), word)
+
+
+def _sound(word: str) -> str:
+    """The first letter and the consonants, each once."""
+    return word[0] + "".join(sorted({*re.sub("c(?=[eiy])", "s", word[1:])} - {*"aeiouy"}))
+
+
+@cache
+def _by_sound() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for word in sorted(TOPICS | words("gifts") | {f"{topic}s" for topic in TOPICS}):
+        found.setdefault(_sound(word), []).append(word)
+    return found
 
 
 @cache

@@ -16,7 +16,8 @@ _UNIT = r"(?: ?(?P<unit>years?|yrs?|months?|mos?)\b)?"
 _RANGE = rf"(?P<low>\d\d?)(?: ?(?:-|–|to) ?(?P<high>\d\d?)\b)?(?P<plus>\+)?{_UNIT}"
 _STATED = [
     re.compile(
-        rf"\b(?:ages?|(?:children|kids|boys|girls) aged):? {_RANGE}(?P<up> ?\+| (?:and|&|or) (?:up|over|older|above))?"
+        rf"\b(?:ages?|(?:children|kids|boys|girls) aged):? {_RANGE}"
+        r"(?P<up> ?\+| (?:and|&|or) (?:up|over|older|above))?"
     ),
     re.compile(rf"\b(?:not (?:suitable |intended )?for (?:\w+ )?(?P<up>under)) {_RANGE}"),
     re.compile(rf"(?:\bfor |\(|, | - ){_RANGE}(?P<up> ?\+)?(?= olds?\b|\)|$)"),

@@ -91,6 +91,19 @@ def has_accessories(phrase: str) -> bool:
     return any(main.known and (main.themes or main.also) for main in understand(phrase)[:1])
 
 
+def covers(interest: str, phrase: str) -> bool:
+    """Whether a search for the interest brings up this other kind, as camping does a tent."""
+    topics = understand(interest)[:1]
+    return any(plain(phrase) in (t.kinds | t.also | t.named) - t.names for t in topics)
+
+
+def pastimes_of(phrase: str) -> list[str]:
+    """The narrowest interests that a product is surely for: fishing for waders."""
+    interests = (key for key, entry in _entries().items() if not entry["thing"])
+    kinds = {plain(phrase)} | broader(plain(phrase))
+    return [key for key in interests if kinds & _field(key, "kinds")]
+
+
 def not_again(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
     """What to avoid, given what is owned.
 

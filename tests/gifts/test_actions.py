@@ -142,4 +142,4 @@ async def test_what_was_not_found(gifts, messages, unmet):
     run = None
     for message in messages:
         run = await gifts.start(message, after=run and run.id)
-    assert presenter.unmet(await gifts.dispatcher.load(run.id, None)) == unmet
+    assert presenter.unmet(run.state.model_dump(mode="json")) == unmet

@@ -11,7 +11,7 @@ from phasegate.models import Call, Reply
 FIRST = "my nephew, 19, loves camping, $60"
 CARDS = ["Camping Hammock", "Camping Stove", "Camping Lantern", "Camping Stool", "Camping Mug"]
 PRICES = dict(zip(CARDS, [47, 45, 44, 43, 12.99], strict=True))
-OTHERS = {"Camp Tarp": 30, "Camp Shovel": 28, "Camp Pillow": 26, "Camp Fire Starter": 25}
+OTHERS = {"Camping Tarp": 30, "Camping Shovel": 28, "Camping Pillow": 26, "Camp Fire Starter": 25}
 OTHERS |= {"Little Camping Stove": 24, "Little Camping Hammock": 23}
 WINE = {"Red Wine": 20, "White Wine": 25, "Wine Decanter": 28.95}
 

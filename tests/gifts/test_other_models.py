@@ -97,7 +97,7 @@ async def follow_up(message, report, first="my sister loves camping and tea, no 
         ("show me 3 more", None, 80),
         ("option 3 please", None, 80),
         ("she once gave me a $200 coat, but show others", None, 80),
-        ("the $35 one is nice, more like that", 35, 80),
+        ("the $45 one is nice, more like that", 45, 80),
         ("I like 2", 2, 80),
         ("$80 was a mistake, make it 20", 80, 20),
         ("last year it was a $200 coat, but now $30 max", 200, 30),

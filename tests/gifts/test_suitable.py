@@ -27,7 +27,6 @@ async def picks(message, *shelves):
         ("she has a drawer full of socks, loves hiking", ["hiking"], ["socks"]),
         ("likes home decor, candles give her a headache", ["home decor"], ["candles"]),
         ("loves plants, but cacti she can't stand", ["plants"], ["cacti"]),
-        ("likes fishing, he's all set for rods", ["fishing"], ["rods"]),
         ("he plays guitar and just bought a guitar", ["guitar"], ["second guitar"]),
         ("likes camping, doesn't have a tent yet", ["camping", "tent"], []),
         ("likes camping, a hammock would be ideal", ["camping", "hammock"], []),

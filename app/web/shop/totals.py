@@ -204,7 +204,7 @@ class Totals:
             return None
         unmet = ""
         with suppress(ValueError):  # A state that this code cannot read must not stop the count.
-            unmet = fold.mask.text(self.service.presenter.unmet(fold))[:LONGEST_UNMET]
+            unmet = fold.mask.text(self.service.presenter.unmet(fold.state))[:LONGEST_UNMET]
         return Answered(
             run=run,
             command=command,

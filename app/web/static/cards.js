@@ -47,8 +47,7 @@ function card(gift, run) {
       el("p", { className: "price" }, money(gift.price, gift.currency)),
       el("p", { className: "soft" }, gift.delivery),
       buyLink(gift, run),
-      // The workflow remembers only the cards of a full result, so no action can name another.
-      !run.partial && el("div", { className: "feedback" }, feedback(gift, "more_like"), feedback(gift, "not_this"))));
+      el("div", { className: "feedback" }, feedback(gift, "more_like"), feedback(gift, "not_this"))));
 }
 
 // A turn such as an answer to a question has a message, and no cards.
