@@ -11,7 +11,7 @@ from .finding import find_again
 from .memory import count_as_shown
 from .product import Product, Profile
 from .search import Offer, objections
-from .search.knowledge import is_familiar, separate, understand, wants
+from .search.knowledge import is_familiar, separate, themes, understand, wants
 from .search.listing import Listing, noun_of
 from .search.relevance import relevance
 from .search.shipping import money
@@ -93,7 +93,8 @@ def _likeness(card: Seen, profile: Profile) -> Likeness:
     shelf = card.category.rpartition(">")[2].strip()
     shelves = [shelf] if shelf and len(separate(shelf)) == 1 else []  # Not "tea and treats".
     wider = [*shelves, *(want.label for want in suited)] or profile.interests
-    pastime = next((want.label for want in suited if want.topic.themes and want.topic.known), "")
+    pastimes = [want.label for want in suited if want.topic.themes and want.topic.known]
+    pastime = next(iter([*pastimes, *sorted(themes().intersection(item.title.split()))]), "")
     kind = noun_of(card.title)
     if pastime and is_familiar(kind):
         kind = f"{kind} for {pastime}"

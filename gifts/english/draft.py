@@ -90,7 +90,8 @@ class Draft:
         if follows and new and not _is_introduced(new, reading.text, has_wish):
             return  # Somebody else comes up: "my wife says he likes golf".
         other_gender = reading.gender and self.facts.get("gender") not in (None, reading.gender)
-        differs = not _same_person(old, new) if old else other_gender
+        fresh_start = follows and has_wish and not reading.says("adding")
+        differs = not _same_person(old, new) if old else other_gender or fresh_start
         if new and differs and _is_introduced(new, reading.text, has_wish and follows):
             self.facts |= dict.fromkeys(_PERSONAL)
             if has_wish or not re.search(r"\b(actually|meant|sorry|not)\b", reading.text):

@@ -86,8 +86,8 @@ _BUDGET_BEFORE = re.compile(
 )
 _MONEY_BEFORE = re.compile(
     r"(?:\b(?:under|below|than|(?:more|less) then|over|above|up to|at most|around|about"
-    r"|approx\.?|approximately|roughly|between|within|exceed|make (?:it|that)|(?:go|stretch|it|up|down) to"
-    r"|say|try|sub|maybe|perhaps|thinking(?: of)?|hoping for"
+    r"|approx\.?|approximately|roughly|between|within|exceed|make (?:it|that)"
+    r"|(?:go|stretch|it|up|down) to|say|try|sub|maybe|perhaps|thinking(?: of)?|hoping for"
     r"|(?:i|we) (?:only )?(?:have|got)|ive got|can do) |[<≤~]=? ?)$"
 )
 _LIMIT_BEFORE = re.compile(
