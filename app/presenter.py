@@ -50,8 +50,8 @@ class Presenter(Protocol):
     def unmet(self, state: Mapping[str, Any]) -> str:
         """What the user asked for and did not find, or the empty string."""
 
-    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
-        """What is wrong with the catalogs, for /health."""
+    def catalog_health(self, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        """The catalogs' "problems" and "warnings", for /health."""
 
     async def refresh(self, options: Mapping[str, Any]) -> None:
         """Fetch the catalogs' feeds that are due."""
@@ -113,8 +113,8 @@ class PlainPresenter:
     def unmet(self, state: Mapping[str, Any]) -> str:
         return ""
 
-    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
-        return []
+    def catalog_health(self, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        return {}
 
     async def refresh(self, options: Mapping[str, Any]) -> None:
         pass

@@ -109,7 +109,7 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
     if state.ceiling and len(selection.picks) < FEWEST:  # "Cheaper" went too far.
         state.profile.budget = min(selection.enough_budget or state.ceiling, state.ceiling)
         selection = _choose(state)
-        if not selection.picks:  # Keep a budget at which the last cards fit.
+        if not selection.picks and state.rounds >= SEARCHES:  # Go back to where the cards fit.
             state.profile.budget = state.ceiling + CENT
     state.filtered, state.advice = True, selection.advice
     state.picks, state.unmatched = selection.picks[: state.count], selection.unmatched

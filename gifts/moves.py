@@ -102,8 +102,8 @@ def _likeness(card: Seen, profile: Profile) -> Likeness:
 
 
 def _listing(card: Seen) -> Listing:
-    stand_in = {"price": Decimal(1), "currency": "USD", "url": "https://example.com"}
-    return Listing(Product(id=card.id, title=card.title, category=card.category, **stand_in))
+    facts = card.model_dump(include={"id", "title", "category"})
+    return Listing(Product(price=Decimal(1), currency="USD", url="https://example.com", **facts))
 
 
 async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:

@@ -60,8 +60,9 @@ class GiftPresenter:
         """The interests and the budget that this run found no good gifts for, or ""."""
         return results.unmet(GiftState.model_validate(state))
 
-    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
-        return shops.catalog_health(options)
+    def catalog_health(self, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        problems, warnings = shops.catalog_health(options), shops.catalog_warnings(options)
+        return {"problems": problems, "warnings": warnings}
 
     async def refresh(self, options: Mapping[str, Any]) -> None:
         await shops.refresh_catalogs(options)

@@ -96,6 +96,10 @@ def catalog_health(options: Mapping[str, Any]) -> list[str]:
     return [problem for keeper in keepers(options) if (problem := keeper.health())]
 
 
+def catalog_warnings(options: Mapping[str, Any]) -> list[str]:
+    return [warning for keeper in keepers(options) for warning in keeper.warnings()]
+
+
 def image_origins(options: Mapping[str, Any]) -> list[str]:
     """Where the catalogs' images are hosted, in a form that is safe in a header."""
     hosts = {host for keeper in keepers(options) for host in keeper.open()[1].image_hosts}

@@ -121,14 +121,16 @@ async def health(service: Served) -> dict[str, Any]:
     """200 while the store answers, and 503 otherwise. It needs no token.
 
     `problems` lists what is wrong with a catalog. The last good one is then still in use.
+    `warnings` lists what may have been misread in it, and leaves the status as it is.
     """
     try:
         async with asyncio.timeout(2):  # A probe gives up before the store's own retries do.
             await service.controller.store.backlog(service.workflow.name)
     except TimeoutError:
         raise StoreError("The store did not answer within 2 s.") from None
-    problems = await asyncio.to_thread(service.presenter.catalog_health, service.options)
-    return {"status": "degraded", "problems": problems} if problems else {"status": "ok"}
+    found = await asyncio.to_thread(service.presenter.catalog_health, service.options)
+    status = "degraded" if found.get("problems") else "ok"
+    return {"status": status} | {name: lines for name, lines in found.items() if lines}
 
 
 def add_page(app: FastAPI, path: str, page: pages.Page, framers: str) -> None:

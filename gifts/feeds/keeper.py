@@ -86,6 +86,10 @@ class Keeper:
         """One sentence if something is wrong, and otherwise nothing."""
         return self._sentence(self._record())
 
+    def warnings(self) -> list[str]:
+        """What may have been misread in the copy that this process last used."""
+        return [f"{self.source.name}: {self.source.masked(w)}" for w in self._told_warnings]
+
     def _refresh(self) -> None:
         if self._due(record := self._record()):
             self._update(record, 0, None)

@@ -93,6 +93,17 @@ async def test_the_buttons_work_on_a_card_of_an_earlier_round(gifts):
     assert "Camping-Lantern" not in [card.id for card in run.output.gifts]
 
 
+async def test_a_partial_result_can_be_answered_like_any_cards(gifts):
+    short = await gifts.start("tea, $15")
+    assert short.status == "gave_up" and len(short.state.picks) == 2
+    chosen = await gifts.start("I like the second", after=short.id)
+    assert chosen.output.gifts[0].id == short.state.picks[1].product.id
+    later = await gifts.start("make it 80", after=short.id)
+    assert "shown before" not in later.message
+    run = await act(gifts, {"type": "not_this", "card": "Tea-Pot"}, short)
+    assert run.state.ruled_out == ["Tea Pot"] and "no other gifts" in run.message
+
+
 async def test_not_this_lasts(gifts):
     first = await gifts.start("tea, $80")
     unwanted = first.output.gifts[0]

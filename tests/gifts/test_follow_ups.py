@@ -141,8 +141,9 @@ async def test_a_closing_line(talk, message):
     assert "welcome" in run.message and unchanged(run, talk)
 
 
-async def test_a_new_person_keeps_only_the_budget(talk):
-    run = await talk("my dad likes wine", await talk("he hates wine glasses"))
+@pytest.mark.parametrize("message", ["my dad likes wine", "dad likes wine"])
+async def test_a_new_person_keeps_only_the_budget(talk, message):
+    run = await talk(message, await talk("he hates wine glasses"))
     profile = run.state.profile
     assert (profile.relationship, profile.age, profile.budget) == ("dad", None, 60)
     assert (profile.interests, profile.avoid, {*titles(run)}) == (["wine"], [], {*WINE})
@@ -174,6 +175,23 @@ async def test_cheaper_gives_way_if_too_few_gifts_are_that_cheap():
         assert run.state.profile.budget == 44 and "shown before" in run.message
         # The same amount is a firm limit when the shopper names it.
         assert (await gifts.start("make it 35", after=first.id)).status == "gave_up"
+
+
+async def test_it_says_when_there_is_nothing_cheaper():
+    shops = Shops(shop(products=stocked(dict.fromkeys(CARDS, 20))))
+    async with Controller(workflow, store=":memory:", deps=shops) as gifts:
+        run = await gifts.start("cheaper", after=(await gifts.start(FIRST)).id)
+    assert "nothing cheaper" in run.message and run.state.profile.budget == 20
+
+
+async def test_it_says_when_a_wish_or_a_likeness_finds_nothing(talk):
+    assert "no good match for “tents”" in (await talk("do you have any tents?")).message
+    assert "no other close match for “Camping Mug”" in (await talk("more like the mug")).message
+
+
+async def test_a_message_that_changed_nothing_is_not_read_again(talk):
+    run = await talk("$20 more", await talk("I like 7"))
+    assert run.state.profile.budget == 80
 
 
 async def test_yes_takes_the_budget_that_was_proposed(talk):

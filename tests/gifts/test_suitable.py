@@ -30,6 +30,9 @@ async def picks(message, *shelves):
         ("he plays guitar and just bought a guitar", ["guitar"], ["second guitar"]),
         ("likes camping, doesn't have a tent yet", ["camping", "tent"], []),
         ("likes camping, a hammock would be ideal", ["camping", "hammock"], []),
+        ("he would love to have a hammock", ["hammock"], []),
+        ("a hoddie for my brother", ["hoodie"], []),
+        ("she loves pins", ["pins"], []),
         ("she has a dog and a garden", ["dog", "gardening"], []),
         ("he has a huge vinyl collection", ["vinyl"], []),
         ("she loves books and has hundreds of books", ["books"], []),
@@ -60,6 +63,34 @@ def test_what_is_owned_or_unwanted(message, interests, avoid):
 )
 def test_details(message, name, value):
     assert Draft({}).hear_all([message], 0).facts.get(name) == value
+
+
+CAMPING = shelf("Camping Lantern", "Camping Spork", "Red Tent", "Camp Stove", "Camping Hammock")
+
+
+@pytest.mark.parametrize(
+    ("aside", "unwanted"),
+    [
+        ("he's all set for lanterns", "Camping Lantern"),
+        ("lanterns fill his garage", "Camping Lantern"),
+        ("I thought of a lantern, but he has one", "Camping Lantern"),
+        ("Lantern? He's got two", "Camping Lantern"),
+        ("a spork is what his sister is bringing", "Camping Spork"),
+        ("he never carries red", "Red Tent"),
+        ("he is at the camp every weekend", None),
+        ("a lantern would be nice", None),
+    ],
+)
+async def test_a_product_that_is_named_but_not_wished_for_is_left_out(aside, unwanted):
+    found, message = await picks(f"My dad loves camping, $50. {aside}", CAMPING)
+    assert {product.title for product in CAMPING} - found == {unwanted} - {None}
+    assert ("could not tell whether" in message) == bool(unwanted)
+
+
+async def test_a_product_in_a_story_suggests_its_pastime():
+    stock = shelf("Fishing Rod", "Fishing Reel", "Fishing Net")
+    assert len((await picks("he stands about in waders all day, $50", stock))[0]) == 3
+    assert not (await picks("he wants waders, $50", stock))[0]
 
 
 async def test_who_has_a_guitar_gets_things_for_it():

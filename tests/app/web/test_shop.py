@@ -281,6 +281,19 @@ async def test_a_catalog_that_is_emptied_while_serving_shows_in_health(tmp_path,
         assert (await post(http, "/runs", BEN, message=FINDS))["output"]["gifts"]
 
 
+async def test_a_catalog_s_warnings_show_in_health_and_leave_it_ok(tmp_path):
+    catalog = tmp_path / "products.csv"
+    catalog.write_text("title,price,link\nTent,20 USD,https://shop.example/\n")
+    async with (
+        Controller(gifts.workflow, store=":memory:") as c,
+        public(c, options={"catalogs": [str(catalog)]}) as http,
+    ):
+        await post(http, "/runs", ANA, message=FINDS)
+        health = (await http.get("/health")).json()
+    assert health["status"] == "ok"
+    assert health["warnings"][0].startswith("products.csv: Every product links only to")
+
+
 async def test_another_workflow_takes_no_action_and_its_tool_offers_none():
     async with service() as http:
         answer = await http.post("/runs/actions", json={"action": {"type": "profile"}})

@@ -69,6 +69,15 @@ async def test_the_form_sends_fields_and_start_over_clears_it(browser):
 
 
 @pytest.mark.slow
+async def test_a_partial_result_has_the_buttons_too(browser):
+    async with shopping(browser) as page:
+        await say(page, "my aunt loves tea, $15")
+        await expect(page.locator(".card")).to_have_count(2)
+        await button(page, "Not this: Tea Pot").click()
+        await expect(page.get_by_role("log")).to_contain_text("I have left out “Tea Pot”")
+
+
+@pytest.mark.slow
 async def test_the_profile_is_corrected_and_cards_are_answered_on_a_small_phone(browser):
     async def in_reach():
         await expect(page.get_by_label("Your message")).to_be_in_viewport(ratio=1)
