@@ -6,7 +6,7 @@ left out and the shopper is told. Missing a good gift is better than offering an
 """
 
 from .search.caveats import quoted
-from .search.knowledge import is_familiar, understand, wants
+from .search.knowledge import Want, understand, wants
 from .search.listing import Listing
 from .search.relevance import relevance
 from .search.words import holds, plain
@@ -25,25 +25,34 @@ def avoid_doubted(state: GiftState) -> None:
     asked_for = plain(" ".join([*state.sought.interests, *state.terms, state.profile.colour or ""]))
     listings = (Listing(offer.product) for offer in state.offers if state.doubts)
     items = [item for item in listings if any(relevance(item, want) for want in wanted)]
-    for word, likely in list(state.doubts.items()):
-        topics = understand(word)[:1]
-        is_interest = any(t in (w.topic for w in wanted) or (t.known and t.themes) for t in topics)
-        if not topics or is_interest or holds(asked_for, [plain(word)]):
+    # A pair comes first, so that "cast iron" is avoided and not all that is cast.
+    for word in sorted(state.doubts, key=lambda word: " " not in word):
+        if holds(asked_for, [plain(word)]) or _is_interest(word, wanted):
             continue
-        # A word that names every match is only another word for what was asked.
-        if 0 < sum(_names(word, likely, item) for item in items) < len(items):
+        rest = [item for item in items if not _names(word, state.doubts[word], item)]
+        if 0 < len(rest) < len(items):  # If it names every match, it is what was asked for.
             del state.doubts[word]
+            items = rest
             if all(understand(each) != understand(word) for each in state.profile.avoid):
                 state.profile.avoid = [*state.profile.avoid, word][-20:]
                 state.doubted.append(word)
 
 
+def _is_interest(word: str, wanted: list[Want]) -> bool:
+    topics = understand(word)
+    if len(topics) != 1:
+        return not topics
+    return topics[0] in [want.topic for want in wanted] or bool(
+        topics[0].known and topics[0].themes
+    )
+
+
 def _names(word: str, likely: bool, item: Listing) -> bool:
-    """An unknown word counts only as a title's noun: "in the mountains" spares Mountain Socks."""
-    if not (likely or is_familiar(word)):
-        return plain(word) in item.heads
-    main = understand(word)[0]
-    return holds(item.title, main.names | main.kinds) or bool(main.names & item.category.leaf)
+    """A mere word counts only as a title's noun: "in the mountains" spares Mountain Socks."""
+    main, *details = understand(word)
+    if main.known and not details:
+        return holds(item.title, main.names | main.kinds) or bool(main.names & item.category.leaf)
+    return holds(item.title, [plain(word)]) if likely else plain(word) in item.heads
 
 
 def notice(state: GiftState) -> list[str]:

@@ -10,8 +10,17 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from ..search.knowledge import covers, is_familiar
-from ..search.words import listed, plain
-from .clauses import Clause, against, clauses_of, has_misgivings, has_verb, is_story, takes_back
+from ..search.words import listed
+from .clauses import (
+    Clause,
+    clauses_of,
+    doubts_in,
+    ends_fondly,
+    has_misgivings,
+    has_verb,
+    is_story,
+    takes_back,
+)
 from .tokens import (
     AGAINST,
     FOND,
@@ -23,13 +32,14 @@ from .tokens import (
     tokens_of,
     topic_of,
 )
-from .words import DATA, TOPICS, among, words
+from .words import DATA, PEOPLE, TOPICS, among, words
 
 _UNSETTLED = ("none", "opening", "likes")
-_PREPOSITIONS = ("in", "at", "as", "from", "to", "on")
+_GOES_ON = ("in", "at", "as", "from", "to", "on", "is", "are")
 _FONDNESS = re.compile(r"collection|habit|obsession|addiction")
 _WORN_OUT = re.compile(
-    r"\b(broke|broken|lost (his|her|their)|replac\w+|worn out|falling apart|died|upgrade)\b"
+    r"\b((?<!im )broke|broken|lost (his|her|their)|replac(e|ing|ement)|worn out|falling apart|died"
+    r"|upgrade)\b"
 )
 
 
@@ -78,7 +88,10 @@ def likes(text: str, asked: bool = False) -> Likes:
         if run and mood in OWNS and kind != "fans":
             mood = _file_owned(found, run, mood, token)
         elif run:
-            _file(found, run, _mood_of_run(mood, run, (token, kind), named), clauses[at - 1])
+            clause = clauses[at - 1]
+            _file(found, run, _mood_of_run(mood, run, (token, kind), clause, named), clause)
+            if mood == "likes" and named and _takes_an_object(run, token):
+                mood = "none"
         named = named or bool(run)
         mood, run = _next_mood(mood, token, kind, named), []
         if mood == "owns" and _is_not_theirs(tokens, at):
@@ -86,10 +99,21 @@ def likes(text: str, asked: bool = False) -> Likes:
         named = named and kind in ("filler", "comma", "gifts", "fans")
         if asked and token == "|" and not found.liked:
             mood = "likes"
-    if _WORN_OUT.search(text):  # Then what they own is what they need.
-        found.liked, found.owned, found.in_passing = [*found.liked, *found.owned], [], []
-    _note_doubts(found, [clause for clause, _ in groupby(clauses) if clause])
+    distinct = [clause for clause, _ in groupby(clauses) if clause]
+    _note_needs(found, distinct)
+    _note_doubts(found, distinct)
     return found
+
+
+def _note_needs(found: Likes, clauses: list[Clause]) -> None:
+    """What is owned and worn out is needed: "she has headphones but they broke"."""
+    for before, clause in pairwise([[], *clauses]):
+        if _WORN_OUT.search(" ".join(token for token, _ in clause)):
+            own = [token for token, _ in clause if is_product(token)]
+            worn = own or [token for token, _ in before]
+            found.liked += [phrase for phrase in found.owned if phrase in worn]
+            found.owned = [phrase for phrase in found.owned if phrase not in worn]
+            found.in_passing = [phrase for phrase in found.in_passing if phrase not in worn]
 
 
 def _note_doubts(found: Likes, clauses: list[Clause]) -> None:
@@ -113,10 +137,13 @@ def _note_doubts(found: Likes, clauses: list[Clause]) -> None:
     understood = [*found.liked, *filter(is_familiar, [*found.disliked, *found.retracted])]
     settled = {*understood, *" ".join(understood).split()}
     for clause in clauses:
-        for token, kind in clause:
-            if kind == "word" and token not in settled and topic_of(token) not in settled:
-                subject = token == clause[0][0] and plain(token) != token  # "Skulls scare her".
-                found.doubts[token] = subject or (token, kind) in (against(clause) or ())
+        found.doubts |= doubts_in(clause, settled)
+
+
+def _takes_an_object(run: list[str], following: str) -> bool:
+    """Whether a list of interests has run on into a story: "likes tea and inherited a teapot"."""
+    determiner = following in ("a", "an", "the", "his", "her") or among(following, PEOPLE)
+    return bool(determiner) and not is_familiar(" ".join(run))
 
 
 def _is_not_theirs(tokens: list[Token], at: int) -> bool:
@@ -142,7 +169,7 @@ def _file_owned(found: Likes, run: list[str], mood: str, following: str) -> str:
     return mood if goes_on else "none"
 
 
-def _mood_of_run(mood: str, run: list[str], after: Token, named: bool) -> str:
+def _mood_of_run(mood: str, run: list[str], after: Token, clause: Clause, named: bool) -> str:
     """Whether a run of words is liked or disliked, which the token after it can change."""
     following, kind = after
     if mood in (*AGAINST, "retractions"):
@@ -151,17 +178,18 @@ def _mood_of_run(mood: str, run: list[str], after: Token, named: bool) -> str:
         return "dislikes"
     if kind == "fans" or following == "loving":
         return "likes"
-    if following == "for" and (mood == "opening" or among(run[-1], TOPICS)):
+    if mood in ("none", "opening") and ends_fondly(clause) and all(map(topic_of, run)):
+        return "likes"
+    names_gift = mood == "opening" or among(run[-1], TOPICS)
+    if following == "for" and names_gift and not has_verb(clause[: clause.index(after)]):
         return "wants"
     # A list of interests often runs on into an aside: "likes tea, works in finance, just moved".
-    aside = named and (following in _PREPOSITIONS or run[-1].endswith(("ed", "ly")))
+    aside = named and (following in _GOES_ON or run[-1].endswith(("ed", "ly")))
     return "none" if aside or (kind == "gifts" and mood != "likes") else mood
 
 
 def _next_mood(mood: str, token: str, kind: str, named: bool) -> str:
     against = mood in AGAINST
-    if token == "would" and mood == "likes" and named:  # "Likes tea, a mug would be ideal".
-        return "none"
     if kind in FOND:
         # "Doesn't like tea" has no phrase between its cues; "no tea loves coffee" has.
         return "dislikes" if against and not named else kind
@@ -195,7 +223,8 @@ def _file(found: Likes, run: list[str], mood: str, clause: Clause) -> None:
     elif mood in ("none", "opening", "lacks"):
         phrases = _phrases(run) if known and _is_compound(run, mood) else known
         found.liked += phrases
-        opens_with_it = mood == "opening" and len(clause) <= 5  # "Electric guitar for my son".
+        # As in "electric guitar for my son".
+        opens_with_it = mood == "opening" and len(clause) <= 5 and topic_of(run[-1])
         if mood != "lacks" and is_story(clause) and (has_verb(clause) or not opens_with_it):
             found.in_passing += phrases or products
     elif mood == "retractions":

@@ -11,6 +11,7 @@ from ..search.words import listed, plain
 from .dates import DEADLINE
 from .likes import Likes, likes
 from .numbers import Number, currencies_named, lowest_price, numbers, with_digits
+from .tokens import is_thing
 from .words import (
     DATA,
     PEOPLE,
@@ -61,7 +62,7 @@ class Reading:
 
 
 def read(message: str, *, asked_budget: bool = False, asked_interests: bool = False) -> Reading:
-    text = with_digits(tidy(message))
+    text = with_digits(tidy(_absences_spelled_out(message)))
     found = numbers(text)
     relationship = _relationship(text)
     budget, age = _budget(found, text, asked_budget), _age(found, text, relationship)
@@ -89,10 +90,19 @@ def read(message: str, *, asked_budget: bool = False, asked_interests: bool = Fa
     )
 
 
+def _absences_spelled_out(message: str) -> str:
+    """Rewrite "a non-leather belt" or "a leather-free belt" as "a belt. no leather"."""
+    for match in re.finditer(r"(?i)\bnon-(\w+)|\b(\w+)-free\b", message):
+        if is_thing(absent := match[1] or match[2]):
+            message = f"{message.replace(match[0], '')}. no {absent}"
+    return message
+
+
 def _colour(text: str, liking: Likes) -> str | None:
     """A colour that is wished for. "Green tea" and "red wine" name none."""
     for colour in mentioned(listed("colours") - {"dark"}, plain(text)):
-        if mentioned([colour], " ".join([*liking.disliked, *liking.retracted, *liking.owned])):
+        unwanted = [*liking.disliked, *liking.retracted, *liking.owned]
+        if liking.doubts.get(colour) or mentioned([colour], " ".join(unwanted)):
             continue
         beside = re.findall(rf"\b{colour}(?: \w+)?", plain(text))
         if any(phrase in nouns() | themes() or phrase in DATA["meanings"] for phrase in beside):
@@ -147,7 +157,7 @@ def _age(found: list[Number], text: str, relationship: str | None) -> int | None
     theirs = [n for n in ages if not re.search(others, text[max(0, n.start - 20) : n.start])]
     if theirs:
         return int(theirs[0].value)
-    text = re.sub(r"baby shower|\b(has|had|having|with|expecting) (a|\d+) \w+", "", text)
+    text = re.sub(r"baby shower|\b(has|had|having|with|expecting) (a|her|his|\d+) \w+", "", text)
     for stage in mentioned(DATA["ages"], text):
         # It must describe the recipient: "my teenage son", but not "my wife, who teaches children".
         describes = rf"\b{stage} {relationship}|\b(is|s?hes) (\w+ )?an? (\w+ )?{stage}\b"
@@ -158,6 +168,7 @@ def _age(found: list[Number], text: str, relationship: str | None) -> int | None
 
 def _relationship(text: str) -> str | None:
     """The person after "for", or else the first who is not giving the gift."""
+    text = re.sub(r"\bwith (?:his|her|their) \w+", "", text)  # "She bakes with her toddler".
     people = [(match["lead"] or "", match["who"]) for match in _PERSON.finditer(text)]
     ranked = sorted(people, key=lambda p: (not p[0].startswith("for"), p[0].startswith("from")))
     day = re.search(r"\b(mother|father)s day", text)

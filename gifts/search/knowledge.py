@@ -93,8 +93,9 @@ def has_accessories(phrase: str) -> bool:
 
 def covers(interest: str, phrase: str) -> bool:
     """Whether a search for the interest brings up this other kind, as camping does a tent."""
-    topics = understand(interest)[:1]
-    return any(plain(phrase) in (t.kinds | t.also | t.named) - t.names for t in topics)
+    names, topics = {plain(phrase), plain(phrase).rpartition(" ")[2]}, understand(interest)[:1]
+    kinds = {kind for t in topics for kind in (t.kinds | t.also | t.named) - t.names}
+    return interest != phrase and not names.isdisjoint(kinds)
 
 
 def pastimes_of(phrase: str) -> list[str]:
