@@ -115,9 +115,10 @@ async def filter_and_score_gifts(ctx: Context[GiftState]) -> str:
     state.picks, state.unmatched = selection.picks[: state.count], selection.unmatched
     too_few = len(state.picks) < state.fewest and not state.only_new
     state.offered_budget = selection.enough_budget if too_few else None
-    if too_few and state.picks and state.rounds >= SEARCHES:  # They are shown as a partial result.
-        remember(state, state.picks)
     state.notices = shop_notices(state, ctx.deps)
+    if too_few and state.picks and state.rounds >= SEARCHES:  # They are shown as a partial result.
+        state.notices += caveats_of(state, state.picks)
+        remember(state, state.picks)
     return " ".join([f"{len(selection.picks)} gifts fit.", *selection.advice])
 
 

@@ -17,7 +17,8 @@ _CLAUSES = re.compile(r"(?<=[!?;,])|(?<=\.)(?!\d)|\b(?:but|so|though|and(?! @))\
 _COUNT = re.compile(
     r"(?:(?<=show me )|(?<=give me )|(?<=show )|(?<=see ))(?:another )?"
     r"(\d+)\b(?! ?(?:dol|eur|buck))"
-    r"|(?<![$€£\d.,@])\b(?:another (\d)\b(?= ?$| [a-z]*(?:s|please)\b(?<!dollars))|(\d)(?= more\b))"
+    r"|(?<![$€£\d.,@])\b(?:another (\d)\b(?= ?$| [a-z]*(?:s|please)\b(?<!dollars))"
+    r"|(?:\d (?:or|to) )?(\d)(?= (?:more|extra)\b))"
 )
 _OPENING = r"^(?:(?:and|ok|okay|hmm|oh|also|wait|thanks|sorry) )*"
 _QUESTION = re.compile(
@@ -132,7 +133,7 @@ def _act(text: str, clauses: list[str], offered: bool) -> Act:
         offered and bare and declines
     ):
         return "close"
-    return "ask" if any(map(_asks, clauses)) or text.endswith("?") else "unclear"
+    return "ask" if any(map(_asks, clauses)) else "unclear"
 
 
 def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 from ..search.knowledge import themes, understand
 from ..search.listing import noun_of
@@ -24,7 +25,9 @@ _ORDINAL = re.compile(
     rf"(?: (?P<count>[2-5])\b)?(?P<noun> {_CARD}s?\b)?"
 )
 _NUMBERED = re.compile(rf"(?:\b(?:{_CARD}(?<!one) (?:number |#)?|number |no\. ?)|#)(\d+|one)\b")
-_BY_PRICE = re.compile(r"\b(?:the|that) [$€£](\d+)(?:\.\d\d)? (?!budget|limit|mark|range)[a-z]+")
+_BY_PRICE = re.compile(
+    r"\b(?:the|that) (?:[$€£]|(?=\d+\.\d\d ))(\d{1,9}(?:\.\d\d)?) (?!budget|limit|mark|range)[a-z]+"
+)
 _POINTED = re.compile(r"\b(?:the|that|this|those|these) ")
 _NOT_A_CARD = words("units", "occasions") | PEOPLE | {"year", "floor", "hand", "grade", "place"}
 
@@ -51,8 +54,8 @@ def _numbered(match: re.Match[str], last: Sequence[Seen]) -> str:
 
 
 def _by_price(match: re.Match[str], last: Sequence[Seen]) -> str:
-    near = [f"@{at}" for at, card in enumerate(last) if abs(card.price - int(match[1])) < 1]
-    return near[0] if near else NO_SUCH_CARD
+    gaps = [abs(card.price - Decimal(match[1])) for card in last]
+    return f"@{gaps.index(min(gaps))}" if min(gaps) < 1 else NO_SUCH_CARD
 
 
 def _ordinal(match: re.Match[str], last: Sequence[Seen]) -> str:
