@@ -31,6 +31,7 @@ def answer(
         for card, product in zip(cards, products, strict=False)
         if product is None
     ]
+    ending = ""
     for product in filter(None, products):
         if _DELIVERY.search(text):
             lines.append(f"“{product.title}”: {_delivery(product, question, state)}.")
@@ -39,8 +40,9 @@ def answer(
         elif age is not None and _AGE.search(text):
             lines.append(_for_age(product, age, state))
         elif cards:
-            lines.append(_all_that_is_known(product, state))
-    return " ".join(lines) or CANNOT_TELL
+            lines.append(_all_that_is_known(product))
+            ending = " Beyond that, I can't tell."
+    return " ".join(lines) + ending or CANNOT_TELL
 
 
 def _delivery(product: Product, question: str, state: GiftState) -> str:
@@ -59,8 +61,8 @@ def _for_age(product: Product, age: int, state: GiftState) -> str:
     return f"I can't tell: the catalog gives no age for “{product.title}”."
 
 
-def _all_that_is_known(product: Product, state: GiftState) -> str:
+def _all_that_is_known(product: Product) -> str:
     price = money(product.price, product.currency)
     stock = "is in stock" if product.in_stock else "is sold out"
     said = f" The catalog says: “{shorten(product.description, 400)}”" * bool(product.description)
-    return f"“{product.title}” costs {price} and {stock}.{said} Beyond that, I can't tell."
+    return f"“{product.title}” costs {price} and {stock}.{said}"

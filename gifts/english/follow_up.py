@@ -133,7 +133,8 @@ def _act(text: str, clauses: list[str], offered: bool) -> Act:
         offered and bare and declines
     ):
         return "close"
-    return "ask" if any(map(_asks, clauses)) else "unclear"
+    asks = map(_QUESTION.match if text.endswith("?") else _asks, clauses)
+    return "ask" if any(asks) else "unclear"
 
 
 def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:

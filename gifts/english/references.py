@@ -9,7 +9,7 @@ from ..search.listing import noun_of
 from ..search.words import plain
 from ..state import Seen
 from .dates import DEADLINE
-from .numbers import numbers
+from .numbers import is_limit, numbers
 from .words import PEOPLE, among, either, words
 
 # A reference is replaced by a mark that holds the card's place in the list: "@2" is the third.
@@ -115,8 +115,11 @@ def _bare_numbers(text: str, last: Sequence[Seen]) -> str:
     """A small number that counts nothing is a card's: "I like 2", "1 and 3"."""
     for number in reversed(numbers(text)):
         before, after = text[: number.start], re.match(r" ([a-z]+)", text[number.end :])
-        role = "bare" if re.fullmatch(r"(is|are|maybe|try) ", before) else number.role
-        alone = not after or after[1] in words("glue", "stops") or before in ("is ", "does ")
+        # "Between 1 and 2" and "what about 3" are no budgets, though "under 5" is one.
+        hedged = number.role == "money" and number.value <= len(last) and not is_limit(number, text)
+        role = "bare" if hedged or re.fullmatch(r"(is|are|maybe|try|not) ", before) else number.role
+        goes_on = words("glue", "stops") - {"of"}  # "2 of the mugs" is a count.
+        alone = not after or after[1] in goes_on or before in ("is ", "does ")
         small = number.value < 10 or re.search(r"\b(like|love|take|pick) $", before)
         whole = number.value % 1 == 0 and not number.currencies and not before.endswith("@")
         if role == "bare" and whole and small and alone:

@@ -14,7 +14,7 @@ from .constraints import Constraint, Constraints
 from .knowledge import Want, nouns
 from .listing import Listing
 from .relevance import relevance
-from .shipping import best_route, total
+from .shipping import best_route, convert, total
 from .words import holds, listed, plain
 
 ENOUGH = 3
@@ -69,7 +69,7 @@ def judge(product: Product, wanted: Sequence[Want], limits: Constraints) -> Matc
     cost = total(product, profile, limits.today, limits.rates) or product.price
     if _for_another_day(item, profile, wanted) or _for_another_gender(item, limits):
         scores = {label: 0.6 * score for label, score in scores.items()}  # Only to make up three.
-    late, lacks = _may_be_late(product, limits), frozenset(_lacks(item, cost, profile))
+    late, lacks = _may_be_late(product, limits), frozenset(_lacks(item, limits))
     return Match(item, scores, limits.broken_by(item), cost, late, lacks, _childish(item, limits))
 
 
@@ -77,12 +77,17 @@ def preferred_words(profile: Profile) -> list[str]:
     return [word for word in (profile.occasion, profile.colour) if word]
 
 
-def _lacks(item: Listing, cost: Decimal, profile: Profile) -> Iterator[Preference]:
+def _lacks(item: Listing, limits: Constraints) -> Iterator[Preference]:
+    profile, product = limits.profile, item.product
+
     def mentions(word: str) -> bool:
         return holds(f"{item.labels} | {item.description}", [plain(word)])
 
-    if profile.lowest_price and cost < profile.lowest_price:
-        yield "lowest_price"
+    if profile.lowest_price:  # Shipping does not make a gift any finer.
+        currency = profile.currency or product.currency
+        price = convert(product.price, product.currency, currency, limits.rates)
+        if price is not None and price < profile.lowest_price:
+            yield "lowest_price"
     if profile.colour and not mentions(profile.colour):
         yield "colour"
     if profile.occasion and not mentions(profile.occasion):

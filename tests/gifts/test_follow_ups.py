@@ -93,6 +93,7 @@ async def test_a_card_is_chosen_by_its_place(talk, message, places):
         ("what is the lantern made of?", "“Made of steel.” Beyond that, I can't tell."),
         ("Are these OK for kids?", "I can't tell"),
         ("do you gift wrap?", "I can't tell"),
+        ("what's the difference between 1 and 2?", "“Made of steel.”"),
     ],
 )
 async def test_a_question_is_answered_from_the_catalog(talk, question, answer):
