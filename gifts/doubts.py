@@ -34,7 +34,7 @@ def avoid_doubted(state: GiftState) -> None:
             del state.doubts[word]
             items = rest
             if all(understand(each) != understand(word) for each in state.profile.avoid):
-                state.profile.avoid = [*state.profile.avoid, word][-20:]
+                state.profile.avoid = [*state.profile.avoid, word][:20]
                 state.doubted.append(word)
 
 
@@ -42,9 +42,8 @@ def _is_interest(word: str, wanted: list[Want]) -> bool:
     topics = understand(word)
     if len(topics) != 1:
         return not topics
-    return topics[0] in [want.topic for want in wanted] or bool(
-        topics[0].known and topics[0].themes
-    )
+    (topic,) = topics
+    return any(want.topic == topic for want in wanted) or bool(topic.known and topic.themes)
 
 
 def _names(word: str, likely: bool, item: Listing) -> bool:
@@ -56,5 +55,6 @@ def _names(word: str, likely: bool, item: Listing) -> bool:
 
 
 def notice(state: GiftState) -> list[str]:
-    said = f"I left out {quoted(state.doubted)}" if state.doubted else ""
-    return [f"{said}, since I could not tell whether that is wanted."] if said else []
+    if not state.doubted:
+        return []
+    return [f"I left out {quoted(state.doubted)}, since I could not tell whether that is wanted."]

@@ -11,20 +11,8 @@ Clause = list[Token]
 _ENDS = {*".!?;,:|\n()", "but", "because", "so", "though", "although", "until"}
 _LONGEST = 40  # Tokens.
 _THEY = {"he", "she", "they", "hes", "shes", "theyre"}
-_TELLING = {
-    *_THEY,
-    "his",
-    "her",
-    "their",
-    "him",
-    "them",
-    "is",
-    "are",
-    "was",
-    "were",
-    "would",
-    "with",
-}
+_TELLING = _THEY | {"his", "her", "their", "him", "them"}
+_TELLING |= {"is", "are", "was", "were", "would", "with"}
 _DESCRIBING = {"is", "hes", "shes", "theyre", "in", "at", "on", "to", "from", "by", "as", "for"}
 _HOPING = {"would", "could", "might", "should", "ideally", "especially", "perfect", "be"}
 

@@ -125,14 +125,12 @@ def _note_doubts(found: Likes, clauses: list[Clause]) -> None:
     for before, clause in pairwise(clauses):
         if takes_back(clause):
             unsure |= {token for token, _ in before if is_product(token)}
-    clear = any(phrase not in unsure for phrase in found.liked)
+    has_clear_wish = not unsure.issuperset(found.liked)
+    dropped = {phrase for phrase in unsure if has_clear_wish and is_thing(phrase)}
+    interests = list(dict.fromkeys(found.liked))[:20]  # Each is compared with all the others.
+    dropped |= {p for p in interests if p in unsure and any(covers(i, p) for i in interests)}
     found.in_passing = [p for p in found.in_passing if p in unsure or p not in found.liked]
-    found.liked = [
-        phrase
-        for phrase in found.liked
-        if phrase not in unsure
-        or not ((clear and is_thing(phrase)) or any(covers(p, phrase) for p in found.liked))
-    ]
+    found.liked = [phrase for phrase in found.liked if phrase not in dropped]
     found.wished = [phrase for phrase in found.wished if phrase in found.liked]
     understood = [*found.liked, *filter(is_familiar, [*found.disliked, *found.retracted])]
     settled = {*understood, *" ".join(understood).split()}
