@@ -6,6 +6,7 @@ left out and the shopper is told. Missing a good gift is better than offering an
 """
 
 from .search.caveats import quoted
+from .search.constraints import Constraints
 from .search.knowledge import Want, understand, wants
 from .search.listing import Listing
 from .search.relevance import relevance
@@ -24,7 +25,12 @@ def avoid_doubted(state: GiftState) -> None:
     wanted = wants(state.sought.interests, state.terms)
     asked_for = plain(" ".join([*state.sought.interests, *state.terms, state.profile.colour or ""]))
     listings = (Listing(offer.product) for offer in state.offers if state.doubts)
-    items = [item for item in listings if any(relevance(item, want) for want in wanted)]
+    limits = Constraints(state.profile, state.today, state.rates)
+    items = [
+        item
+        for item in listings
+        if any(relevance(item, want) for want in wanted) and "avoid" not in limits.broken_by(item)
+    ]
     # A pair comes first, so that "cast iron" is avoided and not all that is cast.
     for word in sorted(state.doubts, key=lambda word: " " not in word):
         if holds(asked_for, [plain(word)]) or _is_interest(word, wanted):
