@@ -70,7 +70,7 @@ class Draft:
             asked_interests=not first and "interests" in missing,
         )
         follows = not first and not missing
-        if follows:
+        if follows and not self._is_for_another(reading):
             reading = _without_small_talk(reading)
         self._hear_person(reading, follows)
         self._hear_likes(reading)
@@ -79,6 +79,12 @@ class Draft:
         self._note(reading, "age", "occasion", "needed_by", "country", "colour", "lowest_price")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
+
+    def _is_for_another(self, reading: Reading) -> bool:
+        old, new = self.facts.get("relationship"), reading.relationship
+        return bool(
+            old and new and not _same_person(old, new) and _is_introduced(new, reading.text)
+        )
 
     def _note(self, reading: Reading, *names: str) -> None:
         told = {name: getattr(reading, name) for name in names}
@@ -138,11 +144,11 @@ class Draft:
             self.repriced = True
 
 
-def _is_introduced(person: str, text: str, has_wish: bool) -> bool:
+def _is_introduced(person: str, text: str, has_wish: bool = False) -> bool:
     """Whether the text makes this person the recipient: "for my dad", or "my dad likes wine"."""
     if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
         return True
-    subject = rf"(\b(my|our) (\w+ ){{0,3}}|^(and |also |ok )?){person}\b(?! {_REPORTS})"
+    subject = rf"(\b(my|our) (\w+ ){{0,3}}|(^|[:,.] )(and |also |ok )?){person}\b(?! {_REPORTS})"
     return has_wish and bool(re.search(subject, text))
 
 

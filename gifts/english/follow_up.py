@@ -153,7 +153,8 @@ def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:
     for act in ("ask", "similar", "choose"):
         about = [card for card in said.get(act, []) if card not in (*rejected, *owned)]
         if about:
-            more = act == "choose" and (_says("others", text) or _says("cheaper", text))
+            vague = re.search(r"\b(some|any)thing\b", text)  # "Something comparable to the mug".
+            more = act == "choose" and (vague or _says("others", text) or _says("cheaper", text))
             move = {"act": "similar" if more else act, "rejected": rejected, "owned": owned}
             return Move.model_validate(move | {"about": [*{c.title: c for c in about}.values()]})
     return Move(act="others" if rejected or owned else "unclear", rejected=rejected, owned=owned)

@@ -142,7 +142,9 @@ async def test_a_closing_line(talk, message):
     assert "welcome" in run.message and unchanged(run, talk)
 
 
-@pytest.mark.parametrize("message", ["my dad likes wine", "dad likes wine"])
+@pytest.mark.parametrize(
+    "message", ["my dad likes wine", "next: dad likes wine", "one for my dad, he drinks wine"]
+)
 async def test_a_new_person_keeps_only_the_budget(talk, message):
     run = await talk(message, await talk("he hates wine glasses"))
     profile = run.state.profile
