@@ -17,13 +17,14 @@ from ..phases.events import Event
 from ..phases.files import references, why_no_room
 from ..store import Fenced
 from ..tools.state.codec import Codec, faithful, storable
-from ..tools.state.patch import Patch, portable
 from . import events as ev
+from .audit.forecast import Forecast
 from .errors import CommandError
 from .fold import FINAL, Fold
 from .journal import decode
 from .migrate import current_state
 from .run import Run
+from .runtime import deciding
 from .runtime.dispatcher import Dispatcher
 from .runtime.doubt import may_be_stored
 from .runtime.files import contents
@@ -32,7 +33,7 @@ from .runtime.intake import incoming, screened
 from .runtime.new_run import fork_point, new_id, started
 from .runtime.scheduler import is_suspect
 from .runtime.stored import DRAIN_SECONDS, StoredRuns, StoreSource
-from .tree.routing import holder_of, root_of
+from .tree.routing import root_of
 from .workflow import Output, State, Workflow
 
 
@@ -137,13 +138,23 @@ class Controller(StoredRuns[State, Output]):
         key: str | None = None,
         owner: str | None = None,
         files: Sequence[Source] | None = None,
+        seen: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Pass on the user's words and files. A second message with the same `key` is dropped."""
+        """Pass on the user's words and files. A second message with the same `key` is dropped.
+
+        Args:
+            seen: The id of the consent that the user was last asked for, by default the one that
+                is pending. By the workflow's `means_yes`, the message can be the yes to that one
+                only. Pass "" for words that a model has relayed, which never count.
+        """
         header, new = self._header(None, owner), await incoming(message, files)
         fold = await self.dispatcher.open(run_id, owner)
-        text = (await screened(self.workflow, new, run_id, fold.owner)).content
-        said = ev.Said(text=text, files=references(new.files), key=key, **header)
+        new = await screened(self.workflow, new, run_id, fold.owner)
+        yes = await deciding.consents(self.dispatcher, fold, new, seen)
+        said = ev.Said(
+            text=new.content, files=references(new.files), key=key, consents=yes, **header
+        )
         return await self.dispatcher.post(fold, said, wait, new.files)
 
     async def signal(
@@ -177,15 +188,23 @@ class Controller(StoredRuns[State, Output]):
         self,
         run_id: str,
         pending_id: str,
+        arguments: Mapping[str, Any] | None = None,
         *,
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Let a call run, or accept work that its verifier rejected."""
+        """Let a call run, or accept work that its verifier rejected.
+
+        `arguments` are merged over the call's own, and validated before anything is stored.
+        """
         check_id(pending_id, "pending")
         decided = ev.Decided(pending=pending_id, verdict="approve", **self._header(by, owner))
-        return await self._post(run_id, owner, decided, wait)
+        fold = await self.dispatcher.open(run_id, owner)
+        if arguments:
+            changed = await deciding.correction(self.dispatcher, fold, pending_id, arguments)
+            decided.arguments, decided.pinned = changed
+        return await self.dispatcher.post(fold, decided, wait)
 
     async def reject(
         self,
@@ -201,13 +220,13 @@ class Controller(StoredRuns[State, Output]):
         check_id(pending_id, "pending")
         header = self._header(by, owner)
         decided = ev.Decided(pending=pending_id, verdict="reject", text=reason, **header)
-        return await self._post(run_id, owner, decided, wait)
+        return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), decided, wait)
 
     async def resolve(
         self,
         run_id: str,
         pending_id: str,
-        outcome: Literal["happened", "retry"],
+        outcome: Literal["happened", "not_happened", "retry"],
         *,
         result: str = "",
         state: Mapping[str, Any] | None = None,
@@ -215,21 +234,38 @@ class Controller(StoredRuns[State, Output]):
         owner: str | None = None,
         wait: bool = True,
     ) -> Run[State, Output]:
-        """Settle an unknown outcome. `state` has the fields that the call would have set."""
-        if outcome not in ("happened", "retry") or (outcome == "retry" and (state or result)):
-            raise ValueError("The outcome is 'happened', with a result and a state, or 'retry'.")
-        check_id(pending_id, "pending")
-        fold = await self.dispatcher.open(run_id, owner)
-        holder = holder_of(fold, pending_id)
-        whose = fold if holder == fold.id else await self.dispatcher.open(holder)
-        if whose.link and whose.status in FINAL and (state or outcome == "retry"):
-            raise CommandError(f"Run {holder} has ended, so only a plain 'happened' is recorded.")
-        patch = await self._patch(whose, state)
-        header = self._header(by, owner)
+        """Settle an unknown outcome, also after the run has ended.
+
+        Args:
+            outcome: "retry" runs the call again under the same key. "not_happened" does not.
+            state: The fields that the call would have set, if it happened.
+        """
+        allowed = {"happened": True, "not_happened": not state, "retry": not (state or result)}
+        if not allowed.get(outcome):
+            raise ValueError(
+                "The outcome is 'happened', with a result and a state, 'not_happened' or 'retry'."
+            )
+        header, fold = self._header(by, owner), await self.dispatcher.open(run_id, owner)
+        patch = await deciding.resolution(self.dispatcher, fold, pending_id, outcome, state)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, **header
         )
         return await self.dispatcher.post(fold, decided, wait)
+
+    async def foresee(
+        self,
+        run_id: str,
+        pending_id: str,
+        state: Mapping[str, Any] | None = None,
+        *,
+        owner: str | None = None,
+    ) -> Forecast:
+        """What the run would do if this outcome were resolved as "happened". Nothing is stored.
+
+        The result has `goes_on`, which is False if the run would be stuck, and a `text`.
+        """
+        fold = await self.dispatcher.open(run_id, owner)
+        return await deciding.foreseen(self.dispatcher, fold, pending_id, state)
 
     async def correct(
         self,
@@ -250,7 +286,8 @@ class Controller(StoredRuns[State, Output]):
         fold = await self.dispatcher.open(run_id, owner)
         if fold.status == "running":
             raise CommandError(f"Run {run_id} is working. Correct it once it waits or is paused.")
-        patch, header = await self._patch(fold, state), self._header(by, owner)
+        header = self._header(by, owner)
+        patch = await deciding.change(self.dispatcher, fold, state)
         corrected = ev.Corrected(patch=patch, reason=reason, seen=fold.strides, **header)
         return await self.dispatcher.post(fold, corrected, wait)
 
@@ -350,14 +387,3 @@ class Controller(StoredRuns[State, Output]):
         count = await self.store.purge(before, self.workflow.name)
         await self.dispatcher.family.purge(self.workflow.name, before)
         return count
-
-    async def _patch(self, fold: Fold, fields: Mapping[str, Any] | None) -> Patch:
-        """The validated change that sets these fields."""
-        workflow = await self.dispatcher.workflow_for(fold)
-        data, codec = current_state(workflow, fold), workflow.plan.codec
-        return portable(data, codec.diff(data, codec.assign(data, fields))) if fields else []
-
-    async def _post(
-        self, run_id: str, owner: str | None, command: ev.Command, wait: bool
-    ) -> Run[State, Output]:
-        return await self.dispatcher.post(await self.dispatcher.open(run_id, owner), command, wait)

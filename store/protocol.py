@@ -17,6 +17,7 @@ from dataclasses import replace
 from secrets import token_hex
 
 from .records import Census, Claim, Extras, Listing, Remainder, Search, Write
+from .summaries import ListedSummaries, Summaries
 
 LEASE_SECONDS = 8.0
 
@@ -137,6 +138,14 @@ class Store(ABC):
     async def purge(self, ended_before: float, workflow: str | None = None) -> int:
         """Delete the runs that ended before this Unix time, and return how many."""
 
+    async def reopen(self, run_id: str) -> bool:
+        """Undo a write's "end", so that the run takes commands again and `purge` passes it by.
+
+        Release 0.1.0 ended runs that still had an unknown outcome, and this lets a person resolve
+        it. False if the run is unknown or, as by default, the store cannot do this.
+        """
+        return False
+
     async def snapshot(self, run_id: str) -> str | None:
         """Return the text last given to `save_snapshot`. It is a cache, so None is always safe."""
         return None
@@ -181,6 +190,13 @@ class Store(ABC):
 
     async def index_phase(self, run_id: str, position: int, phase: str) -> None:  # noqa: B027
         """Record a run's phase, if its journal still has the length `position`."""
+
+    def summaries(self) -> Summaries:
+        """Return what an operator's inbox and search go by. The caller keeps the object.
+
+        This default holds them in memory, and lists every run to see which have changed.
+        """
+        return ListedSummaries(self.listings)
 
     async def put_news(self, run_id: str, token: str, text: str) -> None:  # noqa: B027
         """Replace the run's news, a text about its work under way, if `token` holds the lease.

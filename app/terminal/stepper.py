@@ -13,6 +13,7 @@ from rich.text import Text
 from ...fsm import Controller, Workflow
 from ...fsm import events as ev
 from ...phases import events as pe
+from ..presenter import stepper_phases
 from .plain import printable
 
 
@@ -51,6 +52,8 @@ def _news(event: pe.Event) -> str:
             return event.text
         case pe.Recalled():
             return "Recalling earlier results…"
+        case pe.LookingUp():
+            return "Asking whether the last step went through…"
         case pe.ReadState():
             return "Reading the state…"
         case ev.ChildRested() if event.cause != "allowance":
@@ -61,8 +64,9 @@ def _news(event: pe.Event) -> str:
 
 
 def _step(workflow: Workflow, name: str, deps: Any) -> str:
-    for number, phase in enumerate(workflow.phases, 1):
-        if phase.name == name:
-            label = (deps and phase.label(deps)) if callable(phase.label) else phase.label
-            return f"{number}/{len(workflow.phases)} {label or name}"
-    return "Finishing…"
+    if not (phase := workflow.plan.phases.get(name)):
+        return "Finishing…"
+    steps = [each.name for each in stepper_phases(workflow)]
+    number = steps.index(name) + 1 if name in steps else 1
+    label = (deps and phase.label(deps)) if callable(phase.label) else phase.label
+    return f"{number}/{len(steps)} {label or name}"

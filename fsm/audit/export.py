@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from ...phases.events import Asked, Called, Event, Returned, Spawned
 from ...store import StoreError
 from ...tools.state.codec import Json
@@ -20,7 +22,7 @@ from ..secrets import Secrets
 # Fields that are never masked: ids and kinds, and names from the workflow's definition.
 _STRUCTURE = """type key keys id call_id handle pending kind why cause status verdict role name tool
     model workflow phase to exit source after secrets trace parameters digest
-    media_type call child gone root path""".split()  # noqa: SIM905
+    media_type call child gone root path approver consents found idempotency_key""".split()  # noqa: SIM905
 _DATA = ("state", "options", "output", "echo")
 
 
@@ -98,6 +100,8 @@ class _Exporter(Mask):
             return {key: self._fields(item, key) for key, item in value.items()}
         if name in _STRUCTURE or not isinstance(value, str):
             return value
+        if name == "pinned":  # A replay compares it as text, so it keeps its spacing.
+            return to_json(self.data(from_json(value))).decode()
         return self.arguments(value) if name == "arguments" else self.text(value)
 
     def _patch(self, patch: Patch, base: Any) -> list[Any]:

@@ -22,6 +22,7 @@ from .files import contents
 from .finding import Finder
 from .inputs import check_id, check_labels
 from .listing import Lister, Unreadable
+from .worklist import Worklist
 
 DRAIN_SECONDS = 10.0
 StoreSource = Store | str | os.PathLike[str] | None
@@ -37,6 +38,7 @@ class StoredRuns(Generic[State, Output]):
         self.store = store if isinstance(store, Store) else open_store(store)
         self.dispatcher = Dispatcher(self.store, clock)
         self.lister = Lister(self.store)
+        self.worklist = Worklist(self.store, self._glance)
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,6 +48,7 @@ class StoredRuns(Generic[State, Output]):
 
     async def aclose(self, timeout: float = DRAIN_SECONDS) -> None:
         """Let the work under way finish, and start no more. Unfinished runs can be resumed."""
+        await self.worklist.aclose()
         await self.dispatcher.aclose(timeout)
         if self._own_store:
             await self.store.aclose()
@@ -116,6 +119,12 @@ class StoredRuns(Generic[State, Output]):
 
     async def _read(self, run_id: str) -> Fold:
         return await self.lister.read(run_id, partial(self.dispatcher.load, run_id))
+
+    async def _glance(self, run_id: str) -> Fold:
+        """The fold goes back into the cache, so use it before the next `await`."""
+        fold = await self._read(run_id)
+        self.dispatcher.folds.keep(fold)
+        return fold
 
     async def events(
         self, run_id: str, *, start: int = 0, follow: bool = False, owner: str | None = None

@@ -10,8 +10,10 @@ from typing import Any
 from ..blob_store import NEW, Backend, Packed, fenced, first_due, inbox_full
 from ..protocol import LEASE_SECONDS, StoreError
 from ..records import Census, Claim, Listing, Remainder, Search, Write
+from ..summaries import Summaries
 from .database import File
 from .search import listings
+from .summaries import SQLiteSummaries
 
 
 class SQLiteStore(Backend):
@@ -154,6 +156,10 @@ class SQLiteStore(Backend):
 
         await self._writer.run(job)
 
+    async def reopen(self, run_id: str) -> bool:
+        query = "UPDATE runs SET ended = NULL WHERE id = ?"
+        return await self._writer.run(lambda db: db.execute(query, [run_id]).rowcount > 0)
+
     def _due_by_now(self, run: Row) -> float:
         return self._clock() if run["due"] is None else min(self._clock(), float(run["due"]))
 
@@ -166,6 +172,9 @@ class SQLiteStore(Backend):
     async def index_phase(self, run_id: str, position: int, phase: str) -> None:
         query = "UPDATE runs SET phase = ?, phase_at = length WHERE id = ? AND length = ?"
         await self._jot(query, phase, run_id, position)
+
+    def summaries(self) -> Summaries:
+        return SQLiteSummaries(self._reader, self._unsynced)
 
     async def put_news(self, run_id: str, token: str, text: str) -> None:
         query = "INSERT OR REPLACE INTO news SELECT id, ? FROM runs WHERE id = ? AND token = ?"

@@ -180,7 +180,7 @@ async def test_approvals_in_the_leaves_are_settled_through_the_root_in_any_order
     clock.ahead += 7 * 86400
     run = await on(chief()).approve(run.id, third.id, by="bo")
     assert (run.status, run.pending) == ("waiting", [first, second])
-    with pytest.raises(CommandError, match="is not pending"):
+    with pytest.raises(CommandError, match="Already approved by bo"):
         await on(chief()).reject(run.id, third.id)
     c = on(chief())
     await asyncio.gather(c.approve(run.id, second.id), on(chief()).reject(run.id, first.id))
@@ -229,7 +229,7 @@ async def test_a_message_that_answers_no_question_voids_a_childs_approval(on, wo
     c = on(chief())
     old = await c.start("pay 100")
     await c.send(old.id, "pay 5", wait=False)
-    with pytest.raises(CommandError, match="is not pending"):
+    with pytest.raises(CommandError, match="customer wrote"):
         await c.approve(old.id, old.pending[0].id)
     run = await c.wait(old.id)
     assert run.pending[0].call.arguments.endswith("5}") and not world.paid
@@ -642,6 +642,20 @@ async def test_a_result_that_new_code_cannot_read_is_refused_aloud(on, tree, mon
     with pytest.raises(CommandError, match=f"{ended} is left as it was"):
         await new.send(run.id, "Lyon")
     assert (await old.wait(run.id)).output == "A"
+
+
+async def test_a_refusal_is_not_raised_once_another_process_has_finished_the_child(on, monkeypatch):
+    monkeypatch.setattr(family, "LOOK_SECONDS", 3600)
+    old, new = on(boss()), on(boss(renamed())).dispatcher
+    run, other = await old.start("ask"), await old.start("a")
+    queued = on(boss(), wake=asyncio.Queue().put)
+    await queued.send(run.id, "Lyon", wait=False)
+    await queued.drive(run.id)
+    await new.scheduler.drive(child := children(run)[0])
+    assert isinstance(new.scheduler.failure(child), CommandError)
+    await new.family.rescue(await new.load(other.id))  # This look sees that the child is due.
+    assert (await old.drive(child)).status == "completed"
+    assert await new.family.rescue(await new.load(run.id))
 
 
 async def test_a_fork_has_children_of_its_own_and_is_refused_in_their_midst(on, world):

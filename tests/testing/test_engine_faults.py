@@ -66,7 +66,7 @@ def the_gate_lets_any_phase_s_tool_through(patch):
 
 @fault("ran without approval")
 def the_gate_asks_for_no_approval(patch):
-    patch(gate, "_needs_approval", lambda *_: False)
+    patch(gate, "next_approver", lambda *_: None)
 
 
 @fault("ran without approval")
@@ -114,7 +114,7 @@ def a_move_goes_astray(patch):
 
 @fault("not idempotent, ran twice")
 def a_lost_call_is_run_again(patch):
-    patch(Ledger, "lose", lambda _, call, why: setattr(call, "status", "new"))
+    patch(Ledger, "lose", lambda _, call, *_a, **_k: setattr(call, "status", "new"))
 
 
 @fault("request to the model is malformed")
