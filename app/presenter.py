@@ -47,11 +47,11 @@ class Presenter(Protocol):
         The action comes from a remote caller. Raise `ValueError` unless it is a valid one.
         """
 
-    def unmet(self, fold: Fold) -> str:
+    def unmet(self, state: Mapping[str, Any]) -> str:
         """What the user asked for and did not find, or the empty string."""
 
-    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
-        """What is wrong with the catalogs, for /health."""
+    def catalog_health(self, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        """The catalogs' "problems" and "warnings", for /health."""
 
     async def refresh(self, options: Mapping[str, Any]) -> None:
         """Fetch the catalogs' feeds that are due."""
@@ -110,11 +110,11 @@ class PlainPresenter:
     def action(self, action: Mapping[str, Any], before: Run | None) -> tuple[str, Any]:
         raise ValueError("This workflow takes messages, and no actions.")
 
-    def unmet(self, fold: Fold) -> str:
+    def unmet(self, state: Mapping[str, Any]) -> str:
         return ""
 
-    def catalog_health(self, options: Mapping[str, Any]) -> list[str]:
-        return []
+    def catalog_health(self, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        return {}
 
     async def refresh(self, options: Mapping[str, Any]) -> None:
         pass

@@ -6,16 +6,18 @@ from ..tools import Context
 from . import questions
 from .answers import answer
 from .cards import make_card
-from .finding import look_up
+from .doubts import newest
+from .finding import find_again
+from .memory import count_as_shown
 from .product import Product, Profile
 from .search import Offer, objections
-from .search.knowledge import separate, understand, wants
-from .search.listing import Listing
+from .search.knowledge import is_familiar, separate, themes, understand, wants
+from .search.listing import Listing, noun_of
 from .search.relevance import relevance
 from .search.shipping import money
-from .state import GiftState, Likeness, Move, Seen
+from .state import CENT, GiftState, Likeness, Move, Seen
 
-GOODBYE = "You are welcome. I hope that the gift goes down well."
+GOODBYE = "Thank you for stopping by. You are welcome to ask for more ideas at any time."
 
 
 async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> None:
@@ -26,28 +28,33 @@ async def carry_out(ctx: Context[GiftState], move: Move, profile: Profile) -> No
     if move.act == "close":
         state.reply = GOODBYE
     elif move.act == "ask":
-        products = [await _product(ctx, card) for card in move.about]
-        state.reply = answer(ctx.user_messages[-1], move.about, products, state)
+        products = [await find_again(ctx, card) for card in move.about]
+        state.reply = answer(state.said, move.about, products, state)
     elif move.act == "choose":
-        state.profile = state.profile.model_copy(update={"avoid": _rule_out(state, move).avoid})
+        _rule_out(state, move)
         await _choose(ctx, move.about)
     else:
         _search(state, move, profile)
 
 
 def _search(state: GiftState, move: Move, profile: Profile) -> None:
-    before, last = state.profile, state.last_cards
+    last = state.last_cards
     if move.act == "agree" and state.offered_budget:
         profile = profile.model_copy(update={"budget": state.offered_budget})
     if move.new_person:
-        state.shown, state.ruled_out, state.last_cards = [], [], None
-    elif last and profile.budget == last.cheaper_budget != before.budget:
-        state.ceiling = last.dearest - Decimal("0.01")
+        state.shown, state.ruled_out, state.doubts, state.last_cards = [], [], {}, None
+    state.doubts = newest(state.doubts | move.doubts)
+    if move.cheaper and last:
+        state.ceiling = max(min(last.dearest, profile.budget or last.dearest) - CENT, CENT)
+        lower = {"budget": min(last.cheaper_budget, state.ceiling), "currency": last.currency}
+        profile = profile.model_copy(update=lower)
     if profile.budget and (profile.lowest_price or 0) >= profile.budget:
         profile = profile.model_copy(update={"lowest_price": None})
     state.profile = profile
-    state.profile = _rule_out(state, move)
+    _rule_out(state, move)
 
+    if move.act in ("others", "similar"):  # A partial result does not count as shown until now.
+        count_as_shown(state, *move.about, *move.rejected)
     if move.act == "similar":
         state.like = _likeness(move.about[0], profile)
     elif not state.ceiling and not (move.rejected or move.owned):
@@ -65,20 +72,18 @@ def start(state: GiftState, question: str = "") -> None:
     state.under_way |= state.ready
 
 
-def _rule_out(state: GiftState, move: Move) -> Profile:
+def _rule_out(state: GiftState, move: Move) -> None:
     """Note the unwanted cards. Who owns one lantern needs no other, so its kind is avoided too."""
     titles = [card.title for card in (*move.rejected, *move.owned)]
     state.ruled_out = list(dict.fromkeys([*state.ruled_out, *titles]))[-100:]
     if state.like and state.like.title in titles:
         state.like = None
-    avoid = list(state.profile.avoid)
-    asked_for = {name for want in wants(state.profile.interests) for name in want.topic.names}
-    for kind in (_listing(card).narrow_kind for card in move.owned):
-        topics = understand(kind)
+    asked_for = {want.topic for want in wants(state.profile.interests)}
+    for kind in (noun_of(card.title) for card in move.owned):
         # One novel is not like another, and a kind that was asked for must stay.
-        if topics and not any(t.exact or t.names & asked_for for t in topics) and kind not in avoid:
-            avoid.append(kind)
-    return state.profile.model_copy(update={"avoid": avoid[-20:]})
+        spared = all(topic.exact or topic in asked_for for topic in understand(kind))
+        if not spared and kind not in state.profile.avoid:
+            state.profile.avoid = [*state.profile.avoid, kind][-20:]
 
 
 def _likeness(card: Seen, profile: Profile) -> Likeness:
@@ -88,23 +93,24 @@ def _likeness(card: Seen, profile: Profile) -> Likeness:
     shelf = card.category.rpartition(">")[2].strip()
     shelves = [shelf] if shelf and len(separate(shelf)) == 1 else []  # Not "tea and treats".
     wider = [*shelves, *(want.label for want in suited)] or profile.interests
-    pastime = next((want.label for want in suited if want.topic.themes and want.topic.known), "")
-    kind = item.noun
-    if pastime and understand(kind)[:1] and understand(kind)[0].known:
+    pastimes = [want.label for want in suited if want.topic.themes and want.topic.known]
+    pastime = next(iter([*pastimes, *sorted(themes().intersection(item.title.split()))]), "")
+    kind = noun_of(card.title)
+    if pastime and is_familiar(kind):
         kind = f"{kind} for {pastime}"
     return Likeness(title=card.title, kind=kind, wider=wider)
 
 
 def _listing(card: Seen) -> Listing:
-    stand_in = {"price": Decimal(1), "currency": "USD", "url": "https://example.com"}
-    return Listing(Product(id=card.id, title=card.title, category=card.category, **stand_in))
+    facts = card.model_dump(include={"id", "title", "category"})
+    return Listing(Product(price=Decimal(1), currency="USD", url="https://example.com", **facts))
 
 
 async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:
     """Show the chosen cards again, as the catalog has them now."""
     state, lines = ctx.state, []
     for card in chosen:
-        product = await _product(ctx, card)
+        product = await find_again(ctx, card)
         if product is None or not product.in_stock:
             lines.append(f"I am sorry: I can no longer find “{card.title}” in stock.")
         elif faults := objections(product, state.profile, state.today, state.rates):
@@ -114,9 +120,3 @@ async def _choose(ctx: Context[GiftState], chosen: list[Seen]) -> None:
             price = money(product.price, product.currency)
             lines.append(f"Good choice: “{product.title}”, at {price}.")
     state.reply = " ".join(lines)
-
-
-async def _product(ctx: Context[GiftState], card: Seen) -> Product | None:
-    picks = ctx.state.last_cards.picks if ctx.state.last_cards else []
-    stored = next((pick.product for pick in picks if pick.product.id == card.id), None)
-    return await look_up(ctx.deps, card.shop, card.id, stored)

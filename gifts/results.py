@@ -34,6 +34,8 @@ def presenting(state: GiftState) -> str:
 
 
 def no_others(state: GiftState) -> str:
+    if state.ceiling:
+        return f"I have nothing cheaper{_request(state)}. Another interest may find more."
     opening = f"{_left_out(state)}I have no other gifts{_request(state)}."
     return " ".join([opening, "A higher budget or another interest may find more.", *state.notices])
 
@@ -56,7 +58,7 @@ def giving_up(state: GiftState) -> str:
 
 def unmet(state: GiftState) -> str:
     """What was searched for in vain, as in "falconry, up to 40.00 USD", or else ""."""
-    if not state.filtered or state.only_new or shops_failed(state):
+    if not state.filtered or state.only_new or state.like or shops_failed(state):
         return ""
     enough = len(state.picks) >= state.fewest
     wanted = state.unmatched if enough else state.profile.interests

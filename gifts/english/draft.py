@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Self
 
 from ..search.knowledge import has_accessories, is_familiar, not_again
 from ..search.words import listed
+from .dates import DUE
 from .request import Reading, read
+from .tokens import is_thing
 from .words import DATA, LONGEST, WEAK_CUES, among, mentioned, words
 
 READ_BY_RULES = ("colour", "lowest_price")  # `save_profile` has no argument for these.
@@ -26,6 +29,7 @@ class Draft:
         self.cheaper = False  # Lower prices were asked for, with no amount.
         self.avoided_before: list[str] = saved.get("avoid", [])  # For the present recipient.
         self.disliked: list[str] = []  # In the messages heard.
+        self.doubts: dict[str, bool] = {}  # As in `Likes`.
         self.new_person = False  # The gift is now for somebody else.
         self.repriced = False  # Some message gave an amount or a currency.
 
@@ -66,8 +70,8 @@ class Draft:
             asked_interests=not first and "interests" in missing,
         )
         follows = not first and not missing
-        if follows:
-            _keep_the_clear(reading)
+        if follows and not self._is_for_another(reading):
+            reading = _without_small_talk(reading)
         self._hear_person(reading, follows)
         self._hear_likes(reading)
         self._hear_event(reading)
@@ -75,6 +79,12 @@ class Draft:
         self._note(reading, "age", "occasion", "needed_by", "country", "colour", "lowest_price")
         if reading.says("no_deadline") and not reading.needed_by:
             self.facts["needed_by"] = None
+
+    def _is_for_another(self, reading: Reading) -> bool:
+        old, new = self.facts.get("relationship"), reading.relationship
+        return bool(
+            old and new and not _same_person(old, new) and _is_introduced(new, reading.text)
+        )
 
     def _note(self, reading: Reading, *names: str) -> None:
         told = {name: getattr(reading, name) for name in names}
@@ -86,7 +96,8 @@ class Draft:
         if follows and new and not _is_introduced(new, reading.text, has_wish):
             return  # Somebody else comes up: "my wife says he likes golf".
         other_gender = reading.gender and self.facts.get("gender") not in (None, reading.gender)
-        differs = not _same_person(old, new) if old else other_gender
+        fresh_start = follows and has_wish and not reading.says("adding")
+        differs = not _same_person(old, new) if old else other_gender or fresh_start
         if new and differs and _is_introduced(new, reading.text, has_wish and follows):
             self.facts |= dict.fromkeys(_PERSONAL)
             if has_wish or not re.search(r"\b(actually|meant|sorry|not)\b", reading.text):
@@ -109,8 +120,8 @@ class Draft:
         interests = [*new, *interests] or [p for p in likes.owned if has_accessories(p)]
         disliked += not_again(likes.owned, interests)
         interests = _but(interests, [*disliked, *likes.retracted])
-        # A mere doubt stays out of `disliked`, which would overrule a real model.
-        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked, *likes.doubted(interests)]
+        avoid = [*_but(self.facts["avoid"], likes.liked), *disliked]
+        self.doubts |= likes.doubts
         self.disliked = _few([*_but(self.disliked, likes.liked), *disliked])
         self.facts |= {"interests": _few(interests), "avoid": _few(avoid)}
 
@@ -133,29 +144,37 @@ class Draft:
             self.repriced = True
 
 
-def _is_introduced(person: str, text: str, has_wish: bool) -> bool:
+def _is_introduced(person: str, text: str, has_wish: bool = False) -> bool:
     """Whether the text makes this person the recipient: "for my dad", or "my dad likes wine"."""
     if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
         return True
-    subject = rf"\b(my|our) (\w+ ){{0,3}}{person}\b(?! {_REPORTS})"
+    subject = rf"(\b(my|our) (\w+ ){{0,3}}|(^|[:,.] )(and |also |ok )?){person}\b(?! {_REPORTS})"
     return has_wish and bool(re.search(subject, text))
 
 
 def _same_person(one: str, other: str | None) -> bool:
-    return one == other or any({one, other} <= {*group.split()} for group in DATA["same_person"])
+    """`one` may come from the form, as in "my running coach"."""
+    names = {one.removeprefix("my "), other}
+    synonyms = any(names <= {*group.split()} for group in DATA["same_person"])
+    return synonyms or f" {one}".endswith(f" {other}")
 
 
-def _keep_the_clear(reading: Reading) -> None:
-    """Drop what is more likely small talk, since a misread follow-up spoils a good request."""
-    likes = reading.likes
-    offhand = [] if re.search(r"\b(s?hes?|they)\b", reading.text) else [*likes.in_passing]
-    if not re.search(r"\b(about|show me|looking for|wants)\b", reading.text):
+def _without_small_talk(reading: Reading) -> Reading:
+    """Drop what is doubtful, since a misread follow-up spoils a good request."""
+    likes, text = reading.likes, reading.text
+    about_them = re.search(r"\b(s?hes?|they|my)\b", text)
+    offhand = [phrase for phrase in likes.in_passing if is_thing(phrase) or not about_them]
+    if not re.search(r"\b(about|show me|looking for|wants)\b", text):
         offhand += [phrase for phrase in likes.wished if not is_familiar(phrase)]  # "Maybe later".
-    if re.search(r"\b(i|id|we) (\w+ )?(like|love|prefer)\b", reading.text):
+    if not about_them and re.search(r"\b(i|id|we) (\w+ )?(like|love|prefer)\b", text):
         offhand += [phrase for phrase in likes.liked if not is_familiar(phrase)]
-    likes.liked = [phrase for phrase in likes.liked if phrase not in offhand]
-    if not mentioned(words("dislikes") - WEAK_CUES, reading.text):  # "Not bad", "no luck".
-        likes.disliked = [p for p in likes.disliked if is_familiar(p) or p in listed("colours")]
+    liked, disliked = [p for p in likes.liked if p not in offhand], likes.disliked
+    if not mentioned(words("dislikes") - WEAK_CUES, text):  # "Not bad", "no luck".
+        disliked = [p for p in disliked if is_familiar(p) or p in listed("colours")]
+    # "I will come back tomorrow" sets no deadline.
+    due = len(text.split()) <= 4 or reading.occasion or DUE.search(text) or "need" in text
+    clear = replace(likes, liked=liked, disliked=disliked, in_passing=[])
+    return replace(reading, likes=clear, needed_by=reading.needed_by if due else None)
 
 
 def _listed(phrase: str, phrases: list[str]) -> bool:

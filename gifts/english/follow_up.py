@@ -17,7 +17,8 @@ _CLAUSES = re.compile(r"(?<=[!?;,])|(?<=\.)(?!\d)|\b(?:but|so|though|and(?! @))\
 _COUNT = re.compile(
     r"(?:(?<=show me )|(?<=give me )|(?<=show )|(?<=see ))(?:another )?"
     r"(\d+)\b(?! ?(?:dol|eur|buck))"
-    r"|(?<![$€£\d.,@])\b(?:another (\d)\b(?= ?$| [a-z]*(?:s|please)\b(?<!dollars))|(\d)(?= more\b))"
+    r"|(?<![$€£\d.,@])\b(?:another (\d)\b(?= ?$| [a-z]*(?:s|please)\b(?<!dollars))"
+    r"|(?:\d (?:or|to) )?(\d)(?= (?:more|extra)\b))"
 )
 _OPENING = r"^(?:(?:and|ok|okay|hmm|oh|also|wait|thanks|sorry) )*"
 _QUESTION = re.compile(
@@ -132,7 +133,8 @@ def _act(text: str, clauses: list[str], offered: bool) -> Act:
         offered and bare and declines
     ):
         return "close"
-    return "ask" if any(map(_asks, clauses)) or text.endswith("?") else "unclear"
+    asks = map(_QUESTION.match if text.endswith("?") else _asks, clauses)
+    return "ask" if any(asks) else "unclear"
 
 
 def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:
@@ -151,7 +153,8 @@ def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:
     for act in ("ask", "similar", "choose"):
         about = [card for card in said.get(act, []) if card not in (*rejected, *owned)]
         if about:
-            more = act == "choose" and (_says("others", text) or _says("cheaper", text))
+            vague = re.search(r"\b(some|any)thing\b", text)  # "Something comparable to the mug".
+            more = act == "choose" and (vague or _says("others", text) or _says("cheaper", text))
             move = {"act": "similar" if more else act, "rejected": rejected, "owned": owned}
             return Move.model_validate(move | {"about": [*{c.title: c for c in about}.values()]})
     return Move(act="others" if rejected or owned else "unclear", rejected=rejected, owned=owned)

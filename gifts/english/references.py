@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
-from ..search.knowledge import themes
+from ..search.knowledge import themes, understand
+from ..search.listing import noun_of
 from ..search.words import plain
 from ..state import Seen
 from .dates import DEADLINE
-from .numbers import numbers
+from .numbers import is_limit, numbers
 from .words import PEOPLE, among, either, words
 
 # A reference is replaced by a mark that holds the card's place in the list: "@2" is the third.
@@ -23,7 +25,9 @@ _ORDINAL = re.compile(
     rf"(?: (?P<count>[2-5])\b)?(?P<noun> {_CARD}s?\b)?"
 )
 _NUMBERED = re.compile(rf"(?:\b(?:{_CARD}(?<!one) (?:number |#)?|number |no\. ?)|#)(\d+|one)\b")
-_BY_PRICE = re.compile(r"\b(?:the|that) [$€£](\d+)(?:\.\d\d)? (?!budget|limit|mark|range)[a-z]+")
+_BY_PRICE = re.compile(
+    r"\b(?:the|that) (?:[$€£]|(?=\d+\.\d\d ))(\d{1,9}(?:\.\d\d)?) (?!budget|limit|mark|range)[a-z]+"
+)
 _POINTED = re.compile(r"\b(?:the|that|this|those|these) ")
 _NOT_A_CARD = words("units", "occasions") | PEOPLE | {"year", "floor", "hand", "grade", "place"}
 
@@ -50,8 +54,8 @@ def _numbered(match: re.Match[str], last: Sequence[Seen]) -> str:
 
 
 def _by_price(match: re.Match[str], last: Sequence[Seen]) -> str:
-    near = [f"@{at}" for at, card in enumerate(last) if abs(card.price - int(match[1])) < 1]
-    return near[0] if near else NO_SUCH_CARD
+    gaps = [abs(card.price - Decimal(match[1])) for card in last]
+    return f"@{gaps.index(min(gaps))}" if min(gaps) < 1 else NO_SUCH_CARD
 
 
 def _ordinal(match: re.Match[str], last: Sequence[Seen]) -> str:
@@ -79,7 +83,7 @@ def _by_title(text: str, recent: int, cards: Sequence[Seen]) -> str:
     for at, card in enumerate(cards):
         if len(title := re.findall(r"\w+", card.title.lower().replace("'", ""))) > 1:
             text = re.sub(r"\b(?:the )?" + r"\W+".join(title) + r"\b", f"@{at}", text)
-    titles = [plain(card.title).split() for card in cards]
+    titles = [_names(card.title) for card in cards]
     for pointer in reversed(list(_POINTED.finditer(text))):
         rest = text[pointer.end() :]
         said = list(re.finditer(r"\w+", re.split(r"[^\w ]", rest)[0]))[:5]
@@ -92,7 +96,13 @@ def _by_title(text: str, recent: int, cards: Sequence[Seen]) -> str:
     return text
 
 
-def _naming(said: list[str], title: list[str]) -> int:
+def _names(title: str) -> set[str]:
+    """The words that can name a card: its title's, and synonyms such as "cup" for a mug."""
+    things = [topic for topic in understand(noun_of(title)) if not topic.themes]
+    return {*plain(title).split(), *(name for thing in things for name in thing.names)}
+
+
+def _naming(said: list[str], title: set[str]) -> int:
     """How many of the opening words name this title. "The camping trip" names no camping mug."""
     length = next((n for n, word in enumerate(said) if word not in title), len(said))
     while length and said[length - 1] in words("glue", "stops"):
@@ -105,8 +115,11 @@ def _bare_numbers(text: str, last: Sequence[Seen]) -> str:
     """A small number that counts nothing is a card's: "I like 2", "1 and 3"."""
     for number in reversed(numbers(text)):
         before, after = text[: number.start], re.match(r" ([a-z]+)", text[number.end :])
-        role = "bare" if re.fullmatch(r"(is|are|maybe|try) ", before) else number.role
-        alone = not after or after[1] in words("glue", "stops") or before in ("is ", "does ")
+        # "Between 1 and 2" and "what about 3" are no budgets, though "under 5" is one.
+        hedged = number.role == "money" and number.value <= len(last) and not is_limit(number, text)
+        role = "bare" if hedged or re.fullmatch(r"(is|are|maybe|try|not) ", before) else number.role
+        goes_on = words("glue", "stops") - {"of"}  # "2 of the mugs" is a count.
+        alone = not after or after[1] in goes_on or before in ("is ", "does ")
         small = number.value < 10 or re.search(r"\b(like|love|take|pick) $", before)
         whole = number.value % 1 == 0 and not number.currencies and not before.endswith("@")
         if role == "bare" and whole and small and alone:

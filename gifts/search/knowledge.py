@@ -91,6 +91,20 @@ def has_accessories(phrase: str) -> bool:
     return any(main.known and (main.themes or main.also) for main in understand(phrase)[:1])
 
 
+def covers(interest: str, phrase: str) -> bool:
+    """Whether a search for the interest brings up this other kind, as camping does a tent."""
+    names, topics = {plain(phrase), plain(phrase).rpartition(" ")[2]}, understand(interest)[:1]
+    kinds = {kind for t in topics for kind in (t.kinds | t.also | t.named) - t.names}
+    return interest != phrase and not names.isdisjoint(kinds)
+
+
+def pastimes_of(phrase: str) -> list[str]:
+    """The narrowest interests that a product is surely for: fishing for waders."""
+    interests = (key for key, entry in _entries().items() if not entry["thing"])
+    kinds = {plain(phrase)} | broader(plain(phrase))
+    return [key for key in interests if kinds & _field(key, "kinds")]
+
+
 def not_again(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
     """What to avoid, given what is owned.
 
@@ -101,7 +115,7 @@ def not_again(owned: Sequence[str], interests: Sequence[str]) -> list[str]:
     avoid = []
     for phrase in owned:
         main = next(iter(understand(phrase)), Topic())
-        if main not in liked:
+        if main not in liked or len(understand(phrase)) > 1:
             avoid.append(phrase)
         elif not main.exact:
             avoid.append(f"{SECOND}{phrase}" if has_accessories(phrase) else phrase)
