@@ -1,5 +1,6 @@
 """Who must approve a call, and what they are shown."""
 
+import re
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,6 +13,9 @@ from ..events import Pending
 from ..fold.ledger import CallState
 from . import Await
 from .scope import Scope
+
+# Unicode marks that reorder text. With one in an argument, an amount of 91 could read as 19.
+_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def next_approver(
@@ -48,7 +52,9 @@ def ask_approval(
     else:
         shown = ", ".join(f"{name}={as_json(value)}" for name, value in values.items())
         description = as_text(f"{tool.name}({shown}): {tool.description.partition(chr(10))[0]}")
-    if conversation.unread and approver == "operator":
+    if approver == "owner":  # It is also shown by others' apps, such as an MCP host.
+        description = _REORDERING.sub("\ufffd", description)
+    elif conversation.unread:
         # Code made the call, so no model has weighed the message.
         description += f" (The user has since written: {cut(conversation.said[-1], 300)!r})"
     # `Progress.ask_approval` raises the revision if the arguments have changed.

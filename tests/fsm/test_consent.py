@@ -341,3 +341,15 @@ async def test_the_first_release_runs_no_call_that_it_would_get_wrong(case, asks
         if case != "correction":
             run = await c.approve(run.id, asked(run).id)
         assert (run.status, bank_.amounts) == ("completed", [40 if case == "correction" else 150])
+
+
+async def test_an_argument_cannot_make_the_amount_read_backwards():
+    def pay(note: str, amount: int):
+        """Pay."""
+
+    paying = tool(pay, approval=True, approver="owner")
+    calls = [Call("pay", {"note": "\u202e", "amount": 91})]
+    phase = Phase("pay", tools=[paying], calls=lambda _: calls, exits=[Exit("done")])
+    async with Controller(Workflow("paying", phases=[phase]), store=":memory:") as c:
+        run = await c.start("Pay")
+        assert run.message == 'Please confirm: Pay (note: "\ufffd", amount: 91).'
