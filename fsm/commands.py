@@ -8,7 +8,7 @@ from ..tools.state.codec import Codec
 from ..tools.state.patch import apply
 from ..tools.text import cut, explain
 from . import events as ev
-from .decisions import EXPIRED, GONE
+from .decisions import CHANGED, EXPIRED, GONE
 from .fold import FINAL, Fold
 from .tree.routing import addressed
 
@@ -91,6 +91,10 @@ def _against_decision(fold: Fold, command: ev.Decided) -> str | None:
         return too_late(EXPIRED, command.verdict)
     if command.verdict == "retry" and (fold.status in FINAL or fold.commands.cancel):
         return "The run has ended, so the call cannot run again. Say whether it happened."
+    # An outcome keeps its id when the state changes, and a retry would run on the new state.
+    own = not fold.children.find(command.pending)  # A child checks its own revision.
+    if own and command.seen not in (None, fold.progress.revision):
+        return too_late(CHANGED, command.verdict)
     return None
 
 
@@ -116,6 +120,10 @@ def why_closed(fold: Fold, pending_id: str) -> str:
 
 def too_late(why: str, verdict: str) -> str:
     return f"{why}; your {_NOUNS.get(verdict, 'answer')} was not recorded."
+
+
+def is_too_late(reason: str) -> bool:
+    return reason.endswith(" was not recorded.")
 
 
 def not_pending(fold: Fold, pending_id: str) -> str:

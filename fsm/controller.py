@@ -230,6 +230,7 @@ class Controller(StoredRuns[State, Output]):
         *,
         result: str = "",
         state: Mapping[str, Any] | None = None,
+        seen: int | None = None,
         by: str | None = None,
         owner: str | None = None,
         wait: bool = True,
@@ -239,6 +240,8 @@ class Controller(StoredRuns[State, Output]):
         Args:
             outcome: "retry" runs the call again under the same key. "not_happened" does not.
             state: The fields that the call would have set, if it happened.
+            seen: The `revision` that the operator's routes gave with the outcome. The answer is
+                refused if the state has changed or the user has written since.
         """
         allowed = {"happened": True, "not_happened": not state, "retry": not (state or result)}
         if not allowed.get(outcome):
@@ -248,7 +251,7 @@ class Controller(StoredRuns[State, Output]):
         header, fold = self._header(by, owner), await self.dispatcher.open(run_id, owner)
         patch = await deciding.resolution(self.dispatcher, fold, pending_id, outcome, state)
         decided = ev.Decided(
-            pending=pending_id, verdict=outcome, text=result, patch=patch, **header
+            pending=pending_id, verdict=outcome, text=result, patch=patch, seen=seen, **header
         )
         return await self.dispatcher.post(fold, decided, wait)
 

@@ -1,7 +1,7 @@
 """The part of the fold that remembers what became of each thing that a person was asked to decide.
 
 A pending's id names one thing to decide, once. So a decision that names a closed id comes too
-late, and `why_closed` says why in words for the person who sent it.
+late, and `commands.why_closed` says why in words for the person who sent it.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from . import events as ev
 
 DECIDABLE = ("approval", "review", "outcome")
 GONE = "This no longer waits for a decision"
+CHANGED = "The state has changed, or the customer has written, since this was shown"
 EXPIRED = "The wait for this has expired"
 _DONE = {
     "approve": "Already approved",

@@ -167,6 +167,7 @@ class Decided(Command):
     arguments: str = ""  # All of the call's, if the approver has corrected any.
     pinned: str = ""  # The same as validated, and with their defaults.
     after_end: bool = False
+    seen: int | None = None  # The run's `revision` when the person was shown the outcome.
 
 
 class Corrected(Command):

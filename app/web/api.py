@@ -15,6 +15,7 @@ from ...store import Listing, StoreError
 from ...tools.text import as_json
 from .access import Anyone, Served
 from .actions import act
+from .deciders import refusal_for
 from .downloads import download
 from .filters import Filters
 from .following import has_seen_the_end, settle, stream
@@ -164,7 +165,8 @@ async def get(id: str, service: Served, caller: Anyone, conversation_from: From 
 @router.get("/{id}/commands/{command}")
 async def receipt(id: str, command: str, service: Served, caller: Anyone) -> Receipt:
     """What became of a command. Its id is the `command` of the answer to it."""
-    return await service.receipts.of(id, command, caller.scope)
+    found = await service.receipts.of(id, command, caller.scope)
+    return found.model_copy(update={"reason": refusal_for(caller, found.reason)})
 
 
 @router.get("/{id}/files/{digest}", response_class=Response)

@@ -2,8 +2,11 @@
 
 from typing import Protocol
 
+from ...fsm.commands import is_too_late
 from ...fsm.fold import Fold
 from ...fsm.runtime.deciding import awaiting
+
+TOO_LATE = "This no longer waits for your answer, so that was not recorded."
 
 
 class Decider(Protocol):
@@ -24,3 +27,8 @@ def why_forbidden(caller: Decider, fold: Fold, pending_id: str, verdict: str) ->
     if awaiting(fold, pending_id, verdict).approver == "owner":
         return "" if caller.owner == fold.owner else "Only the run's owner can give this consent."
     return "" if caller.operator else "This needs an operator's right."
+
+
+def refusal_for(caller: Decider, reason: str) -> str:
+    """Why a command was refused. Only an operator is told whose decision came first."""
+    return TOO_LATE if is_too_late(reason) and not caller.operator else reason

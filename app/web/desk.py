@@ -33,6 +33,8 @@ class Item(BaseModel):
     closed: str = Field(default="", description="Why it can no longer be decided, if so.")
     run: str = Field(default="", description="The run of the tree that itself waits for it.")
     ended: bool = Field(default=False, description="Whether that run has ended.")
+    revision: int = Field(default=0, description="That run's. Pass it to resolve as `seen`.")
+    can_retry: bool = Field(default=False, description="Whether an outcome's call can run again.")
     arguments: list[FormField] = Field(default=[], description="As they will run, or ran.")
     state: list[FormField] = Field(default=[], description="That run's.")
 
@@ -73,15 +75,24 @@ async def item(id: str, pending: str, service: Served) -> Item:
     own_id = pending[len(holder) - len(id) :]
     if not whose.find(own_id):  # A child may be ahead of its last report.
         return Item(closed=whose.mask.text(why_closed(whose, own_id) or GONE))
-    arguments = []
+    arguments, can_retry = [], False
     if found.call:
         call, schema = whose.progress.calls[own_id.split("-")[1]], {}
         with suppress(CommandError):  # With no tool at hand, the values are shown as JSON.
             _, tool = await deciding.call_of(dispatcher, whose, own_id)
             schema = tool.parameters if tool else {}
         arguments = fields(schema, json.loads(call.pinned or call.call.arguments), whose.mask)
+        turn = whose.visit.turn  # A call of an earlier turn or phase never runs again.
+        can_retry = found.kind == "outcome" and turn is not None and call.key in turn.open
     ended = whose.status in FINAL or bool(whose.commands.cancel)
-    return Item(run=holder, ended=ended, arguments=arguments, state=await _state(service, whose))
+    return Item(
+        run=holder,
+        ended=ended,
+        revision=whose.progress.revision,
+        can_retry=can_retry and not ended,
+        arguments=arguments,
+        state=await _state(service, whose),
+    )
 
 
 @router.post("/runs/{id}/pending/{pending}/forecast")

@@ -11,6 +11,7 @@ from ...fsm.journal import decode
 from ...fsm.runtime.doubt import CommandLost
 from ...fsm.runtime.folds import LONG
 from ...store import StoreError
+from .deciders import refusal_for
 from .feeds import Listener, News, looks
 from .service import Caller, Service
 from .views import Frame, RunView
@@ -144,7 +145,7 @@ async def _next(
     except TimeoutError:
         return await _recheck(service, caller, run_id, command)
     if listener.dropped:
-        raise CommandError(listener.dropped)
+        raise CommandError(refusal_for(caller, listener.dropped))
     return news
 
 
@@ -157,7 +158,7 @@ async def _recheck(
         if receipt.status == "lost":
             raise CommandLost(receipt.reason)
         if receipt.status == "dropped":
-            raise CommandError(receipt.reason)
+            raise CommandError(refusal_for(caller, receipt.reason))
         if receipt.status == "queued":
             return []
     run = await service.get(caller, run_id)

@@ -21,7 +21,7 @@ from ...phases.files import why_no_room
 from ...store import InboxFull, Listing, StoreError
 from ..presenter import presenter_for, stepper_phases
 from ..queue import SWEEP_SECONDS, repeat
-from .deciders import why_forbidden
+from .deciders import TOO_LATE, refusal_for, why_forbidden
 from .errors import Busy, Forbidden, TooLong, Unconfirmed, log
 from .feeds import Feeds
 from .look import Look
@@ -33,7 +33,6 @@ MAX_MESSAGE = 10_000  # Characters.
 MAX_QUEUE = 1_000  # Runs that have a driver or need one.
 REFRESH_SECONDS = 5.0  # Between looks at whether a catalog's feed is due.
 SUMMARY_SECONDS = 30.0  # Between updates of the summaries, so that an operator finds few to do.
-TOO_LATE = "This no longer waits for your answer, so that was not recorded."
 T = TypeVar("T")
 Chore = tuple[float, Callable[[], Awaitable[object]]]  # A job, and the seconds between its runs.
 
@@ -162,9 +161,12 @@ class Service:
         if named.get("arguments") and pending and pending.approver == "owner":
             raise Forbidden("A consent is given or declined as it stands. Write what to change.")
         give = getattr(self.controller, verb)
-        return await self.command(
-            caller, run_id, give, pending_id, *args, **named, by=caller.operator
-        )
+        try:
+            return await self.command(
+                caller, run_id, give, pending_id, *args, **named, by=caller.operator
+            )
+        except CommandError as error:
+            raise CommandError(refusal_for(caller, str(error))) from None
 
     async def command(
         self, caller: Caller, run_id: str, give: Callable[..., Any], *args: Any, **named: Any

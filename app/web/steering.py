@@ -25,10 +25,10 @@ UNSETTLED = (
 
 
 class Steering(Body):
-    """A command that names no pending item, and so may say what its sender was looking at."""
+    """A command with no pending id. Its `seen` says which version of the run its sender saw."""
 
     seen: Name | None = Field(
-        None, description="The `version` of `/operator/runs/{id}`. If it is past, 409."
+        None, description="The `version` of `/operator/runs/{id}`. If it has changed, 409."
     )
 
 
@@ -65,6 +65,9 @@ class Resolution(Decision):
     outcome: Literal["happened", "not_happened", "retry"]
     result: Note = ""
     state: dict[str, Any] | None = None
+    seen: int | None = Field(
+        None, ge=0, lt=2**31, description="The pending item's `revision`. If it has changed, 409."
+    )
 
 
 class Correction(Steering):
@@ -151,7 +154,8 @@ async def reject(decide: Decide, body: Rejection) -> RunView:
 @router.post("/{id}/resolve", **FOR_OPERATORS)
 async def resolve(decide: Decide, body: Resolution) -> RunView:
     """Also after the run has ended."""
-    return await decide("resolve", body.pending, body.outcome, result=body.result, state=body.state)
+    given = {"result": body.result, "state": body.state, "seen": body.seen}
+    return await decide("resolve", body.pending, body.outcome, **given)
 
 
 @router.post("/{id}/correct", **FOR_OPERATORS)

@@ -1,10 +1,13 @@
 """People's decisions over HTTP: who may take which, and what they are shown first."""
 
+import asyncio
 from datetime import date
 from decimal import Decimal
 from enum import Enum
 from typing import Literal
 
+import pytest
+import tills
 from payments import Bank, paying, payments
 from pydantic import BaseModel, SecretStr
 from trees import World, chief
@@ -187,3 +190,47 @@ def test_a_form_has_a_fitting_field_for_each_type_and_gives_no_secret_away():
         ("login", "json", '{"pin": "**********"}', False, True),
         ("odd", "json", "1", False, False),
     ]
+
+
+async def nobody(run_id):
+    """So that commands stay in the inbox until the test drives the run."""
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+@pytest.mark.parametrize("queued", [False, True])
+async def test_a_retry_does_not_run_on_a_state_that_changed_after_it_was_shown(depth, queued):
+    bank = tills.Bank("lost request")
+    async with service(tills.till(depth), deps=bank, wake=nobody) as http:
+        c = http.controller
+        run = await c.start("150")
+        path, lost = f"/runs/{run.id}", run.pending[0].id
+
+        async def retry():
+            shown = (await http.get(f"/operator{path}/pending/{lost}")).json()
+            return shown["run"], {"pending": lost, "outcome": "retry", "seen": shown["revision"]}
+
+        holder, stale = await retry()
+        await c.correct(holder, {"note": "to another account"}, wait=not queued)
+        answer = await http.post(f"{path}/resolve", json=stale)
+        await c.wait(run.id)
+        if answer.status_code == 202:  # Only the run that waits for it can tell.
+            answer = await http.get(f"{path}/commands/{answer.json()['command']}")
+        assert "your answer was not recorded" in answer.text and not bank.paid
+
+        await http.post(f"{path}/resolve", json=(await retry())[1])
+        assert ((await c.wait(run.id)).status, bank.amounts) == ("completed", [150])
+
+
+async def test_a_consent_that_loses_a_race_in_the_inbox_names_no_operator():
+    async with service(paying(approver="owner"), deps=Bank(), wake=nobody, **ACCOUNTS) as http:
+        c = http.controller
+        run = await c.start("150", owner="ana")
+        path, consent = f"/runs/{run.id}", {"pending": run.pending[0].id}
+        await c.correct(run.id, {"receipt": "R-1"}, by="olga", wait=False)
+        sent = (await http.post(f"{path}/approve", json=consent, headers=ANA)).json()
+        waited = asyncio.create_task(refusal(http, f"{path}/approve", ANA, **consent))
+        await asyncio.sleep(0.2)  # If it comes later still, it is refused before it is stored.
+        await c.wait(run.id)
+        receipt = (await http.get(f"{path}/commands/{sent['command']}", headers=ANA)).json()
+        assert receipt["status"] == "dropped" and "olga" not in receipt["reason"]
+        assert await waited == (409, receipt["reason"])

@@ -27,7 +27,8 @@ async function give(runId, { verb, body, headers }, whileStored) {
 
 // An action has a `label` for its button, a `noun`, the `command` to give, and words for when it is
 // `done`. All but the noun are functions, since they depend on what has been typed.
-function card(runId, { title, tone = "", parts, actions = [] }) {
+// `whyOutdated` is given the latest run, and answers "" while what the card shows is still true.
+function card(runId, { title, tone = "", parts, actions = [], whyOutdated = () => "" }) {
   const [result, extra] = [el("p", { className: "result" }), el("p", { className: "soft" })];
   const heading = el("h2", { tabIndex: -1 }, title);
   const onward = el("button", { className: "link", hidden: true }, "Show what it needs now");
@@ -37,7 +38,7 @@ function card(runId, { title, tone = "", parts, actions = [] }) {
   const node = el("section", { className: `panel decision ${tone}`, ariaLabel: title },
     heading, parts, el("div", { className: "buttons" }, buttons),
     el("div", { className: "answer" }, el("div", { role: "alert" }, result, extra), onward));
-  const self = { node, heading, onward, close, closed: "", sending: false, answered: false, typed: false };
+  const self = { node, heading, onward, close, whyOutdated, closed: "", sending: false, answered: false, typed: false };
   const relabel = () => buttons.forEach((button, place) => (button.textContent = actions[place].label()));
   node.addEventListener("input", () => relabel((self.typed = true)));
   relabel();
@@ -113,10 +114,10 @@ function board() {
   }
 
   // `wanted` maps each key to a function that makes its card. For a key that it lacks, `whyGone`
-  // gives the reason, or "" if the card still holds.
-  async function update(wanted, whyGone) {
-    for (const each of cards.filter(({ closed, answered, key }) => !closed && !answered && !wanted.has(key))) {
-      const why = await whyGone(each.key);
+  // gives the reason, or "" if the card is still valid.
+  async function update(run, wanted, whyGone) {
+    for (const each of cards.filter(isOpen)) {
+      const why = await (wanted.has(each.key) ? each.whyOutdated(run) : whyGone(each.key));
       if (why) each.close(why);
     }
     for (const [key, make] of wanted) {

@@ -97,13 +97,24 @@ function outcome(run, pending, item) {
   const state = form(item.ended && item.run.includes("-") ? [] : item.state); // An ended child's is fixed.
   const [result, forecast] = [el("input", { maxLength: 10_000 }), forecaster(itemPath(run, pending.id), state)];
   const action = (label, done, command) => ({ noun: "answer", label, done, command });
-  const resolve = (outcome, more) => ({ verb: "resolve", body: { pending: pending.id, outcome, ...more } });
+  const resolve = (outcome, more) => ({ verb: "resolve", body: { pending: pending.id, outcome, seen: item.revision, ...more } });
   const happened = action(
     () => `It happened: record that${state.phrase()}`,
     () => `Recorded as having happened${state.phrase()}.`,
     () => forecast.check().then(() => resolve("happened", { result: result.value, state: state.changes() })));
   const again = action(() => "It did not: run it again", () => "It was set to run again, under the same key.", () => resolve("retry"));
   const leave = action(() => "It did not: record that", () => "Recorded as not having happened. It was not run again.", () => resolve("not_happened"));
+  const lookedUp = pending.description.split("Whether it took effect is unknown. ")[1];
+
+  // Unlike an approval, an outcome keeps its id when the state changes or the customer writes.
+  let checked = run.position;
+  async function whyOutdated({ position }) {
+    if (position === checked) return "";
+    const now = await read(itemPath(run, pending.id));
+    checked = position;
+    return now.revision > item.revision ? "The state has changed, or the customer has written, since this was shown" : "";
+  }
+
   return {
     title: "Did this call take effect?",
     tone: "grave",
@@ -113,10 +124,12 @@ function outcome(run, pending, item) {
         ["tool", pending.call.name], ...valuesOf(item.arguments),
         ["error", pending.error ?? pending.description], ["idempotency key", pending.idempotency_key ?? "unknown"],
       ])),
+      lookedUp && el("p", { className: "notice said" }, inOrder(lookedUp)),
       el("fieldset", {}, el("legend", {}, "If it happened, set what the call would have set"), state.node),
       !ended && folded("Add a result", labelled("Its result, for the model", result)),
       forecast.node,
     ],
-    actions: ended ? [happened, leave] : [happened, again, leave],
+    actions: item.can_retry && !ended ? [happened, again, leave] : [happened, leave],
+    whyOutdated,
   };
 }

@@ -9,7 +9,7 @@ const hasEnded = (run) => ENDED.includes(run.status);
 const atRest = (run) => ["waiting", "paused"].includes(run.status);
 const whyChanged = (run) => (hasEnded(run) ? `The run has ended (${run.status.replace("_", " ")})` : CHANGED);
 
-// A card's key holds all that must stay the same for the card to hold.
+// The cards that the run needs, by key. When a card's key changes, the card closes and a new one is added.
 function wantedCards(run) {
   const rank = ({ kind, approver }) => (kind === "signal" || approver === "owner" ? 1 : 0);
   const waits = run.pending.filter(({ kind }) => kind !== "question").sort((a, b) => rank(a) - rank(b));
@@ -35,7 +35,7 @@ const DIALOGS = {
 
 async function updateDialog({ run, boards }, name) {
   const wanted = !boards[name].isAnswered() && DIALOGS[name](run);
-  await boards[name].update(new Map(wanted ? [wanted] : []), () => whyChanged(run));
+  await boards[name].update(run, new Map(wanted ? [wanted] : []), () => whyChanged(run));
 }
 
 // A plain link cannot send the token, so a click fetches the file and then saves it.
@@ -73,7 +73,7 @@ function drawFacts(run) {
 
 async function load(mine) {
   const run = (mine.run = await read(`operator/runs/${mine.id}?calls=false`));
-  await mine.boards.main.update(wantedCards(run), (key) => whyGone(run, key));
+  await mine.boards.main.update(run, wantedCards(run), (key) => whyGone(run, key));
   if (mine.dialog) await updateDialog(mine, mine.dialog);
   if (mine !== view) return;
   drawFacts(run);
