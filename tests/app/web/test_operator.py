@@ -10,10 +10,12 @@ from trees import World, chief
 from web_browser import IN_CHROMIUM, visiting
 from web_service import service
 
+from phasegate.app.web import pages
 from phasegate.app.web.access import Tokens
 from phasegate.fsm import Workflow
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Budget, Exit, Phase
+from phasegate.tools import tool
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
 TALL = {"viewport": {"width": 1280, "height": 1500}}
@@ -203,6 +205,38 @@ async def test_a_linked_run_opens_with_its_decision_in_view_and_in_focus_on_a_da
         assert await page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+async def test_a_long_argument_does_not_push_the_amount_out_of_sight(browser):
+    def pay(memo: str, amount: int):
+        """Pay."""
+
+    calls = [Call("pay", {"memo": "Only $5, as agreed. " * 40, "amount": 9000})]
+    tools = [tool(pay, approval=True)]
+    flow = Workflow(
+        "memos", phases=[Phase("pay", tools=tools, calls=lambda _: calls, exits=[Exit("done")])]
+    )
+    async with desk(browser, workflow=flow, device=PHONE) as page:
+        await expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+        await expect(page.locator(".decision dd", has_text="9000")).to_be_in_viewport(ratio=0.9)
+
+
+async def test_a_note_that_covers_a_button_does_not_fade_from_under_a_click(browser, monkeypatch):
+    def exposed(name, read=pages._read):
+        return read(name) + "window.announce = announce;" * (name == "operator/cards.js")
+
+    monkeypatch.setattr(pages, "_read", exposed)
+    async with desk(browser, device={"viewport": {"width": 1000, "height": 800}}) as page:
+        await expect(button(page, "Reject")).to_be_enabled()
+        box = await button(page, "Reject").bounding_box()
+        await page.set_viewport_size({"width": 1000, "height": int(box["y"] + box["height"]) + 20})
+        await page.clock.install()
+        await page.evaluate("announce('9f3c41d0', 'Approved.', true)")
+        press = await aim(page, button(page, "Dismiss"))
+        await page.clock.fast_forward(11_000)
+        await press()
+        await expect(button(page, "Dismiss")).to_have_count(0)
+        await expect(told(page)).to_have_text("")
+
+
 async def test_filters_are_in_the_address_and_signing_out_forgets_the_token(browser):
     async with service(payments, deps=Bank(), operator=Tokens(["olga:secret"], "")) as http:
         c = http.controller
@@ -268,6 +302,44 @@ async def test_an_unknown_outcome_shows_its_key_and_warns_beforehand(browser):
         await button(page, "It happened: record that with paid = true").click()
         await expect(button(page, "Send the signal")).to_be_visible()
         assert page.bank.attempts == [13]
+
+
+async def test_run_it_again_does_not_run_on_a_state_that_the_card_did_not_show(browser):
+    async with desk(browser, "13", before=approved) as page:
+        press = await aim(page, button(page, "run it again"))
+        await page.controller.correct(page.run.id, {"receipt": "R-2"})
+        await expect(page.get_by_label("receipt").last).to_have_value("R-2")
+        await press()
+        await expect(told(page)).to_contain_text("your answer was not recorded")
+        assert page.bank.attempts == [13]
+        await button(page, "run it again").last.click()
+        await expect(told(page, 1)).to_contain_text("set to run again")
+
+
+async def test_an_outcome_shows_what_its_look_up_found(browser):
+    def found_but_unfit(ctx, _):
+        ctx.state.paid_amount = "thirteen"
+        return "receipt 17"
+
+    async with desk(browser, "13", paying(look_up=found_but_unfit), approved) as page:
+        card = page.locator(".decision")
+        await expect(card).to_contain_text("It happened, says a look-up")
+
+
+async def test_a_call_that_the_run_has_left_behind_is_not_offered_to_run_again(browser):
+    def wire():
+        """Pay."""
+        raise ConnectionError("the bank hung up")
+
+    leave = [Exit("done", when=lambda _: False), Exit("confirm", signal="skip")]
+    phases = [
+        Phase("pay", tools=[wire], calls=lambda _: [Call("wire")], exits=leave),
+        Phase("confirm", exits=[Exit("done", signal="receipt")]),
+    ]
+    flow = Workflow("wires", phases=phases)
+    async with desk(browser, workflow=flow, before=lambda c, r: c.signal(r.id, "skip")) as page:
+        assert page.run.phase == "confirm"
+        await expect(button(page, "It did not")).to_have_text(["It did not: record that"])
 
 
 async def test_a_cancel_warns_of_an_outcome_which_is_resolved_after_the_end(browser):

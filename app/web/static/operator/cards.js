@@ -9,7 +9,8 @@ function announce(runId, text, fades) {
   const dismiss = () => rearm(note.remove()); // It may have covered a button.
   note.append(el("button", { className: "link", onclick: dismiss }, "Dismiss"));
   $("announced").append(note);
-  if (fades) setTimeout(() => note.remove(), 10_000);
+  // If it went by itself, a click meant for Dismiss could land on the button beneath it.
+  if (fades) setTimeout(() => coversAButton($("announced")) || note.remove(), 10_000);
   return note;
 }
 

@@ -30,6 +30,11 @@ setInterval(survey, 100);
 // After the operator has asked for another view. They expect it to move, but may have clicked twice.
 const rearm = () => survey({ asked: true });
 
+function coversAButton(node) {
+  const { left, right, top, bottom } = node.getBoundingClientRect();
+  return [...places.values()].some(({ box }) => box.left < right && left < box.right && box.top < bottom && top < box.bottom);
+}
+
 // Whether a press of this button counts. If not, nor does the second click of a double click.
 function isSteady(button, event) {
   survey();
