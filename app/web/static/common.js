@@ -56,7 +56,7 @@ async function taken({ id, command }) {
   while (command) {
     await sleep(1);
     const unlessOutage = (error) => (error.status < 500 ? Promise.reject(error) : null);
-    const answer = await request(`runs/${id}/commands/${command}`).catch(unlessOutage);
+    const answer = await request(`runs/${id}/commands/${command}`, { seconds: 20 }).catch(unlessOutage);
     const { status, reason } = answer ? await answer.json() : {};
     if (reason) throw new Error(reason);
     if (status === "applied") return;

@@ -36,7 +36,7 @@ TOOK_EFFECT = {
     "It was set to run again": "retry",
 }
 NO_EFFECT = re.compile("was not recorded|did not count")
-# What the card says once it has an answer to the click. Nothing, if it has left the screen.
+# What the card says once it has an answer to the click. If none comes, how the card stood.
 ANSWER = """async (card) => {
   const result = card.querySelector(".result");
   for (let tries = 0; card.isConnected && tries < 1200; tries++) {
@@ -44,7 +44,8 @@ ANSWER = """async (card) => {
     if (result.matches(".good") || /recorded|count/.test(text)) return text;
     await new Promise((wake) => setTimeout(wake, 50));
   }
-  return "";
+  const pointed = [...document.querySelectorAll(":hover")].at(-1)?.outerHTML.slice(0, 80);
+  return `No answer. On the page: ${card.isConnected}. ${result.className}. Pointer on ${pointed}`;
 }"""
 
 
