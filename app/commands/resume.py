@@ -146,7 +146,7 @@ async def _happened(
     if only_foresee:
         print(printable(forecast.text))
         raise Exit(0 if forecast.goes_on else 4)
-    if not forecast.goes_on:
+    if forecast.stays or not forecast.goes_on:
         say(f"Warning: {forecast.text} To set its fields afterwards, use --correct JSON.")
     return await c.resolve(run_id, pending, "happened", result=result, state=state, by=by)
 

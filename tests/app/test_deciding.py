@@ -84,6 +84,10 @@ def test_an_answer_that_leaves_the_run_stuck_is_warned_of(db):
     assert "Warning: The run could not go on" in told
     cli("resume", run.id, *LOSES, "--correct", '{"paid": true}')
 
+    run = start(db, tills.chatty)  # Its model would go on, as if nothing had been paid.
+    told = cli("resume", run.id, "-w", "tills:chatty", "--happened", run.pending[0].id, status=3)
+    assert "Warning: The model would get another turn. It could not leave pay" in told
+
 
 @pytest.mark.slow
 def test_the_terminal_asks_and_ignores_what_was_typed_ahead():

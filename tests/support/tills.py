@@ -105,3 +105,4 @@ async def opened(workflow, *faults, store=":memory:", **options):
 
 consenting = till(flow={"means_yes": says_yes, "deps": Bank()}, approval=True, approver=BOTH)
 unlucky = till(by_code=True, flow={"deps": lambda options, owner: nullcontext(Bank("lost reply"))})
+chatty = till(flow={"deps": lambda options, owner: nullcontext(Bank("lost reply"))})
