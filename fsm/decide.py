@@ -228,7 +228,7 @@ class Decision:
         return self._first(sorted(self._ways_out("expiry"), key=lambda route: route.exit.seconds))
 
     def _ways_out(self, cause: str) -> list[Route]:
-        """No wait ends a run or a child whose outcome is unknown: that may bear on its end."""
+        """The exits for this cause, less any that would end a run with an unknown outcome."""
         lost = self.fold.children.waiting_for("outcome")
         if any(key in self.fold.children.live for key in lost):
             return []

@@ -30,7 +30,7 @@ class Decisions:
     closed: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def close(self, pendings: Iterable[Pending], event: Event) -> None:
-        """These wait no more, because of this event."""
+        """Record that this event has settled or voided these pendings."""
         for each in pendings:
             if isinstance(event, ev.Decided) and event.pending == each.id:
                 by = f" by {event.by}" if event.by else ""
@@ -42,7 +42,7 @@ class Decisions:
                 self.closed.setdefault(each.id, (_cause(each, event), ""))
 
     def unused(self, pending: Pending, awaited: Iterable[Pending]) -> Pending:
-        """The pending under an id that has named nothing else, or its own if it still waits."""
+        """The pending, with a suffix on its id if that id has been used for something else."""
         if pending.kind not in DECIDABLE:
             return pending
         waiting, fresh, count = {each.id: each for each in awaited}, pending, 1

@@ -96,7 +96,7 @@ def waiting(
 
 
 def _any_workflow(name: str) -> str:
-    """The flag for a printed command, which can only ask for the workflow's module."""
+    """The -w flag for a printed command. The store does not know the module, so it is left open."""
     from ..loading import GIFTS
 
     return "" if name == GIFTS else " -w MODULE:WORKFLOW"

@@ -32,7 +32,7 @@ Row = dict[str, Any]
 
 
 def version(fold: Fold) -> str:
-    """It changes when the run moves or takes a command, and not with mere bookkeeping."""
+    """A text that changes when the run enters a phase or applies a command, and only then."""
     return f"{len(fold.path)}.{[*fold.commands.taken.values()].count('')}"
 
 

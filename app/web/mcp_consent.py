@@ -40,7 +40,7 @@ async def ask(ctx: Context, run: RunView) -> Answer | InputRequiredResult | None
     """The user's answer, or the result that makes the host ask and then call again."""
     assert run.consent
     if _by_result(ctx):
-        # The question's key says what it is about. Sealed state would suit only one replica.
+        # The key names the run and the consent, so that any replica can take the answer.
         form = ElicitRequestFormParams(message=run.notice, requested_schema=_FORM)
         key = f"consent {run.id} {run.consent.id}"
         return InputRequiredResult(input_requests={key: ElicitRequest(params=form)})

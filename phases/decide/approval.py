@@ -25,7 +25,7 @@ def next_approver(
     progress = scope.progress
     given = [who for who, at in state.approved.items() if covered and at == progress.revision]
     missing = [who for who in tool.approvers if who not in given]
-    # A correction cannot take a call out of the rule that it fell under.
+    # A corrected call needs all its approvers, even if `approval=` would pass its new arguments.
     if missing and tool.approval and (state.proposed or _falls_under_rule(scope, tool, values)):
         return missing[0]
     # The run that a fork comes from may have had this effect already.

@@ -94,7 +94,7 @@ function forecaster(path, state) {
 
 function outcome(run, pending, item) {
   const ended = item.ended || ENDED.includes(run.status);
-  const state = form(item.ended && item.run.includes("-") ? [] : item.state); // An ended child's is fixed.
+  const state = form(item.ended && item.run.includes("-") ? [] : item.state); // An ended child's state cannot be changed.
   const [result, forecast] = [el("input", { maxLength: 10_000 }), forecaster(itemPath(run, pending.id), state)];
   const action = (label, done, command) => ({ noun: "answer", label, done, command });
   const resolve = (outcome, more) => ({ verb: "resolve", body: { pending: pending.id, outcome, seen: item.revision, ...more } });

@@ -43,7 +43,7 @@ function tidyList() {
   markChosen();
 }
 
-// A finger that is about to tap gives no sign, so with touch the list is never unattended.
+// Whether the list may be re-sorted. Never on a touch screen, where no hover shows that a tap is coming.
 const isUnattended = () => Date.now() - touched > IDLE_MS && matchMedia("(hover: hover)").matches
   && !$("list").matches(":hover") && !$("list").querySelector(":focus-visible");
 

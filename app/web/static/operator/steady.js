@@ -5,7 +5,7 @@
 // 2. A button that decides something ignores a press if it has only just appeared or moved, or if
 //    it has moved under a resting pointer. That is this file.
 const SETTLE_MS = 600; // Longer than a double click.
-let places = new Map(); // For each such button: where it is, and since when.
+let places = new Map(); // For each such button: its place, since when, and whether it `crept` under the pointer.
 let pointer = null;
 addEventListener("pointermove", (event) => (pointer = event.pointerType === "touch" ? null : event));
 
@@ -27,7 +27,7 @@ function survey({ asked = false } = {}) {
 }
 setInterval(survey, 100);
 
-// After the operator has asked for another view. They expect it to move, but may have clicked twice.
+// Restarts every button's delay. Call it when the operator changes the view, in case that was a double click.
 const rearm = () => survey({ asked: true });
 
 function coversAButton(node) {
