@@ -13,6 +13,7 @@ from .english.follow_up import Heard, hear
 from .moves import carry_out, start
 from .product import Profile
 from .prompts import KINDS
+from .search import objections
 from .search.knowledge import is_familiar
 from .state import GiftState, Move, Seen, Unsure
 from .wishes import named_in
@@ -36,6 +37,7 @@ async def follow_up(ctx: Context[GiftState], proposed: Profile, change: Move, as
     With `ask`, a message that the rules are unsure of is left for the model to sort.
     """
     state, heard = ctx.state, _hear(ctx.state)
+    cheaper_in_form = change.cheaper
     if ask and not heard.cheaper:  # A small model writes "cheaper" in the form for no reason.
         change.cheaper = False
     if heard.no_such_card:
@@ -43,13 +45,25 @@ async def follow_up(ctx: Context[GiftState], proposed: Profile, change: Move, as
     elif heard.sure and heard.move.act != "change":
         await _carry_out(ctx, heard.move, heard, proposed)
     elif not heard.cards and (change.cheaper or _is_change(heard, state.profile, proposed, ask)):
+        if not change.cheaper and (unwanted := _only_rules_out(state, proposed)):
+            change.act, change.rejected = "others", unwanted
         await carry_out(ctx, change, proposed)
     elif ask:
         state.unsure = Unsure(proposed=proposed, change=change, cards=heard.cards)
+        state.unsure.cheaper_in_form = cheaper_in_form
     elif heard.move.act in ("unclear", "change"):
         start(state, questions.NOT_UNDERSTOOD)
     else:
         await _carry_out(ctx, heard.move, heard, proposed)
+
+
+def _only_rules_out(state: GiftState, proposed: Profile) -> list[Seen]:
+    """The last cards that a new dislike covers, if that is all the change: "he has a hammock"."""
+    rest = proposed.model_copy(update={"avoid": state.profile.avoid})
+    if not state.last_cards or rest != state.profile:
+        return []
+    dislikes, picks = Profile(avoid=proposed.avoid), state.last_cards.picks
+    return [Seen.of(pick) for pick in picks if objections(pick.product, dislikes, state.today, {})]
 
 
 def _hear(state: GiftState) -> Heard:
@@ -90,8 +104,7 @@ async def _sort_message(ctx: Context[GiftState], kind: str) -> str:
     unsure, state.unsure = state.unsure, None
     if unsure is None:
         return "There is nothing to sort."
-    if kind == "take" and _WANTS_MORE.search(heard.rest):  # "The mug is right, anything else?"
-        kind = "similar"
+    kind = _cross_checked(kind, heard, unsure, state)
     move = _move(kind, heard.cards, state)
     if kind == "change" and unsure.proposed != state.profile:
         await carry_out(ctx, unsure.change, unsure.proposed)
@@ -100,6 +113,18 @@ async def _sort_message(ctx: Context[GiftState], kind: str) -> str:
     else:
         state.reply = questions.NOT_UNDERSTOOD
     return "Noted."
+
+
+def _cross_checked(kind: str, heard: Heard, unsure: Unsure, state: GiftState) -> str:
+    """Correct the model's choice where its own form, or the message's words, contradict it."""
+    if kind == "take" and _WANTS_MORE.search(heard.rest):  # "The mug is right, anything else?"
+        return "similar"
+    if state.offered_budget and not heard.cards:
+        remark = len(state.said.split()) <= 5 and "?" not in state.said and not heard.is_question
+        agrees = kind == "no" and heard.move.act == "agree"  # "Alright, why not".
+        return "yes" if agrees or (kind == "question" and remark) else kind
+    no_change = kind == "change" and unsure.proposed == state.profile and not heard.cards
+    return "more" if no_change or (kind == "cheaper" and not unsure.cheaper_in_form) else kind
 
 
 def _move(kind: str, cards: list[Seen], state: GiftState) -> Move | None:

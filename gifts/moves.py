@@ -50,6 +50,8 @@ def _search(state: GiftState, move: Move, profile: Profile) -> None:
         profile = profile.model_copy(update=lower)
     if profile.budget and (profile.lowest_price or 0) >= profile.budget:
         profile = profile.model_copy(update={"lowest_price": None})
+    if lifted := [phrase for phrase in state.profile.avoid if phrase not in profile.avoid]:
+        _allow_again(state, lifted)
     state.profile = profile
     _rule_out(state, move)
 
@@ -84,6 +86,13 @@ def _rule_out(state: GiftState, move: Move) -> None:
         spared = all(topic.exact or topic in asked_for for topic in understand(kind))
         if not spared and kind not in state.profile.avoid:
             state.profile.avoid = [*state.profile.avoid, kind][-20:]
+
+
+def _allow_again(state: GiftState, lifted: list[str]) -> None:
+    """Once a dislike is taken back, so are the cards that were ruled out with it."""
+    old = Profile(avoid=lifted)
+    freed = {c.title for c in state.seen if objections(_listing(c).product, old, state.today, {})}
+    state.ruled_out = [title for title in state.ruled_out if title not in freed]
 
 
 def _likeness(card: Seen, profile: Profile) -> Likeness:

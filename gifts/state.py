@@ -90,6 +90,7 @@ class Unsure(BaseModel):
     proposed: Profile  # The profile, should the message turn out to change the request.
     change: Move
     cards: list[Seen]  # Those that the rules see it point at.
+    cheaper_in_form: bool = False
 
 
 class Likeness(BaseModel):

@@ -94,7 +94,7 @@ def doubts_in(clause: Clause, settled: set[str]) -> dict[str, bool]:
     # In "she wears silver" only the object is unexplained, so nothing speaks against it.
     telling = len(loose) > 1 or loose == [clause[0][0]]
     aside = is_story(clause) and (len(loose) > 2 or (telling and has_verb(clause)))
-    doubts, describes = {}, False
+    doubts, describes = dict[str, bool](), False
     for is_word, tokens in groupby(clause, _is_word):
         run = [token for token, _ in tokens]
         if not is_word:

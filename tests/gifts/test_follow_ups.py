@@ -121,6 +121,12 @@ async def test_an_owned_card_rules_out_its_kind_for_good(talk):
         assert titles(each) and not any("Hammock" in title for title in titles(each))
 
 
+async def test_a_new_dislike_takes_out_its_card_until_it_is_taken_back(talk):
+    run = await talk("he already has a hammock")
+    assert "left out “Camping Hammock”" in run.message and {*titles(run)} <= {*OTHERS}
+    assert not (await talk("sorry, he also wants a hammock", run)).state.ruled_out
+
+
 async def test_a_rejected_card_is_never_used_to_make_up_three(talk):
     assert "Camping Mug" in titles(await talk("make it 24"))
     run = await talk("make it 24", await talk("not the mug"))
@@ -257,7 +263,7 @@ class Small(OfflineModel):
         ("the hammock speaks to me, got anything else?", "take", "like “Camping Hammock”"),
         ("I wonder about the hammock", "question", "47.00 USD"),
         ("keep looking", "more", "5 more gift ideas"),
-        ("ouch, my wallet", "cheaper", "up to 35.00 USD"),
+        ("swap these", "change", "5 more gift ideas"),
         ("merci", "bye", "welcome"),
         ("hmm", "yes", "nothing has changed"),
         ("hmm", "take", "nothing has changed"),
@@ -267,6 +273,27 @@ class Small(OfflineModel):
 async def test_a_model_sorts_what_the_rules_are_unsure_of(talk, message, kind, reply):
     run = await talk(message, model=Small(kind))
     assert run.status == "completed" and reply in run.message
+
+
+@pytest.mark.parametrize(("in_form", "budget"), [("cheaper", 35), (None, 60)])
+async def test_cheaper_counts_only_if_the_model_says_so_twice(talk, in_form, budget):
+    run = await talk("ouch", model=Small("cheaper", budget=in_form))
+    assert run.state.profile.budget == budget
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "agreed"),
+    [
+        ("deal", "question", True),
+        ("alright, why not", "no", True),
+        ("with shipping?", "question", False),
+        ("forget it", "no", False),
+    ],
+)
+async def test_the_answer_to_an_offer_is_checked_against_its_words(talk, message, kind, agreed):
+    short = await talk("now for my dad, who likes wine, $22")
+    run = await talk(message, short, Small(kind, interests=["wine"]))
+    assert (run.state.profile.budget > 22) == agreed
 
 
 async def test_the_model_sees_the_cards_and_is_offered_only_what_applies(talk):
