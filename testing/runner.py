@@ -156,7 +156,7 @@ class _Search:
                 untaken(scout.subject, self.unreached) and scout.steps < scout.last_news + least
             )
             done = self._is_stale() or scout.steps > self._most
-            if time.monotonic() > end or (done and not (missing and scout.steps < 10 * least)):
+            if time.monotonic() > end or (done and not (missing and scout.steps < 4 * least)):
                 return
 
     def _until(self, runs: Iterator[None], end: float) -> None:

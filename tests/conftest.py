@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 from pathlib import Path
@@ -31,6 +32,13 @@ def _apart_from_the_user(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(home / "data"))
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _quiet_workers():
+    """A command that runs in this process makes workers log each run."""
+    yield
+    logging.getLogger("phasegate.worker").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("examples/*.md")), *sorted(ROOT.glob("docs/*.md"))]
 RUN = """
 import ast, asyncio, inspect, sys, types
+if any("phasegate.testing" in open(path).read() for path in sys.argv[1:]):
+    from hypothesis import settings
+    settings.register_profile("brief", max_examples=15)  # That it runs matters, not how far.
+    settings.load_profile("brief")
 page = sys.modules["page"] = types.ModuleType("page")
 for path in sys.argv[1:]:
     code = compile(open(path).read(), path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)

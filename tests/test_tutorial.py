@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
@@ -12,6 +14,7 @@ def blocks(language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", PAGE.read_text(), re.S | re.M))
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     (tmp_path / "tutorial.py").write_text(blocks("python"))
     done = subprocess.run(

@@ -23,7 +23,7 @@ class Conversation:
         return [file for message in self.messages for file in message.files]
 
     def tell(self, text: str) -> None:
-        if text:
+        if text.strip():  # Some servers refuse a blank message.
             self.told.append(text)
             self.messages.append(Message("assistant", text))
 

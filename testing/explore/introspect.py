@@ -17,7 +17,7 @@ _MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop",
 _HARMLESS = {"len", "bool", "any", "all", "min", "max", "sum", "abs"}
 
 
-def functions(fn: Any, state: type[BaseModel]) -> list[FunctionType]:
+def functions(fn: Any, state: type[BaseModel], most: int = 12) -> list[FunctionType]:
     """A function, with the helpers from its own package and the state's methods that it names."""
     first = layers(fn)[-1]
     found = [first] if isinstance(first, FunctionType) else []
@@ -32,7 +32,7 @@ def functions(fn: Any, state: type[BaseModel]) -> list[FunctionType]:
         homes = {_package(first), _package(state)}
         for other in near:
             ours = isinstance(other, FunctionType) and _package(other) in homes
-            if ours and other not in found and len(found) < 12:
+            if ours and other not in found and len(found) < most:
                 found.append(other)
     return found
 
@@ -85,7 +85,7 @@ def is_simple(guard: Callable[..., Any], state: type[BaseModel]) -> bool:
 @cache
 def written(tool: Callable[..., Any], state: type[BaseModel]) -> list[str]:
     """The fields of the state that a tool's code seems to change."""
-    codes = [code for fn in functions(tool, state) for code in nested(fn.__code__)]
+    codes = [code for fn in functions(tool, state, most=300) for code in nested(fn.__code__)]
     found = {name for code in codes for name in _changed(code, state)}
     anything = not codes or "state" in found or "setattr" in names(tool, state)
     return [name for name in state.model_fields if anything or name in found]

@@ -30,6 +30,7 @@ from .walk import Interruption, Tail, Walk
 
 MOVES = 10  # The most after the end of a trail,
 MOST_STALE = 4  # and the most in a row that lead nowhere new.
+EVENTS_A_STEP = 6  # A step after which code does much by itself counts as several.
 ROUNDS = 4  # Of the same errand in a row, to pass a limit on a sum or a count.
 # Of the steps.
 SHARES = {"extend": 7, "combine": 5, "havoc": 3, "trim": 4, "valid": 6, "odd": 2, "mishap": 2}
@@ -102,7 +103,7 @@ class Scout:
                 else:
                     self.chooser.move(walk, guided)
                 stale = 0 if walk.news > news else stale + 1
-            self.steps += len(sim.steps) + 2
+            self.steps += max(len(sim.steps), len(sim.oracle.log) // EVENTS_A_STEP) + 2
             if (tools := len({tool for tool, _ in sim.oracle.results})) > self._most:
                 self.busiest, self._most = tuple(sim.steps), tools
 

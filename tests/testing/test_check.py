@@ -287,6 +287,7 @@ def test_bad_input_is_named(workflow, options, complaint):
         check(workflow, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a_guard_fails_on_an_empty_list", "two_exits_shadow_each_other"])
 def test_stand_ins_find_bugs_in_guards(name):
     make, symptom = BUGS[name]

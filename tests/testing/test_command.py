@@ -48,6 +48,7 @@ def test_it_runs_no_tool_and_says_so(run, tmp_path):
     assert not (tmp_path / "ran").exists() and "×" in (tmp_path / "covered.mmd").read_text()
 
 
+@pytest.mark.slow
 def test_it_runs_the_tools_when_asked(run, tmp_path):
     done = run("mine:sound", "--run-tools", "--examples", '{"look": [{"word": "open sesame"}]}')
     assert done.returncode == 0 and "Not checked" not in done.stdout
@@ -62,6 +63,7 @@ def test_a_bug_exits_with_1_and_prints_code_that_runs(run, tmp_path):
     assert "CheckFailed" in again.stderr and "IndexError" in again.stderr
 
 
+@pytest.mark.slow
 def test_a_key_that_a_stand_in_made_up_is_a_doubt_and_no_bug(run):
     done = run(f"{EXAMPLES / 'mail_to_task.py'}:workflow")
     assert done.returncode == 0 and "a stand-in's state may be to blame" in done.stdout
@@ -78,6 +80,12 @@ def test_it_migrates_from_the_previous_version_and_prints_code_that_runs(run):
     done = run("mine:later", "--previous", "mine:sound")
     assert done.returncode == 1 and "no phase 'seek'" in done.stdout
     assert "no phase 'seek'" in run(script=done.stdout.partition("of the check:")[2]).stderr
+
+
+@pytest.mark.slow
+def test_with_no_workflow_it_checks_giftgenius(run):
+    done = run()
+    assert done.returncode == 0 and done.stdout.startswith("gifts: "), done.stdout
 
 
 @pytest.mark.parametrize("bad", [["--examples", "[1]"], ["--diagram", "x.gif"]])

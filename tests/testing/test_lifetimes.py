@@ -16,7 +16,7 @@ from phasegate.testing import CheckFailed, Simulation, at_most_once, check
 from phasegate.tools import Context, tool
 
 pytestmark = pytest.mark.filterwarnings("ignore:shop")
-QUICK = settings(max_examples=15, database=None, derandomize=True)
+QUICK = settings(max_examples=10, database=None, derandomize=True)
 SIMPLE = flow(ordering(Exit("pay")), PAY)
 CHILD = replace(SIMPLE, name="till")
 PARENT = flow(

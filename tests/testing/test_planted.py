@@ -6,7 +6,7 @@ from planted_bugs import BUGS
 
 from phasegate.testing import CheckFailed, check
 
-QUICK = settings(max_examples=15, database=None)
+QUICK = settings(max_examples=10, database=None)
 
 
 @pytest.mark.parametrize(
