@@ -9,7 +9,6 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from ..fsm import Run, Workflow
-from ..fsm.fold import Fold
 from ..phases import Phase
 from .loading import GIFTS
 
@@ -29,8 +28,8 @@ class Presenter(Protocol):
     def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
         """The values for `result_model`."""
 
-    def partial_output(self, fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
-        """What a run had found when it paused or gave up, if there is anything to show."""
+    def partial_output(self, run: Run) -> dict[str, Any] | None:
+        """The cards that a run had found when it paused or gave up, if there are any."""
 
     def image_origins(self, options: Mapping[str, Any]) -> list[str]:
         """The sites that the widget loads images from. An MCP host must be told beforehand."""
@@ -95,7 +94,7 @@ class PlainPresenter:
     def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
         return {"output": output}
 
-    def partial_output(self, fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
+    def partial_output(self, run: Run) -> dict[str, Any] | None:
         return None
 
     def image_origins(self, options: Mapping[str, Any]) -> list[str]:

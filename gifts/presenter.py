@@ -5,9 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ..fsm import Run, Workflow
-from ..fsm.fold import Fold
-from ..fsm.run import to_run
+from ..fsm import Run
 from . import results, shops
 from .actions import first_state
 from .cards import catalog_facts
@@ -70,9 +68,9 @@ class GiftPresenter:
     def result_fields(self, output: Any, partial: Any) -> dict[str, Any]:
         return {**(output or partial or {}), "partial": bool(partial)}
 
-    def partial_output(self, fold: Fold, workflow: Workflow) -> dict[str, Any] | None:
+    def partial_output(self, run: Run) -> dict[str, Any] | None:
         """The gifts that passed the filter, in the shape of the output."""
-        state = to_run(fold, workflow).state
+        state = run.state
         if not isinstance(state, GiftState) or not state.picks:
             return None
         cards = [

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from ...fsm import Workflow
 from ...fsm.fold import FINAL, Fold, Status
 from ...fsm.masking import Mask
-from ...fsm.run import NOTICES, notice
+from ...fsm.run import NOTICES, notice, to_run
 from ...fsm.secrets import Secrets
 from ...models import File, Message
 from ...phases.exit import ENDS
@@ -149,6 +149,7 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
     question = next((p.description for p in fold.pending if p.kind == "question"), None)
     note, stopped_short = notice(fold), fold.status in ("gave_up", "paused") and not fold.link
     presenter, asked = presenter_for(workflow), fold.consent if own else None
+    has_cards = stopped_short and presenter.shows_cards
     view = RunView(
         id=fold.id,
         status=fold.status,
@@ -164,7 +165,7 @@ def frame(fold: Fold, workflow: Workflow, labels: Mapping[str, str], own: bool) 
         pending=[Wait(id=p.id, kind=p.kind, approver=p.approver) for p in fold.pending],
         consent=Consent(id=asked.id, text=fold.mask.text(asked.description)) if asked else None,
         output=mask.data(fold.output),
-        partial=presenter.partial_output(fold, workflow) if stopped_short else None,
+        partial=presenter.partial_output(to_run(fold, workflow)) if has_cards else None,
         profile=fold.state.get("profile") if own and presenter.shows_cards else None,
         takes_messages=note != NOTICES["limit"] and fold.status not in FINAL,
         after=fold.after,
