@@ -23,7 +23,7 @@ from .mutants import Mutant, mutants_of
 from .report.failure import CheckFailed, arguments_at
 from .report.progress import Progress
 from .report.shrink import replay, shrink
-from .report.summary import Report, untaken
+from .report.summary import Report, is_certain, untaken
 from .stateful import machine_after, without_deadline
 from .subject import Options, Subject
 
@@ -152,12 +152,14 @@ class _Search:
         scout, least = self.scout, 500 + 100 * len(self.scout.subject.routes)
         for _ in runs:
             self.progress.show()
-            missing = (
-                untaken(scout.subject, self.unreached) and scout.steps < scout.last_news + least
-            )
             done = self._is_stale() or scout.steps > self._most
-            if time.monotonic() > end or (done and not (missing and scout.steps < 4 * least)):
+            hopeful = scout.steps < min(scout.last_news + least, 4 * least)
+            if time.monotonic() > end or (done and not (hopeful and self._misses_an_exit())):
                 return
+
+    def _misses_an_exit(self) -> bool:
+        subject = self.scout.subject
+        return any(is_certain(route, subject) for route in untaken(subject, self.unreached))
 
     def _until(self, runs: Iterator[None], end: float) -> None:
         while time.monotonic() < end:

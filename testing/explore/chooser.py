@@ -51,9 +51,8 @@ class Chooser:
         )
         weight = (1 + 3 * news) / (3 + tries) + 0.1
         weight *= (1.05 - end / (tries + 0.5)) * (1.2 - idle / (tries + 2))
-        if (tool := name.removeprefix("call ")) in seen.toolboxes.get(place, ()) and not seen.tools[
-            tool
-        ]:
+        tool = name.removeprefix("call ").removeprefix("hand on ")
+        if tool in seen.toolboxes.get(place, ()) and not seen.tools[tool]:
             weight *= 3
         weight /= 3 if name in _DETOURS else 1
         return weight / math.pow(1 + self._here[walk.features.situation, name], 1.5)
@@ -64,7 +63,20 @@ def _ways(moves: Moves) -> dict[str, Move]:
     run, ways = moves.sim.focus, moves.ways_forward()
     near = {run.fold.visit.phase or run.workflow.phases[0].name, *(r.exit.to for r in moves.routes)}
     tools = [t for p in run.workflow.phases if p.calls and p.name in near for t in p.static_tools]
-    return ways | ({"fail": partial(_failing, moves, tools)} if tools else {})
+    return ways | ({"fail": partial(_failing, moves, tools)} if tools else {}) | _hand_ons(moves)
+
+
+def _hand_ons(moves: Moves) -> dict[str, Move]:
+    """A tool that has never worked may need an id that the latest result gave out."""
+    sim, worked = moves.sim, moves.subject.coverage.tools
+    if not (sim.request and sim.oracle.results and (ids := sim.oracle.results[-1][1])):
+        return {}
+    untried = (tool for tool in sim.request.tools if not worked[tool.name])
+    return {
+        f"hand on {tool.name}": partial(moves.call_with, tool, ids)
+        for tool in untried
+        if tool.parameters.get("required")
+    }
 
 
 def _failing(moves: Moves, tools: list[str], dice: Dice) -> list[Step]:

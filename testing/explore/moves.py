@@ -133,6 +133,13 @@ class Moves:
     def _call(self, tool: Any, dice: Dice) -> list[Step]:
         return [Step("reply", self._replies(dice).valid(tool))]
 
+    def call_with(self, tool: Any, values: list[str], dice: Dice) -> list[Step]:
+        """A valid call, with one of its texts replaced by one of the values."""
+        arguments = arguments_of(self._replies(dice).valid(tool)) or {}
+        if texts := [name for name, value in arguments.items() if isinstance(value, str)]:
+            arguments[dice.pick(texts)] = dice.pick(values)
+        return [Step("reply", Call(tool.name, arguments))]
+
     def _answers(self) -> dict[str, Move]:
         fold, moves = self.sim.fold, dict[str, Move]()
         kinds = {pending.kind for pending in fold.pending}

@@ -31,6 +31,22 @@ def _excused(route: Route, subject: Subject, expected: Collection[str] | bool) -
     return any(r.trigger in expected for r in subject.routes if r.exit is route.exit)
 
 
+def is_certain(route: Route, subject: Subject) -> bool:
+    """Whether missing this exit fails the check. Stand-ins excuse a complex guard."""
+    if not subject.stand_ins:
+        return True
+    seen = subject.coverage
+    simple = all(
+        is_simple(each.exit.when, member.workflow.state)
+        for member in subject.current
+        for routes in member.routes.values()
+        for each in routes
+        if each.source == route.source and each.exit.when
+    )
+    tried = seen.phases[route.source] and route.source not in seen.doubts
+    return bool(simple and tried and route.exit.cause in ("turn", "offer", "reply"))
+
+
 class Report:
     """What a passing `check` covered. Print it for a summary.
 
@@ -64,7 +80,6 @@ class Report:
         self.questions = {n: seen.questions[n] for n, (_, p) in places.items() if p.question}
         self.recalls = {n: seen.recalls[n] for n, (_, p) in places.items() if p.sees_earlier}
         self.decisions = dict(sorted(seen.decisions.items()))
-        self._states = {name: member.workflow.state for name, (member, _) in places.items()}
         self._boxes = {
             name: {*member.workflow.plan.tools(phase), *seen.toolboxes.get(name, ())}
             for name, (member, phase) in places.items()
@@ -94,7 +109,7 @@ class Report:
     @property
     def faults(self) -> list[str]:
         """The exits that should have been taken and were not."""
-        return [why for route, why in self._missed.items() if self._is_certain(route)]
+        return [why for route, why in self._missed.items() if is_certain(route, self._subject)]
 
     @property
     def overlay(self) -> Overlay:
@@ -177,16 +192,6 @@ class Report:
             why = "its occasion never came"
         return f"{route.trigger} ({route.exit.label}): {why}."
 
-    def _is_certain(self, route: Route) -> bool:
-        """Whether missing this exit fails the check. Stand-ins excuse a complex guard."""
-        if not self._subject.stand_ins:
-            return True
-        state = self._states[route.source]
-        routes = [each for each in self._subject.routes if each.source == route.source]
-        simple = all(is_simple(r.exit.when, state) for r in routes if r.exit.when)
-        tried = self.phases[route.source] and route.source not in self._seen.doubts
-        return bool(simple and tried and route.exit.cause in ("turn", "offer", "reply"))
-
     def _warnings(self) -> Iterator[str]:
         for name, box in self._boxes.items():
             if len(box) > MOST_TOOLS:
@@ -209,5 +214,5 @@ class Report:
         for phase, doubt in self._seen.doubts.items():
             yield f"all of {phase}, where a stand-in's state may be to blame for this: {doubt}"
         for route, why in self._missed.items():
-            if not self._is_certain(route):
+            if not is_certain(route, self._subject):
                 yield f"the exit {why}"
