@@ -22,6 +22,7 @@ from .wishes import named_in
 _KIND = {"type": "string", "pattern": f"^({'|'.join(KINDS)})$"}
 FORM = {"type": "object", "properties": {"kind": _KIND}, "required": ["kind"]}
 _WANTS_MORE = re.compile(r"(?<!need )\b(anything|something|more|others?|else)\b")
+_ASKS_A_FACT = re.compile(r"\b(how|what|when)\b(?! about)")
 _OF_THE_RECIPIENT = re.compile(r"\b(s?hes?|they|my|no)\b")
 
 
@@ -119,6 +120,10 @@ def _cross_checked(kind: str, heard: Heard, unsure: Unsure, state: GiftState) ->
     """Correct the model's choice where its own form, or the message's words, contradict it."""
     if kind == "take" and _WANTS_MORE.search(heard.rest):  # "The mug is right, anything else?"
         return "similar"
+    if kind == "take" and heard.move.act == "ask" and _ASKS_A_FACT.search(state.said.lower()):
+        return "question"
+    if kind == "take" and heard.move.owned and _OF_THE_RECIPIENT.search(heard.rest):
+        return "owned"
     if state.offered_budget and not heard.cards:
         remark = len(state.said.split()) <= 5 and "?" not in state.said and not heard.is_question
         agrees = kind == "no" and heard.move.act == "agree"  # "Alright, why not".

@@ -11,7 +11,7 @@ from ..search.words import listed
 from .dates import DUE
 from .request import Reading, read
 from .tokens import is_thing
-from .words import DATA, LONGEST, WEAK_CUES, among, mentioned, words
+from .words import DATA, LONGEST, WEAK_CUES, among, either, mentioned, words
 
 READ_BY_RULES = ("colour", "lowest_price")  # `save_profile` has no argument for these.
 _PERSONAL = ("recipient", "relationship", "age", "gender")
@@ -148,8 +148,9 @@ def _is_introduced(person: str, text: str, has_wish: bool = False) -> bool:
     """Whether the text makes this person the recipient: "for my dad", or "my dad likes wine"."""
     if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
         return True
+    whose = rf"\b(get|buy) (a|my|our) {person}\b|\b{person}s {either(words('occasions'))}\b"
     subject = rf"(\b(my|our) (\w+ ){{0,3}}|(^|[:,.] )(and |also |ok )?){person}\b(?! {_REPORTS})"
-    return has_wish and bool(re.search(subject, text))
+    return has_wish and bool(re.search(subject, text) or re.search(whose, text))
 
 
 def _same_person(one: str, other: str | None) -> bool:

@@ -28,7 +28,8 @@ _QUESTION = re.compile(
 # These are questions in form only.
 _REQUEST = re.compile(
     rf"{_OPENING}(?:(?:can|could|would|will|do) (?:you|i|we)\b(?! (?:tell|know|ask|return))"
-    r"|(?:is|are) there|(?:how|what) about|what (?:else|other|if)|do (?:it|that)\b)"
+    r"|(?:is|are) there|(?:how|what) about|what (?:else|other|if)|do (?:it|that)\b"
+    r"|what (?:do|have|would) you (?:have|got|get|buy)\b)"
 )
 _SIMILAR = re.compile(
     r"\b(?:similar|same (?:as|kind|sort|style)|more of|another|lines of)\b"
@@ -73,7 +74,7 @@ def hear(message: str, last: LastCards | None, earlier: Sequence[Seen], offered:
         move.count = int(next(filter(None, count.groups()))[:3]) or None
     plain = MARK.sub("", text)
     amounts = [n for n in numbers(plain) if n.role in ("money", "more", "less", "bare")]
-    asked = move.act == "ask" and bool(pointed) and any(map(_QUESTION.match, clauses))
+    asked = move.act == "ask" and bool(pointed) and any(map(_asks, clauses))
     sure = move.act != "unclear" and (asked or not _unexplained(plain, bool(pointed)))
     rest = " . ".join(clause for clause in clauses if not MARK.search(clause))
     return Heard(
@@ -126,7 +127,7 @@ def _act(text: str, clauses: list[str], offered: bool) -> Act:
     if others - {"more", "again"} or (others and bare):
         wants_none = re.search(r"\b(?:dont|do not|no) (?:need|want)\b.*\b(?:else|more|other)", text)
         return "close" if wants_none else "others"
-    closes = open_ended != text and not re.search(r"\bbut\b|\?", text)
+    closes = open_ended != text and not re.search(r"\b(but|more)\b|\?", open_ended)
     if offered and _says("agreeing", text) and not declines and ("yes" in text or not closes):
         return "agree"
     if (closes and (bare or not mentioned(words("negations"), open_ended))) or (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from difflib import get_close_matches
 
 from ..search.knowledge import themes, understand
 from ..search.listing import noun_of
@@ -104,11 +105,16 @@ def _names(title: str) -> set[str]:
 
 def _naming(said: list[str], title: set[str]) -> int:
     """How many of the opening words name this title. "The camping trip" names no camping mug."""
-    length = next((n for n, word in enumerate(said) if word not in title), len(said))
+    length = next((n for n, word in enumerate(said) if not _is_in(word, title)), len(said))
     while length and said[length - 1] in words("glue", "stops"):
         length -= 1
     telling = [word for word in said[:length] if word not in themes() | words("filler")]
     return length if telling or (length and said[length : length + 1] == ["one"]) else 0
+
+
+def _is_in(word: str, title: set[str]) -> bool:
+    """A long word may be a letter off: "the pasport wallet"."""
+    return word in title or (len(word) > 5 and bool(get_close_matches(word, title, cutoff=0.9)))
 
 
 def _bare_numbers(text: str, last: Sequence[Seen]) -> str:

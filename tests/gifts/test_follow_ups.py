@@ -109,6 +109,10 @@ async def test_the_cards_can_still_be_named_after_an_answer_and_a_later_round(ta
     assert "12.99" in (await talk("how much was the mug?", await talk("others"))).message
 
 
+async def test_a_card_s_name_may_be_a_letter_off(talk):
+    assert titles(await talk("I'll take the hamock")) == ["Camping Hammock"]
+
+
 async def test_more_like_a_card_puts_its_kind_first(talk):
     place = ["first", "second", "third", "fourth", "fifth"][talk.cards.index("Camping Stove")]
     run = await talk(f"more like the {place}")
@@ -149,7 +153,14 @@ async def test_a_closing_line(talk, message):
 
 
 @pytest.mark.parametrize(
-    "message", ["my dad likes wine", "next: dad likes wine", "one for my dad, he drinks wine"]
+    "message",
+    [
+        "my dad likes wine",
+        "next: dad likes wine",
+        "one for my dad, he drinks wine",
+        "what would you get a dad who likes wine",
+        "My dad's birthday is coming up too. He likes wine.",
+    ],
 )
 async def test_a_new_person_keeps_only_the_budget(talk, message):
     run = await talk(message, await talk("he hates wine glasses"))
@@ -220,6 +231,7 @@ async def test_yes_takes_the_budget_that_was_proposed(talk):
         "something more romantic",
         "maybe later",
         "not bad",
+        "thanks! I'd love to see a few more before I decide",
         "my wife will kill me",
         "he lives on the 12th floor",
         "I will come back tomorrow",
@@ -261,6 +273,9 @@ class Small(OfflineModel):
         ("the hammock is in his shed", "owned", "no hammock"),
         ("the hammock speaks to me", "take", "Good choice: “Camping Hammock”"),
         ("the hammock speaks to me, got anything else?", "take", "like “Camping Hammock”"),
+        ("the hammock is how much again?", "take", "costs 47.00 USD"),
+        ("lose the hammock, he has one", "take", "no hammock"),
+        ("what do you have along with the stove", "similar", "like “Camping Stove”"),
         ("I wonder about the hammock", "question", "47.00 USD"),
         ("keep looking", "more", "5 more gift ideas"),
         ("swap these", "change", "5 more gift ideas"),
