@@ -39,6 +39,8 @@ async def follow_up(ctx: Context[GiftState], proposed: Profile, change: Move, as
     """
     state, heard = ctx.state, _hear(ctx.state)
     cheaper_in_form = change.cheaper
+    if heard.move.count and not heard.gives_amount:  # "Pull up 4 more" counts cards, not money.
+        proposed = proposed.model_copy(update={"budget": state.profile.budget})
     if ask and not heard.cheaper:  # A small model writes "cheaper" in the form for no reason.
         change.cheaper = False
     if heard.no_such_card:

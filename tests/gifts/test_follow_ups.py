@@ -59,7 +59,8 @@ def unchanged(run, talk):
 
 
 @pytest.mark.parametrize(
-    ("message", "count"), [("show me 3 more", 3), ("two more please", 2), ("what else?", 5)]
+    ("message", "count"),
+    [("show me 3 more", 3), ("two more please", 2), ("pull up 4 more", 4), ("what else?", 5)],
 )
 async def test_more_cards_are_new_and_leave_the_budget(talk, message, count):
     run = await talk(message)
