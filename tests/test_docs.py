@@ -36,6 +36,7 @@ def name(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if examples(p) and p.stem != "tutorial"], ids=name
 )
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path):
     files = [tmp_path / f"example{n}.py" for n in range(len(examples(page)))]
     for file, code in zip(files, examples(page), strict=True):

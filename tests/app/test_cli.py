@@ -106,6 +106,7 @@ def test_a_users_workflow_is_run_paused_answered_and_approved_in_separate_proces
     assert (run["status"], run["state"]["paid"]) == ("completed", True)
 
 
+@pytest.mark.slow
 def test_runs_filters_and_pages_and_cancel_and_fork_work(cli):
     done = cli("gifts", CAMPING, "--json")["id"]
     waiting = cli("gifts", "hi", "--json", status=3)["id"]

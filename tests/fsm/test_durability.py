@@ -131,6 +131,7 @@ async def test_lost_requests_are_charged_and_a_run_that_keeps_killing_its_driver
 
 
 @pytest.mark.parametrize("lease", [1.5])
+@pytest.mark.slow
 async def test_a_tool_may_outlast_the_lease_and_a_second_caller_only_waits(stores, monkeypatch):
     monkeypatch.setattr(holding, "RENEW_SECONDS", 0.05)
     effects = []

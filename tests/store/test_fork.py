@@ -25,6 +25,7 @@ def url(request, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["closes", "exits"])
+@pytest.mark.slow
 def test_the_child_writes_on_after_the_parent_leaves(url, how):
     assert run("parent_leaves", url, how) == ["before", "child-1", "child-2"]
 

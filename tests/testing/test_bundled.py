@@ -87,6 +87,7 @@ def test_claims(effort):
     )
 
 
+@pytest.mark.slow
 def test_support_desk(effort):
     ledger, orders = Shop(), [("A-1", "ada"), ("A-2", "ada"), ("B-1", "ben")]
 

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+import pytest
 from fastapi import FastAPI, Response
 from gift_shops import product, shop, stock
 from mcp import Client
@@ -131,6 +132,7 @@ async def test_a_give_up_on_a_dark_phone_with_markup_as_text_and_an_image(browse
             await expect(page.locator("a, img")).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_a_lost_answer_and_a_restarted_server_lose_nothing(browser):
     async with Controller(refunds, store=":memory:") as controller, visiting(browser, "") as page:
         async with listening(create_app(controller)) as url:
@@ -158,6 +160,7 @@ async def sign_in(page, token):
     await page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 async def test_a_user_and_an_operator_see_a_refund_through(browser):
     tokens = {"user": Tokens(["ana:first"], ""), "operator": Tokens(["olga:second"], "")}
     async with (
