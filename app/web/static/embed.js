@@ -56,7 +56,7 @@ function addButton(root) {
   }
   open.onclick = () => (toggle(true), close.focus());
   close.onclick = () => (toggle(false), open.focus());
-  panel.onkeydown = ({ key }) => key === "Escape" && close.onclick();
+  panel.addEventListener("keydown", ({ key }) => key === "Escape" && close.onclick());
   panel.append(close);
   root.append(open, panel);
   toggle(Boolean(kept("open")));

@@ -20,5 +20,6 @@ function save(changes) {
 if (config.public) signature.Authorization = `Visitor ${(saved.visitor ??= randomKey())}`;
 if (embed === "panel") {
   document.body.classList.add("in-panel");
-  onkeydown = ({ key }) => key === "Escape" && parent.postMessage({ type: "escape" }, keeper.origin);
+  // Not `onkeydown`, where a result of false would cancel every other key.
+  addEventListener("keydown", ({ key }) => key === "Escape" && parent.postMessage({ type: "escape" }, keeper.origin));
 }

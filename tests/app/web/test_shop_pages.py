@@ -203,8 +203,14 @@ async def test_the_button_waits_for_the_server_and_stays_off_a_site_that_is_not_
     ):
         await page.route("**/?embed=*", lambda route: route.abort(), times=1)
         await page.get_by_role("button", name="Find a gift").click()
-        await page.frame_locator("iframe").get_by_label("Who is it for?").click()
+        widget = page.frame_locator("iframe")
+        await widget.get_by_label("Who is it for?").wait_for()
         await expect(page.get_by_role("alert")).to_have_count(0)
+        # Real key presses, which `fill` does not make. Tab leads from Close into the frame.
+        await page.keyboard.press("Tab")
+        await expect(widget.get_by_label("Who is it for?")).to_be_focused(timeout=5000)
+        await page.keyboard.type("my dad")
+        await expect(widget.get_by_label("Who is it for?")).to_have_value("my dad", timeout=5000)
         await page.keyboard.press("Escape")
         await expect(page.get_by_role("button", name="Find a gift")).to_be_focused()
 

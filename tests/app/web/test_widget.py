@@ -90,6 +90,11 @@ async def test_the_profile_is_corrected_and_cards_are_answered_on_a_small_phone(
         await say(page, "for my dad, 61, who loves tea")
         understood = page.get_by_role("region", name="What we understood")
         await expect(understood).to_contain_text("dad · Age 61 · tea")
+        await page.set_viewport_size({"width": 667, "height": 375})
+        await expect(understood).to_be_hidden()  # It makes room for the keyboard.
+        await page.get_by_label("Your message").blur()
+        await expect(button(page, "Change")).to_be_in_viewport(ratio=1, timeout=5000)
+        await page.set_viewport_size(SMALL_PHONE["viewport"])
         await button(page, "Change").click()  # In place of an answer to the question.
         await expect(page.get_by_label("What do they enjoy?")).to_have_value("tea")
         await in_reach()
