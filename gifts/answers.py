@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from .english.dates import DEADLINE
+from .english.follow_up import DELIVERY
 from .english.request import read
+from .english.tokens import is_product
 from .english.words import tidy
 from .product import Product, Profile
 from .search import delivery
@@ -15,7 +18,6 @@ from .state import GiftState, Seen, shorten
 
 CANNOT_TELL = "I can't tell. I know only what the catalog says of each gift; the shop can say more."
 _PRICE = re.compile(r"\b(how much (is|are|for|was|were)|costs?|prices?|cheapest|expensive)\b")
-_DELIVERY = re.compile(r"\b(arriv|deliver|ship|postage)")
 _AGE = re.compile(r"\b(ok|okay|safe|suit\w*|right|good|fine|appropriate|too (old|young)) for\b")
 
 
@@ -24,6 +26,8 @@ def answer(
 ) -> str:
     """What the catalog says in answer. With no card named, the question is about the last ones."""
     text, age = tidy(question), read(plain(question)).age  # Plain, so that "kids" is "kid".
+    if not cards and any(map(is_product, re.findall(r"\bthe (\w+)", text))):
+        return CANNOT_TELL  # It is about a product that is on no card.
     if not cards:
         products = [pick.product for pick in state.last_cards.picks] if state.last_cards else []
     lines = [
@@ -33,7 +37,7 @@ def answer(
     ]
     ending = ""
     for product in filter(None, products):
-        if _DELIVERY.search(text):
+        if DELIVERY.search(text) or any(d[0].startswith("by") for d in DEADLINE.finditer(text)):
             lines.append(f"“{product.title}”: {_delivery(product, question, state)}.")
         elif _PRICE.search(text):
             lines.append(f"“{product.title}” costs {money(product.price, product.currency)}.")

@@ -17,6 +17,7 @@ from .values import above_zero, flag, line, listed, next_change, prose, web_addr
 BETWEEN_IMAGES = re.compile(r"[,;| ](?:(?=https?://)|(?<! ) )")
 TOTALS = {"total", "totals", "subtotal", "grand total", "sum"}
 GENDERS = {"male": "male", "men": "male", "female": "female", "women": "female"}
+# Shopify adds a note to each: "Adult (13+ years old)".
 AGE_GROUPS = {group: group for group in ("newborn", "infant", "toddler", "kids", "adult")}
 AGE_GROUPS["teen"] = "adult"  # Meta's word. In a Merchant feed, "adult" includes teenagers.
 
@@ -73,7 +74,7 @@ def offer(cells: Cells, options: Options) -> Product:
         brand=prose(cells["brand"]),
         gtin=gtin if (gtin := cells["gtin"].lstrip("'")).isdecimal() else "",
         gender=GENDERS.get(cells["gender"].lower(), ""),
-        age_group=AGE_GROUPS.get(cells["age_group"].lower(), ""),
+        age_group=AGE_GROUPS.get(cells["age_group"].lower().partition(" (")[0], ""),
         adult=bool(flag(cells["adult"])),
         shipping=ways,
         valid_until=next_change(*_sale_window(cells), cells["expiration_date"]),

@@ -9,13 +9,12 @@ from typing import Any, Self
 from ..search.knowledge import has_accessories, is_familiar, not_again
 from ..search.words import listed
 from .dates import DUE
-from .request import Reading, read
+from .request import REPORTS, Reading, read
 from .tokens import is_thing
 from .words import DATA, LONGEST, WEAK_CUES, among, either, mentioned, words
 
 READ_BY_RULES = ("colour", "lowest_price")  # `save_profile` has no argument for these.
 _PERSONAL = ("recipient", "relationship", "age", "gender")
-_REPORTS = r"(\w+ )?(says?|said|thinks?|told|tells|reckons|suggest\w+|mention\w+|got|gave|bought)\b"
 
 
 class Draft:
@@ -149,7 +148,7 @@ def _is_introduced(person: str, text: str, has_wish: bool = False) -> bool:
     if re.search(rf"\b(for|now|meant|about|next|its) (\w+ ){{0,3}}{person}", text):
         return True
     whose = rf"\b(get|buy) (a|my|our) {person}\b|\b{person}s {either(words('occasions'))}\b"
-    subject = rf"(\b(my|our) (\w+ ){{0,3}}|(^|[:,.] )(and |also |ok )?){person}\b(?! {_REPORTS})"
+    subject = rf"(\b(my|our) (\w+ ){{0,3}}|(^|[:,.] )(and |also |ok )?){person}\b(?! {REPORTS})"
     return has_wish and bool(re.search(subject, text) or re.search(whose, text))
 
 

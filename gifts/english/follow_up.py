@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..state import Act, LastCards, Move, Seen
+from .dates import DEADLINE
 from .numbers import numbers, with_digits
 from .references import MARK, NO_SUCH_CARD, marked
 from .words import either, mentioned, tidy, words
@@ -27,7 +28,8 @@ _QUESTION = re.compile(
 )
 # These are questions in form only.
 _REQUEST = re.compile(
-    rf"{_OPENING}(?:(?:can|could|would|will|do) (?:you|i|we)\b(?! (?:tell|know|ask|return))"
+    rf"{_OPENING}(?:(?:can|could|would|will|do) (?:you|i|we)\b"
+    r"(?! (?:tell|know|ask|return|ship|deliver))"
     r"|(?:is|are) there|(?:how|what) about|what (?:else|other|if)|do (?:it|that)\b"
     r"|what (?:do|have|would) you (?:have|got|get|buy)\b)"
 )
@@ -35,7 +37,17 @@ _SIMILAR = re.compile(
     r"\b(?:similar|same (?:as|kind|sort|style)|more of|another|lines of)\b"
     r"|(?:^|\b(?:more|something|anything|others?|ones?|things|stuff|ideas|else|any) )like\b"
 )
-_OWNS = re.compile(r"\b(?:has|owns?|already|got|bought|gave|(?:they|we) have)\b")
+_OWNS = re.compile(
+    r"\b(?:has|owns?|already|got|bought|gave|(?:they|we) have)\b"
+    rf"(?! (?:\w+ )?{either(words('wants'))} @)"  # "Has always wanted the mug".
+)
+DELIVERY = re.compile(r"\b(arriv|deliver|ship|postage)")
+# Turns of phrase that the rules for clauses would misread, each with a plainer one.
+_PLAINER = {
+    r"\b(anything|everything|any|all) but\b": r"\1 except",
+    r"\b(nothing|less) like(?= @)": "not",
+    r"\b((?:like|prefer|take|want) @\d+) (?:to|over|instead of|\w+ than) @\d+": r"\1",
+}
 _IT = re.compile(r"\b(?:it|(?:that|this)(?: one)?)\b")
 _CUES = ("closing", "agreeing", "choosing", "rejecting", "others", "cheaper", "negations")
 
@@ -58,10 +70,12 @@ def hear(message: str, last: LastCards | None, earlier: Sequence[Seen], offered:
     """Read a follow-up. `offered` is True if the last reply proposed a budget."""
     recent = last.cards if last else []
     cards = [*recent, *(card for card in reversed(earlier) if card not in recent)]
-    text = with_digits(tidy(message))
+    text = re.sub(r"\ba couple(?: of)?(?= more)", "2", with_digits(tidy(message)))
     count = _COUNT.search(text)
     text = marked(_COUNT.sub("", text), recent, cards)
     missing, text = NO_SUCH_CARD in text, text.replace(NO_SUCH_CARD, "")
+    for turn, plainer in _PLAINER.items():
+        text = re.sub(turn, plainer, text)
     focus = last and (last.in_focus or (recent[0] if len(recent) == 1 else None))
     if focus in cards and not MARK.search(text) and not offered and _is_about_it(text):
         text = _IT.sub(f"@{cards.index(focus)}", text, count=1)
@@ -74,7 +88,8 @@ def hear(message: str, last: LastCards | None, earlier: Sequence[Seen], offered:
         move.count = int(next(filter(None, count.groups()))[:3]) or None
     plain = MARK.sub("", text)
     amounts = [n for n in numbers(plain) if n.role in ("money", "more", "less", "bare")]
-    asked = move.act == "ask" and bool(pointed) and any(map(_asks, clauses))
+    is_question = move.act == "ask" and any(map(_asks, clauses))
+    asked = is_question and bool(pointed or DELIVERY.search(text))
     sure = move.act != "unclear" and (asked or not _unexplained(plain, bool(pointed)))
     rest = " . ".join(clause for clause in clauses if not MARK.search(clause))
     return Heard(
@@ -85,7 +100,7 @@ def hear(message: str, last: LastCards | None, earlier: Sequence[Seen], offered:
         gives_amount=bool(amounts),
         no_such_card=missing and not pointed,
         cheaper=_says("cheaper", text),
-        is_question=move.act == "ask" and any(map(_asks, clauses)),
+        is_question=is_question,
     )
 
 
@@ -104,7 +119,8 @@ def _says(name: str, text: str) -> bool:
 
 
 def _asks(clause: str) -> bool:
-    return bool(_QUESTION.match(clause)) and not _REQUEST.match(clause)
+    in_time = MARK.search(clause) and DEADLINE.search(clause)  # "Can I get the mug by Friday?"
+    return bool(_QUESTION.match(clause) and (in_time or not _REQUEST.match(clause)))
 
 
 def _unexplained(text: str, about_cards: bool) -> list[str]:
@@ -147,7 +163,8 @@ def _about_cards(clauses: list[str], cards: Sequence[Seen]) -> Move:
         verdict = _verdict(clause, bool(own))
         subject = own or subject
         # "I like the first, but not wool" says nothing against the first.
-        if verdict and (own or not _unexplained(clause, about_cards=True)):
+        asks_of_it = verdict == "ask" and _IT.search(clause)
+        if verdict and (own or asks_of_it or not _unexplained(clause, about_cards=True)):
             said.setdefault(verdict, []).extend(subject)
     rejected, owned = said.get("reject", []), said.get("owned", [])
     text = " ".join(clauses)

@@ -36,8 +36,8 @@ _NOT_A_CARD = words("units", "occasions") | PEOPLE | {"year", "floor", "hand", "
 def marked(text: str, last: Sequence[Seen], cards: Sequence[Seen]) -> str:
     """Tidy text with a mark for each reference. `cards` begins with `last`, which are numbered."""
     text = text.replace("@", " ")
-    if not last:
-        return text
+    if not last:  # "I like 2" then names no card, but neither is it a budget.
+        return _bare_numbers(_NUMBERED.sub(lambda match: _numbered(match, last), text), last)
     text = DEADLINE.sub(lambda date: date[0].replace(" ", "_"), text)  # "By the 2nd" is no card.
     text = _BY_PRICE.sub(lambda match: _by_price(match, last), text)
     text = _NUMBERED.sub(lambda match: _numbered(match, last), text)

@@ -30,6 +30,12 @@ _PERSON = re.compile(
     rf"(?:{either(PEOPLE)}s |(?:{either(DATA['ages'])}) )?(?P<who>{either(PEOPLE)})s?\b"
     r"(?! (?:and i|of(?! mine| ours)|day|shower)\b)"
 )
+REPORTS = r"(\w+ )?(says?|said|thinks?|told|tells|reckons|suggest\w+|mention\w+|got|gave|bought)\b"
+# What follows a person who speaks of another, or gives to them: "mom got him".
+_OF_ANOTHER = re.compile(
+    rf" (?:{REPORTS}|wants? to (?:get|give|buy))(?: me| that)? (?:(?P<clearly>him"
+    rf"|(?:her|them) (?:an?|the|some|one)|(?:his|her|their) {either(PEOPLE)})|s?hes?|her)\b"
+)
 _OCCASION = re.compile(rf"\b{either(words('occasions', 'seasons'))}s?\b")
 _DUE_TODAY = re.compile(r"(?:^|[,.] ?|\b(?:by|for|is|its|it|due|needed|arrives?|delivered) )$")
 _NOT_DELIVERY = {"interested", "interest", "made", "trip", "going", "travel", "travels", "been"}
@@ -64,8 +70,9 @@ class Reading:
 def read(message: str, *, asked_budget: bool = False, asked_interests: bool = False) -> Reading:
     text = with_digits(tidy(_absences_spelled_out(message)))
     found = numbers(text)
-    relationship = _relationship(text)
-    budget, age = _budget(found, text, asked_budget), _age(found, text, relationship)
+    of_recipient = _PERSON.sub(_unless_bystander, text)
+    relationship = _relationship(of_recipient)
+    budget, age = _budget(found, text, asked_budget), _age(found, of_recipient, relationship)
     rest = _without(text, [n for n in found if n.role not in ("bare", "other") or n.currencies])
     rest = re.sub(r"\b\d+(?= [a-z])", "#", DEADLINE.sub("|", rest))  # A count: "has 3 tents".
     rest = re.sub(r"\b\d+(st|nd|rd|th|s)?\b", "|", rest)
@@ -164,6 +171,15 @@ def _age(found: list[Number], text: str, relationship: str | None) -> int | None
         if relationship in (None, stage) or re.search(describes, text):
             return int(DATA["ages"][stage])
     return None
+
+
+def _unless_bystander(person: re.Match[str]) -> str:
+    """Blank out a person who only gives or tells, as in "my wife says he likes golf"."""
+    other = _OF_ANOTHER.match(person.string, person.end())
+    if not other or (person["lead"] or "").startswith("for") or _OCCASION.search(other[0]):
+        return person[0]
+    genders = {_gender(person["who"], ""), _gender(None, other[0])}
+    return " " * len(person[0]) if other["clearly"] or genders == {"female", "male"} else person[0]
 
 
 def _relationship(text: str) -> str | None:

@@ -72,6 +72,9 @@ def select(
     direct = [match for match in fresh if not widened or match.scores.keys() != {TERMS}]
     # An occasion only ranks, since few products name one.
     preferred = {match for match in fitting if match.lacks <= {"occasion"}}
+    if any(match.score >= SURE for match in fitting if match not in preferred):
+        # For a red scarf, a blue scarf is better than a red blanket.
+        preferred = {match for match in preferred if match.score >= SURE}
     best = _worthy([match for match in direct if match in preferred])
     picks = _pick([], _of_several_kinds(best, wanted), MOST)
     # The rest are taken only to reach three, from ever wider pools.

@@ -60,7 +60,13 @@ def unchanged(run, talk):
 
 @pytest.mark.parametrize(
     ("message", "count"),
-    [("show me 3 more", 3), ("two more please", 2), ("pull up 4 more", 4), ("what else?", 5)],
+    [
+        ("show me 3 more", 3),
+        ("two more please", 2),
+        ("pull up 4 more", 4),
+        ("what else?", 5),
+        ("a couple more?", 2),
+    ],
 )
 async def test_more_cards_are_new_and_leave_the_budget(talk, message, count):
     run = await talk(message)
@@ -75,6 +81,8 @@ async def test_more_cards_are_new_and_leave_the_budget(talk, message, count):
         ("4", [3]),
         ("go with the last one, thanks", [4]),
         ("I'll take 1 and 3", [0, 2]),
+        ("I prefer the first to the second", [0]),
+        ("I like the third more than the first", [2]),
     ],
 )
 async def test_a_card_is_chosen_by_its_place(talk, message, places):
@@ -94,6 +102,11 @@ async def test_a_card_is_chosen_by_its_place(talk, message, places):
         ("what is the lantern made of?", "“Made of steel.” Beyond that, I can't tell."),
         ("Are these OK for kids?", "I can't tell"),
         ("do you gift wrap?", "I can't tell"),
+        ("do you ship to Canada?", "Delivery"),
+        ("does it cost $5 to ship?", "Delivery"),
+        ("can I get the stool by Friday?", "Delivery"),
+        ("I like the mug, is it ok for kids?", "no age for “Camping Mug”"),
+        ("how much is the tent?", "I can't tell"),
         ("what's the difference between 1 and 2?", "“Made of steel.”"),
     ],
 )
@@ -136,6 +149,27 @@ async def test_a_rejected_card_is_never_used_to_make_up_three(talk):
     assert "Camping Mug" in titles(await talk("make it 24"))
     run = await talk("make it 24", await talk("not the mug"))
     assert run.status == "gave_up" and "Only two gifts fit" in run.message
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "anything but the mug",
+        "I like them all but the mug",
+        "nothing like the mug",
+        "less like the mug",
+    ],
+)
+async def test_a_card_that_is_spoken_against_is_not_chosen(talk, message):
+    run = await talk(message)
+    assert run.state.ruled_out == ["Camping Mug"] and not run.state.like
+
+
+async def test_a_card_s_number_is_no_budget_when_no_card_was_shown():
+    async with Controller(workflow, store=":memory:", deps=Shops(shop())) as gifts:
+        first = await gifts.start("camping, $8")
+        for message, budget in ("I like 2", 8), ("option 3", 8), ("40", 40):
+            assert (await gifts.start(message, after=first.id)).state.profile.budget == budget
 
 
 async def test_one_message_can_say_several_things(talk):
@@ -229,6 +263,7 @@ async def test_yes_takes_the_budget_that_was_proposed(talk):
         "I like 7",
         "the hammock looks flimsy",
         "he doesn't have the first one",
+        "he has always wanted the hammock",
         "something more romantic",
         "maybe later",
         "not bad",

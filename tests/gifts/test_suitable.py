@@ -67,6 +67,28 @@ def test_details(message, name, value):
     assert Draft({}).hear_all([message], 0).facts.get(name) == value
 
 
+@pytest.mark.parametrize(
+    ("message", "who", "gender"),
+    [
+        ("mom got him a hammer last year", None, "male"),
+        ("my sister already bought her a teapot", None, "female"),
+        ("dad gave her earrings", None, "female"),
+        ("my wife says he likes golf", None, "male"),
+        ("my son got him a mug; grandpa likes coffee", "grandpa", "male"),
+        ("my kids want to get their dad a tent", "dad", "male"),
+        ("my wife says she likes golf", "wife", "female"),
+        ("my sister got her degree", "sister", "female"),
+        ("my dad got a hammer last year", "dad", "male"),
+        ("for my dad got him a hammer last year", "dad", "male"),
+        ("my dad, got him a hammer last year", "dad", "male"),
+        ("its my dads birthday got him a hammer last year", "dad", "male"),
+    ],
+)
+def test_who_gives_or_tells_is_not_the_recipient(message, who, gender):
+    facts = Draft({}).hear_all([message], 0).facts
+    assert (facts.get("relationship"), facts.get("gender")) == (who, gender)
+
+
 CAMPING = shelf("Camping Lantern", "Camping Spork", "Red Tent", "Camp Stove", "Camping Hammock")
 
 
@@ -165,6 +187,14 @@ async def test_a_preference_is_used_or_said_not_to_be(wish, said):
     assert ("Wedding Tea" in titles) == ("$30" not in wish) or said
     assert titles[0] == "Blue Tea Mug" or "blue" not in wish
     assert titles[0] == "Wedding Tea" or "wedding" not in wish
+
+
+async def test_a_preference_gives_way_before_a_weak_match_is_used():
+    scarves = shelf("Silk Scarf", "Wool Scarf", "Plaid Scarf")
+    throws = shelf("Red Wool Blanket", price=60, category="Scarves")
+    found, message = await picks("a red scarf, $50 to $100", scarves, throws)
+    assert found == {scarf.title for scarf in scarves} and "not listed in red" in message
+    assert "Red Wool Blanket" in (await picks("a red scarf, $100", throws))[0]
 
 
 async def test_a_weak_match_is_called_one():

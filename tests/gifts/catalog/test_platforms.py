@@ -337,6 +337,12 @@ def test_shopify_quantities(table, quantity):
     assert table(header, "a|A|shopify|0|5", "b|B|shopify|1|5").prices == {"B": 5}
 
 
+def test_shopify_age_groups_come_with_a_note(table):
+    header = "URL handle|Title|Price|Google Shopping / Age group"
+    read = table(header, "a|A|5|Adult (13+ years old)", "b|B|5|Infant (3-12 months old)")
+    assert [product.age_group for product in read.products.values()] == ["adult", "infant"]
+
+
 def test_shopify_without_quantities_says_so(table):
     read = table("Handle|Title|Variant Inventory Tracker|Variant Price", "a|A|shopify|5")
     assert "sold-out products are offered" in read.warnings
