@@ -89,11 +89,12 @@ def _against_decision(fold: Fold, command: ev.Decided) -> str | None:
         return f"{command.pending!r} is a pending {kind}, which {command.verdict!r} cannot settle."
     if kind != "outcome" and fold.wait.is_late(command):
         return too_late(EXPIRED, command.verdict)
-    if command.verdict == "retry" and (fold.status in FINAL or fold.commands.cancel):
+    own = not fold.children.find(command.pending)
+    child_ended = not (own or fold.children.gets_legs(command.pending.partition("-")[0]))
+    if command.verdict == "retry" and (fold.status in FINAL or fold.commands.cancel or child_ended):
         return "The run has ended, so the call cannot run again. Say whether it happened."
     # An outcome keeps its id when the state changes, and a retry would run on the new state.
-    own = not fold.children.find(command.pending)  # A child checks its own revision.
-    if own and command.seen not in (None, fold.progress.revision):
+    if own and command.seen not in (None, fold.progress.revision):  # A child checks its own.
         return too_late(CHANGED, command.verdict)
     return None
 

@@ -240,8 +240,8 @@ class Controller(StoredRuns[State, Output]):
         Args:
             outcome: "retry" runs the call again under the same key. "not_happened" does not.
             state: The fields that the call would have set, if it happened.
-            seen: The `revision` that the operator's routes gave with the outcome. The answer is
-                refused if the state has changed or the user has written since.
+            seen: The outcome's `revision` when it was shown. The answer is refused if the state
+                has changed or the user has written since.
         """
         allowed = {"happened": True, "not_happened": not state, "retry": not (state or result)}
         if not allowed.get(outcome):
@@ -249,7 +249,7 @@ class Controller(StoredRuns[State, Output]):
                 "The outcome is 'happened', with a result and a state, 'not_happened' or 'retry'."
             )
         header, fold = self._header(by, owner), await self.dispatcher.open(run_id, owner)
-        patch = await deciding.resolution(self.dispatcher, fold, pending_id, outcome, state)
+        patch = await deciding.resolution(self.dispatcher, fold, pending_id, outcome, state, seen)
         decided = ev.Decided(
             pending=pending_id, verdict=outcome, text=result, patch=patch, seen=seen, **header
         )

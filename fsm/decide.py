@@ -25,7 +25,7 @@ from ..tools.state.patch import Patch
 from ..tools.text import as_text, explain, trace
 from . import events as ev
 from .fold import Fold
-from .tree.legs import next_leg, standstill, vetted
+from .tree.legs import next_leg, standstill, vetted, why_paused
 from .workflow import Workflow
 
 MOST_CRASHES = 5  # In a row, with no work finished in between.
@@ -262,7 +262,10 @@ class Decision:
             or "a timer"
         )
         reason = f"Waiting for {what.rstrip('.')}."
-        return ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
+        rest = ev.Rested(status="waiting", reason=reason, wake_at=wake_at, **vars(wait))
+        if halt := why_paused(self.scope, fold):
+            rest.cause, rest.pause, rest.reason = halt.cause, halt.reason, f"{reason} {halt.reason}"
+        return rest
 
 
 def _in_words(pending: Pending) -> str:

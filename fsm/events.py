@@ -81,6 +81,7 @@ class Rested(Event):
     traceback: str | None = None
     arguments: str = ""  # Of a call that awaits approval: as validated, and with their defaults.
     exit: str = ""  # The trigger of an exit that awaits a review.
+    pause: str = ""  # If it waits for some children while others are paused: why those are.
 
 
 class Notified(Event):
@@ -146,6 +147,7 @@ class Said(Command):
     text: str
     files: tuple[File, ...] = ()
     consents: str = ""  # The id of the owner's approval to which this message is the yes.
+    for_all: bool = False  # A parent passed it to all its children, so it answers no question.
 
 
 class Signalled(Command):

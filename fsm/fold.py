@@ -103,9 +103,12 @@ class Fold:
 
     @property
     def outcomes(self) -> list[Pending]:
-        """Its unknown outcomes. Nobody is asked about one while it is being looked up."""
-        progress = self.progress
-        return [lost for key, lost in progress.ledger.unknown.items() if key not in progress.busy]
+        return self.progress.outcomes
+
+    @property
+    def pause(self) -> str:
+        """Why it needs a resume: it is paused, or a child is while others wait."""
+        return self.wait.pause if self.status in ("waiting", "paused") else ""
 
     @property
     def unsettled(self) -> bool:
@@ -119,9 +122,8 @@ class Fold:
         asked = (each for each in pending if each.approver == "owner")
         return None if any(each.kind == "question" for each in pending) else next(asked, None)
 
-    @property
-    def consent_question(self) -> str:
-        text = self.mask.text(asked.description) if (asked := self.consent) else ""
+    def consent_question(self, asked: Pending | None) -> str:
+        text = self.mask.text(asked.description) if asked else ""
         return text and f"Please confirm: {text}" + "." * (text[-1] not in ".?!")
 
     def find(self, pending_id: str) -> Pending | None:
@@ -181,7 +183,8 @@ class Fold:
         if self.children.waits:
             self.decisions.close(self.children.closed_by(event), event)
         if isinstance(event, ev.Said):  # The conversation shows what they were answering.
-            self.progress.conversation.tell(self.consent_question)
+            consent = self.find(event.consents) or self.consent
+            self.progress.conversation.tell(self.consent_question(consent))
         event.position, self.updated = self.position, event.at
         self.position += 1
         if self.status != "running" and self._wakes(event):
@@ -242,11 +245,10 @@ class Fold:
             self.status, self.reason, self.output = ENDS[event.to], event.reason, event.output
 
     def on_rested(self, event: ev.Rested) -> None:
-        self.status, self.reason, since = event.status, event.reason, self.wait.since
+        self.status, self.reason = event.status, event.reason
         if event.arguments:
             self.progress.ask_approval(_call_key(event.pending[0].id), event.arguments)
         if event.status == "waiting":
-            since = since or event.at
             self.progress.share_reply()
             for text in self.children.speak():
                 if text not in self.progress.conversation.told:
@@ -256,10 +258,7 @@ class Fold:
             self._dismiss("its parent has ended.", event.at)
         if self.link:
             self.link.open = False
-        revision, expired = self.progress.revision, self.wait.expired
-        self.wait = Wait(
-            event.pending, revision, event.exit, event.cause, since, event.wake_at, expired
-        )
+        self.wait = self.wait.renewed(event, self.progress.revision)
 
     def on_notified(self, event: ev.Notified) -> None:
         notices = self.notices
@@ -383,6 +382,8 @@ class Fold:
         if isinstance(command, ev.Said):
             self.progress.conversation.overhear(command.text, command.files)
             self.progress.keep(command.files)
+        elif vars(command).get("verdict") == "happened" and route not in self.children.live:
+            self.progress.confirm(route)
         self.children.relay(command, route)
         if self.children.live:
             self.wait = replace(self.wait, expired=True) if self.wait.is_late(command) else Wait()

@@ -17,6 +17,15 @@ class Wait:
     since: float | None = None  # Resting again for the same wait does not restart its timer.
     wake_at: float | None = None
     expired: bool = False  # A command was sent after `wake_at`, so the timer comes first.
+    pause: str = ""  # Why it is paused or, if it waits, why a child is.
+
+    def renewed(self, rest: ev.Rested, revision: int) -> "Wait":
+        """The wait after this rest."""
+        since = self.since or (rest.at if rest.status == "waiting" else None)
+        pause = rest.reason if rest.status == "paused" else rest.pause
+        return Wait(
+            rest.pending, revision, rest.exit, rest.cause, since, rest.wake_at, self.expired, pause
+        )
 
     def is_late(self, command: ev.Command) -> bool:
         """Whether it was sent after the wait expired, however soon a driver noticed that."""

@@ -61,6 +61,7 @@ class Run(BaseModel, Generic[State, Output]):
         command: The id of the command that was just sent, if the run has yet to take it. The
             event with this `id` will say whether it applied or was `dropped`.
         labels: Those that it was started with.
+        pause: Why it needs a `resume`, or "". A run that waits has one if a child is paused.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -87,6 +88,7 @@ class Run(BaseModel, Generic[State, Output]):
     calls: list[CallRecord] = Field(default=[], exclude=True, repr=False)
     command: str | None = Field(default=None, exclude=True, repr=False)
     labels: dict[str, str] = Field(default={}, exclude=True, repr=False)
+    pause: str = Field(default="", exclude=True, repr=False)
     _messages: tuple[Message, ...] = ()
 
     @property
@@ -133,6 +135,7 @@ def to_run(fold: Fold, workflow: Workflow | None = None) -> Run:
             for s in fold.progress.ledger.history()
         ],
         labels=fold.labels,
+        pause=fold.mask.text(fold.pause),
     )
     messages = fold.progress.conversation.messages
     run._messages = tuple(map(mask.message, messages) if mask.values else messages)  # noqa: SLF001
@@ -153,7 +156,7 @@ def notice(fold: Fold) -> str:
     if "question" in kinds or (fold.status == "gave_up" and fold.progress.conversation.told):
         return ""
     if fold.consent:
-        return fold.consent_question
+        return fold.consent_question(fold.consent)
     if fold.status == "paused" and fold.wait.cause in OUT_OF_BUDGET:
         return NOTICES["limit"]
     return next((NOTICES[key] for key in (*kinds, fold.status) if key in NOTICES), "")

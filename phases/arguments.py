@@ -5,6 +5,7 @@ the first result is journaled, or "pinned", and what differs in a later parse is
 """
 
 import dataclasses
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from typing import Any
@@ -62,20 +63,35 @@ def _restored(value: Any, now: Any, then: Any) -> Any:
     return value
 
 
+def aliases(schema: Mapping[str, Any], values: Keywords) -> dict[str, str]:
+    """The name in a tool's schema of each validated argument that has another there.
+
+    A schema that is made from a function lists its parameters in order, and allows no others.
+    """
+    names = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    if not closed or len(names) != len(values) or names.keys() == values.keys():
+        return {}
+    return {own: name for own, name in zip(values, names, strict=True) if own != name}
+
+
 def corrected(tool: Tool, text: str, pinned: str, changes: Keywords) -> tuple[str, str] | None:
     """A call's arguments with an approver's changes: as JSON, and pinned. None if all is as it was.
 
     Defaults stay as the approver saw them. Invalid arguments raise `ArgumentError`.
     """
-    given = to_jsonable_python(changes)
-    merged = to_json({**from_json(text.strip() or "{}"), **faithful(changes, given)}).decode()
-    before, after, again = (from_json(dump(tool.parse(each))) for each in (text, merged, merged))
-    by_own_names = changes.keys() <= after.keys()  # With an alias, any value may be the one meant.
+    before, given = from_json(dump(tool.parse(text))), to_jsonable_python(changes)
+    alias = aliases(tool.parameters, before)
+    pairs = [*from_json(text.strip() or "{}").items(), *faithful(changes, given).items()]
+    merged = to_json({alias.get(name, name): value for name, value in pairs}).decode()
+    after, again = (from_json(dump(tool.parse(merged))) for _ in range(2))
+    # Under a name that is not known here, any value may be the one meant.
+    known = changes.keys() <= {*after, *alias.values()}
     kept = {
         name: value
         for name, value in from_json(pinned or "{}").items()
-        if name in after and name not in changes
-        if before.get(name) == after[name] or (by_own_names and after[name] != again.get(name))
+        if name in after and name not in changes and alias.get(name) not in changes
+        if before.get(name) == after[name] or (known and after[name] != again.get(name))
     }
     values = keywords(tool, merged, to_json(after | kept).decode())
     return None if values == keywords(tool, text, pinned) else (merged, dump(values))

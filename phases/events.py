@@ -32,6 +32,7 @@ class Pending(BaseModel):
         approver: Whose decision it is: an "operator"'s or, for a consent, the run's "owner"'s.
         error: Of an outcome: why it is unknown.
         idempotency_key: Of an outcome: the key under which the outside system may know the call.
+        revision: Of an outcome: what to pass to `resolve` as `seen`.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -43,6 +44,7 @@ class Pending(BaseModel):
     approver: Approver = Field(default="operator", exclude_if=lambda who: who == "operator")
     error: str = Field(default="", exclude_if=not_)
     idempotency_key: str = Field(default="", exclude_if=not_)
+    revision: int = Field(default=0, exclude_if=not_)
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))

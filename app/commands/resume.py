@@ -40,6 +40,10 @@ def resume(
     retry: Annotated[
         str | None, Option(metavar="ID", help="A lost call did not: retry it.")
     ] = None,
+    seen: Annotated[
+        int | None,
+        Option(min=0, help="The lost call's revision. If the run has changed since, do nothing."),
+    ] = None,
     correct: Annotated[
         str | None, Option(metavar="JSON", help="Set these fields of a waiting run's state.")
     ] = None,
@@ -72,13 +76,14 @@ def resume(
     changes, person = load_json(arguments, "--arguments"), Person(owner, who or "local")
     fields, payload = load_fields(state), load_json(data, "--data")
     correction = load_json(correct, "--correct")
+    answer: dict[str, Any] = {"seen": seen, "by": who}
     commands: list[tuple[object, Callable[[Controller], Awaitable[Run]]]] = [
         (file or message, lambda c: person.send(c, run_id, message or "", key=key, files=file)),
         (approve, lambda c: person.decide(c, run_id, "approve", str(approve), changes, by=who)),
         (reject, lambda c: person.decide(c, run_id, "reject", str(reject), reason, by=who)),
-        (happened, lambda c: _happened(c, run_id, str(happened), result, fields, who, foresee)),
-        (not_happened, lambda c: c.resolve(run_id, str(not_happened), "not_happened", by=who)),
-        (retry, lambda c: c.resolve(run_id, str(retry), "retry", by=who)),
+        (happened, lambda c: _happened(c, run_id, str(happened), fields, foresee, result, answer)),
+        (not_happened, lambda c: c.resolve(run_id, str(not_happened), "not_happened", **answer)),
+        (retry, lambda c: c.resolve(run_id, str(retry), "retry", **answer)),
         (correct, lambda c: c.correct(run_id, correction, reason, by=who)),
         (signal, lambda c: c.signal(run_id, str(signal), payload, key=key, by=who)),
         (budget, lambda c: c.resume(run_id, budget, by=who)),
@@ -96,6 +101,8 @@ def resume(
         raise ValueError("--arguments needs --approve.")
     if foresee and not happened:
         raise ValueError("--foresee needs --happened.")
+    if seen is not None and not (happened or not_happened or retry):
+        raise ValueError("--seen needs --happened, --not-happened or --retry.")
     if data and not signal:
         raise ValueError("--data needs --signal.")
     stored = load_run(root_of(run_id), store)  # A child is driven by its root's workflow.
@@ -137,18 +144,21 @@ async def _happened(
     c: "Controller",
     run_id: str,
     pending: str,
-    result: str,
     state: dict[str, Any] | None,
-    by: str | None,
     only_foresee: bool,
+    result: str,
+    answer: dict[str, Any],
 ) -> "Run":
+    from ...fsm.tree.routing import holder_of
+
     forecast = await c.foresee(run_id, pending, state)
     if only_foresee:
         print(printable(forecast.text))
         raise Exit(0 if forecast.goes_on else 4)
     if forecast.stays or not forecast.goes_on:
-        say(f"Warning: {forecast.text} To set its fields afterwards, use --correct JSON.")
-    return await c.resolve(run_id, pending, "happened", result=result, state=state, by=by)
+        mend = f"resume {holder_of(await c.dispatcher.load(run_id), pending)} --correct JSON"
+        say(f"Warning: {forecast.text} To set its fields afterwards, use {mend}.")
+    return await c.resolve(run_id, pending, "happened", result=result, state=state, **answer)
 
 
 def fork(

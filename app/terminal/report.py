@@ -13,6 +13,7 @@ import typer
 from ...fsm import Run
 from ...fsm.fold import FINAL
 from ...fsm.run import NOTICES
+from ...fsm.tree.children import route_of
 from ...phases import Pending
 from ..presenter import presenter_for
 from .plain import printable
@@ -73,8 +74,8 @@ def next_steps(run: Run, flags: str) -> Iterator[str]:
     ended = run.status in ("completed", "gave_up")
     if ended and (follow_up := presenter_for(run.workflow).follow_up(run.status, resume)):
         yield follow_up
-    if run.status == "paused":
-        limit = re.search(r"is spent: .*?(steps|tokens|cost|seconds|visits)", run.reason)
+    if run.pause:
+        limit = re.search(r"is spent: .*?(steps|tokens|cost|seconds|visits)", run.pause)
         yield f"To go on: {resume}" + (f" --{limit[1]} NEW_TOTAL" if limit else "")
     # An answer goes to the first question.
     later = [pending for pending in run.pending if pending.kind == "question"][1:]
@@ -82,10 +83,7 @@ def next_steps(run: Run, flags: str) -> Iterator[str]:
     for pending in (each for each in run.pending if each not in later):
         if run.status in FINAL:
             yield f"Warning, an outcome is unsettled. Check by hand: {pending.description}"
-        elif run.status == "running":
-            yield f"Check by hand: {pending.description}"
-            continue
-        elif several and pending.kind not in ("question", "signal"):
+        elif (several or run.status != "waiting") and pending.kind not in ("question", "signal"):
             yield f"\n{pending.description}"
         if pending.kind == "question":
             yield f'To answer: {resume} "your answer"'
@@ -93,12 +91,7 @@ def next_steps(run: Run, flags: str) -> Iterator[str]:
             name = shlex.quote(pending.id.removeprefix("signal-"))
             yield f"To send it: {resume} --signal {name} --data JSON"
         elif pending.kind == "outcome":
-            assert pending.call
-            yield f"The call: {pending.call.name} {pending.call.arguments}"
-            yield f"Its idempotency key: {pending.idempotency_key}"
-            yield f"If it happened: {resume} --happened {pending.id} --state JSON"
-            flag = "--not-happened" if run.status in FINAL else "--retry"
-            yield f"If it did not:  {resume} {flag} {pending.id}"
+            yield from _resolutions(pending, resume, ended=run.status in FINAL)
         elif pending.approver == "owner":
             mine = f"{resume} --owner {shlex.quote(run.owner)}" if run.owner else resume
             yield f"To confirm: {mine} --approve {pending.id}"
@@ -108,6 +101,18 @@ def next_steps(run: Run, flags: str) -> Iterator[str]:
             if pending.call:
                 yield "  To correct its arguments, add: --arguments JSON"
             yield f"To reject:  {resume} --reject {pending.id} --reason TEXT"
+
+
+def _resolutions(lost: Pending, resume: str, ended: bool) -> Iterator[str]:
+    assert lost.call
+    yield f"The call: {lost.call.name} {lost.call.arguments}"
+    yield f"Its idempotency key: {lost.idempotency_key}"
+    which = lost.id if ended else f"{lost.id} --seen {lost.revision}"
+    state = "" if ended and route_of(lost.id) else " --state JSON"  # An ended child takes none.
+    yield f"If it happened: {resume} --happened {which}{state}"
+    yield f"If it did not:  {resume} {'--not-happened' if ended else '--retry'} {which}"
+    if not ended:
+        yield "  If it is not to run again, write --not-happened for --retry."
 
 
 def store_flag(store: str | None) -> str:

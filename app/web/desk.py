@@ -16,6 +16,7 @@ from ...fsm.runtime import deciding
 from ...fsm.tree.children import OUT_OF_BUDGET
 from ...fsm.tree.routing import holder_of
 from ...phases import Budget
+from ...phases.arguments import aliases
 from ...phases.fold.progress import WHOLE_RUN
 from ...tools.state.secrets import MarkSecrets
 from .access import Served, as_operator
@@ -35,6 +36,7 @@ class Item(BaseModel):
     ended: bool = Field(default=False, description="Whether that run has ended.")
     revision: int = Field(default=0, description="That run's. Pass it to resolve as `seen`.")
     can_retry: bool = Field(default=False, description="Whether an outcome's call can run again.")
+    consented: bool = Field(default=False, description="Whether the owner has agreed to it.")
     arguments: list[FormField] = Field(default=[], description="As they will run, or ran.")
     state: list[FormField] = Field(default=[], description="That run's.")
 
@@ -75,13 +77,16 @@ async def item(id: str, pending: str, service: Served) -> Item:
     own_id = pending[len(holder) - len(id) :]
     if not whose.find(own_id):  # A child may be ahead of its last report.
         return Item(closed=whose.mask.text(why_closed(whose, own_id) or GONE))
-    arguments, can_retry = [], False
+    arguments, can_retry, consented = [], False, False
     if found.call:
         call, schema = whose.progress.calls[own_id.split("-")[1]], {}
         with suppress(CommandError):  # With no tool at hand, the values are shown as JSON.
             _, tool = await deciding.call_of(dispatcher, whose, own_id)
             schema = tool.parameters if tool else {}
-        arguments = fields(schema, json.loads(call.pinned or call.call.arguments), whose.mask)
+        values = json.loads(call.pinned or call.call.arguments)
+        alias = aliases(schema, values) if call.pinned else {}
+        arguments = fields(schema, {alias.get(k, k): v for k, v in values.items()}, whose.mask)
+        consented = call.approved.get("owner") == whose.progress.revision
         turn = whose.visit.turn  # A call of an earlier turn or phase never runs again.
         can_retry = found.kind == "outcome" and turn is not None and call.key in turn.open
     ended = whose.status in FINAL or bool(whose.commands.cancel)
@@ -90,6 +95,7 @@ async def item(id: str, pending: str, service: Served) -> Item:
         ended=ended,
         revision=whose.progress.revision,
         can_retry=can_retry and not ended,
+        consented=consented,
         arguments=arguments,
         state=await _state(service, whose),
     )
@@ -108,7 +114,7 @@ async def forecast(id: str, pending: str, body: Supposing, service: Served) -> F
 async def forms(id: str, service: Served) -> Forms:
     await service.reader.read(id)
     fold, budget = await service.controller.dispatcher.load(id), []
-    if fold.status == "paused" and fold.wait.cause in OUT_OF_BUDGET:
+    if fold.pause and fold.wait.cause in OUT_OF_BUDGET:
         with suppress(CommandError):
             budget = _budget(await service.controller.dispatcher.workflow_for(fold), fold)
     return Forms(version=version(fold), state=await _state(service, fold), budget=budget)

@@ -40,15 +40,18 @@ async def details(service: Service, run_id: str, calls: bool = True) -> dict[str
     fold = await service.reader.read(run_id)
     run = to_run(fold)
     files = [replace(file, name=fold.mask.text(file.name)) for file in run.files]
+    talk = fold.progress.conversation.messages
+    task = talk[0] if fold.link else None  # A child's first message is not the customer's.
     more = {
         "request": fold.mask.text(fold.request),
         "files": [Attachment.of(file).model_dump() for file in files],
         "labels": fold.mask.data(fold.labels),
         "last_messages": [
-            {"role": each.role, "text": fold.mask.text(each.content)}
-            for each in fold.progress.conversation.messages[-SHOWN_MESSAGES:]
+            {"role": "parent" if each is task else each.role, "text": fold.mask.text(each.content)}
+            for each in talk[-SHOWN_MESSAGES:]
         ],
         "version": version(fold),
+        "pause": run.pause,
         "children_at_work": len(fold.children.working),
         "calls": [asdict(call) for call in run.calls if calls],
     }

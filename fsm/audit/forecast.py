@@ -26,11 +26,12 @@ class Forecast:
     stays: bool = False
 
 
-def forecast(binding: Binding, decided: ev.Decided) -> Forecast:
-    """This changes the binding's fold, so give it a copy."""
+def forecast(binding: Binding, decided: ev.Decided, run: str) -> Forecast:
+    """This changes the binding's fold, so give it a copy. `run` is what the text calls it."""
     fold = binding.fold
+    fold.progress.allowance = None  # A child gets a new share with the answer.
     if fold.status in FINAL or fold.commands.cancel:
-        return Forecast(True, "The run has ended, so this only goes on record.")
+        return Forecast(True, f"{run} has ended, so this only goes on record.")
     event: Event | None = decided
     for _ in range(MOST_EVENTS):
         if event is None or isinstance(event, Intent | Replied | Spawned | ev.Rested | ev.Moved):
@@ -39,22 +40,20 @@ def forecast(binding: Binding, decided: ev.Decided) -> Forecast:
         event = binding.decide(decided.sent, move=False)
     match event:
         case ev.Moved(to="done"):
-            return Forecast(True, "The run would complete.")
+            return Forecast(True, f"{run} would complete.")
         case ev.Moved() if event.to == "gave_up" or event.cause == "exhaustion":
-            return Forecast(
-                False, f"The run would give up on this phase. {_unmet(binding)}".strip()
-            )
+            return Forecast(False, f"{run} would give up on this phase. {_unmet(binding)}".strip())
         case ev.Moved():
-            return Forecast(True, f"The run would move on to {event.to}.")
+            return Forecast(True, f"{run} would move on to {event.to}.")
         case ev.Rested(status="waiting"):
-            return Forecast(True, f"The run would go on waiting. {event.reason}")
-        case ev.Rested() if event.cause != "allowance":
+            return Forecast(True, f"{run} would go on waiting. {event.reason}")
+        case ev.Rested():
             why = _unmet(binding) * (event.cause == "stuck") or event.reason
-            return Forecast(False, f"The run could not go on. {why}")
+            return Forecast(False, f"{run} could not go on. {why}")
         case Asked():
             unmet = _unmet(binding)
             return Forecast(True, f"The model would get another turn. {unmet}".strip(), bool(unmet))
-    return Forecast(True, "The run would go on with its next step.")
+    return Forecast(True, f"{run} would go on with its next step.")
 
 
 def _unmet(binding: Binding) -> str:

@@ -26,6 +26,7 @@ class Binding:
         self.workflow, self.plan, self.fold = workflow, workflow.plan, fold
         self.deps, self.must_open = source_of(workflow, deps)
         self.model, self.hooks = model or workflow.model, workflow.plan.hooks
+        self.means_yes = workflow.means_yes
         self.files: dict[str, bytes] = {}  # By digest. The driver reads them in.
         self.ended: dict[str, Any] = {}  # Likewise the runs of children, by their calls' keys.
         self._scopes: dict[str, Scope] = {}
@@ -81,6 +82,7 @@ class Binding:
             child.deps, child.must_open = self.deps, self.must_open
         if workflow.hooks is None:
             child.hooks = self.hooks
+        child.means_yes = workflow.means_yes or self.means_yes
         return child
 
     @property

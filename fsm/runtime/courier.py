@@ -129,7 +129,7 @@ def report(fold: Fold) -> ev.ChildRested:
         call=key,
         leg=fold.link.leg,
         status=fold.status,
-        reason=run.reason,
+        reason=run.pause or run.reason,
         cause=fold.wait.cause,
         spent=fold.usage,
         message="\n\n".join(fold.progress.conversation.told) if for_user else "",

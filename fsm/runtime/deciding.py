@@ -14,6 +14,7 @@ from ...tools.text import explain, trace
 from ..audit.forecast import Forecast, forecast
 from ..audit.replay import Silent, needs_deps
 from ..commands import not_pending, too_late, why_closed
+from ..decisions import CHANGED
 from ..errors import CommandError
 from ..events import Decided
 from ..fold import FINAL, Fold
@@ -99,12 +100,19 @@ async def change(dispatcher: Dispatcher, fold: Fold, fields: Fields) -> Patch:
 
 
 async def resolution(
-    dispatcher: Dispatcher, fold: Fold, pending_id: str, outcome: str, state: Fields | None
+    dispatcher: Dispatcher,
+    fold: Fold,
+    pending_id: str,
+    outcome: str,
+    state: Fields | None,
+    seen: int | None = None,
 ) -> Patch:
     """The change to the state of the run whose outcome it is."""
     check_id(pending_id, "pending")
-    awaiting(fold, pending_id, outcome)
+    pending = awaiting(fold, pending_id, outcome)
     whose, _ = await holder(dispatcher, fold, pending_id)
+    if pending.kind == "outcome" and seen not in (None, whose.progress.revision):
+        raise CommandError(too_late(CHANGED, outcome))
     if whose.link and whose.status in FINAL and (state or outcome == "retry"):
         plain = "only a plain 'happened' or 'not_happened' is recorded"
         raise CommandError(f"Run {whose.id} has ended, so {plain}.")
@@ -121,20 +129,22 @@ async def foreseen(
     decided = Decided(
         id="", sent=dispatcher.clock(), pending=own_id, verdict="happened", patch=patch
     )
+    run = "The run" if whose is fold or fold.status in FINAL else "The child run"
     async with bound(dispatcher, whose) as binding:
-        return forecast(binding, decided)
+        return forecast(binding, decided, run)
 
 
 async def consents(dispatcher: Dispatcher, fold: Fold, message: Message, seen: str | None) -> str:
     """The id of the approval to which this message is the yes, or ""."""
-    asked = fold.consent
-    if not asked or message.files or seen not in (None, asked.id):
+    if seen is None:
+        seen = fold.consent.id if fold.consent else ""
+    asked = fold.find(seen)  # It may be open still, though a child now works or asks a question.
+    if not asked or asked.approver != "owner" or message.files:
         return ""
-    assert dispatcher.workflow
-    whose, _ = await holder(dispatcher, fold, asked.id)
-    rule = (await dispatcher.workflow_for(whose)).means_yes or dispatcher.workflow.means_yes
+    whose, _ = await holder(dispatcher, fold, seen)
+    rule = (await dispatcher.binding_for(whose)).means_yes
     try:
-        return asked.id if rule and rule(message.content) else ""
+        return seen if rule and rule(message.content) else ""
     except Exception as error:
         text = fold.mask.text(f"{explain(error)}\n{trace(error)}")
         log.error("The rule means_yes raised, so the message is no consent: %s", text)

@@ -89,11 +89,14 @@ class Dispatcher:
     async def workflow_for(self, fold: Fold) -> Workflow:
         """The controller's workflow or, for a child run, the one below it."""
         assert self.workflow
-        if not fold.link:
-            return self.workflow
+        return (await self.binding_for(fold)).workflow if fold.link else self.workflow
+
+    async def binding_for(self, fold: Fold) -> Binding:
+        """The run's workflow with what it inherits. Its deps are not open."""
+        assert self.workflow
+        root = Binding(self.workflow, fold, self.model, self.deps)
         async with AsyncExitStack() as stack:
-            root = Binding(self.workflow, fold, self.model, self.deps)
-            return (await root.descend(stack)).workflow
+            return await root.descend(stack) if fold.link else root
 
     async def view(self, fold: Fold) -> Run:
         """The run for a caller. A child's state has its own workflow's type, if that is found."""

@@ -39,7 +39,7 @@ def entry(fold: Fold) -> Entry:
         for each in fold.pending
         if each.kind in DECIDABLE and each.approver != "owner"
     ]
-    work += [("paused", fold.reason)] if fold.status == "paused" else []
+    work += [("paused", fold.pause)] if fold.pause else []
     said = _said(fold)
     # Before the first message there may be a history, or the talk of the run that it follows.
     first = next((each for each in reversed(said) if each.content == fold.request), said[0])

@@ -1,5 +1,6 @@
 """The two parts of the fold that join a tree: a run's `Children`, and a child's `Link`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -36,7 +37,13 @@ class Child:
     allowance: Budget | None = None
     began: float = 0.0  # The parent's working seconds when it last set the child going.
     mail: list[ev.AnyCommand] = field(default_factory=list)  # To go with its next leg.
+    resolving: list[Pending] = field(default_factory=list)  # The outcomes that its mail answers.
     dismissed: bool = False  # It has been told to end, and gets no more legs.
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether it, or a run below it, needs a resume."""
+        return self.cause not in ("", "allowance")
 
 
 @dataclass(slots=True)
@@ -105,7 +112,7 @@ class Children:
         child.leg, child.allowance = child.leg + 1, event.allowance
         leg = ev.Allowed(id=f"leg-{child.leg}", sent=0, leg=child.leg, allowance=event.allowance)
         self.outbox += [(key, command) for command in (*child.mail, leg)]
-        child.mail = []
+        child.mail, child.resolving = [], []
         self._unqueue(key)
 
     def _unqueue(self, key: str) -> None:
@@ -162,51 +169,66 @@ class Children:
         changes: dict[str, Any] = {"to": below}
         if isinstance(command, ev.Decided):
             changes["pending"] = command.pending.partition("-")[2]
+            # A child that has ended sends no more reports, so a refusal would never be heard of.
+            changes["seen"] = command.seen if self.gets_legs(key) else None
         elif isinstance(command, ev.Said):
             changes["consents"] = command.consents.partition("-")[2]
         self._mail(key, command := replace(command, **changes))
-        self.carried |= {command.id: key} if self._gets_legs(key) else {}
+        self.carried |= {command.id: key} if self.gets_legs(key) else {}
 
-    def _gets_legs(self, key: str) -> bool:
+    def gets_legs(self, key: str) -> bool:
         return key in self.live and not self.all[key].dismissed
 
     def tell_all(self, said: ev.Said) -> None:
         """A message that answers no question. It voids the children's approvals too."""
         for key in self.live:
-            if not self._asks(key):
-                self._mail(key, said)
+            questions = (p.id for p in self.waits.get(key, {}).values() if p.kind == "question")
+            if all(map(route_of, questions)):  # The child that asks would take it for the answer.
+                self._mail(key, replace(said, for_all=True))
 
     def resume(self, resumed: ev.Resumed, with_budget: bool) -> None:
+        """It is for those that are paused, and for those that may look an outcome up again."""
+        unsure = {*self.waiting_for("outcome")}
         for key in self.live:
             child = self.all[key]
-            if child.status == "paused" and child.cause != "allowance" and key not in self.working:
+            if (child.is_paused or key in unsure) and key not in self.working:
                 budget = resumed.budget if with_budget and child.cause in OUT_OF_BUDGET else None
                 self._mail(key, replace(resumed, budget=budget))
 
     def _mail(self, key: str, command: ev.AnyCommand) -> None:
         waits = self.waits.get(key, {}).values()
         self._keep(key, [each for each in waits if not _answers(command, each)])
-        if isinstance(command, ev.Decided) and not self._gets_legs(key):
+        if isinstance(command, ev.Decided) and not self.gets_legs(key):
             self.outbox.append((key, replace(command, position=0)))  # It resolves an outcome.
         elif key in self.live:
-            self.all[key].mail.append(replace(command, position=0))
+            child = self.all[key]
+            child.mail.append(replace(command, position=0))
+            child.resolving += [p for p in waits if p.kind == "outcome" and _answers(command, p)]
             self.ready[key] = None
 
     def dismiss(self, reason: str, at: float, by: str | None = None) -> None:
         """Cancel the live ones. That needs no leg, and no room."""
-        resolutions = (each for each in self.outbox if not self._gets_legs(each[0]))
+        resolutions = (each for each in self.outbox if not self.gets_legs(each[0]))
         self.outbox = [each for each in resolutions if isinstance(each[1], ev.Decided)]
         self.asker = ""
         for key in [*self.live]:
             self._unqueue(key)
-            self._keep(key, [p for p in self.waits.get(key, {}).values() if p.kind == "outcome"])
-            if self.all[key].leg:
+            child, waits = self.all[key], self.waits.get(key, {}).values()
+            self._keep(key, [*child.resolving, *(p for p in waits if p.kind == "outcome")])
+            child.mail, child.resolving = [], []
+            if child.leg:
                 cancel = ev.Cancelled(id="leg-end", sent=at, by=by, reason=reason)
-                self.working[key], self.all[key].dismissed = None, True
+                self.working[key], child.dismissed = None, True
                 self.outbox.append((key, cancel))
             else:  # It was never created.
                 del self.live[key]
-                self.all[key].status = "cancelled"
+                child.status = "cancelled"
+
+
+def route_of(pending_id: str) -> str:
+    """The keys that lead a child's pending id, as in "3.0-1.2". "" for a run's own."""
+    keys = re.match(r"(\d+\.\d+-)+", pending_id)
+    return keys[0][:-1] if keys else ""
 
 
 def _answers(command: ev.Command, pending: Pending) -> bool:
@@ -217,7 +239,7 @@ def _answers(command: ev.Command, pending: Pending) -> bool:
             return pending.id == command.consents
         case ev.Signalled():
             return pending.id == f"signal-{command.name}"
-    return isinstance(command, ev.Said) and pending.kind == "question"
+    return isinstance(command, ev.Said) and not command.for_all and pending.kind == "question"
 
 
 def _place(key: str) -> list[int]:

@@ -82,14 +82,20 @@ def standstill(scope: Scope, fold: Fold) -> Await | Halt | None:
     children = fold.children
     if not children.live:
         return None
-    spent = scope.overrun(new_turn=True) if children.hungry else None
-    if spent and spent.cause == "allowance":  # Its own parent may have more to give.
+    halt = why_paused(scope, fold)
+    if halt and halt.cause == "allowance":  # Its own parent may have more to give.
+        return halt
+    waiting = any(children.all[key].status == "waiting" for key in children.live)
+    return halt if halt and not waiting else Await()
+
+
+def why_paused(scope: Scope, fold: Fold) -> Halt | None:
+    """Why some run below this one cannot go on until it is resumed."""
+    children = fold.children
+    if children.hungry and (spent := scope.overrun(new_turn=True)):
         return spent
-    if any(children.all[key].status == "waiting" for key in children.live):
-        return Await()
-    if spent:
-        return spent
-    key = next(key for key in children.live if key not in children.hungry)
+    if not (key := next((key for key in children.live if children.all[key].is_paused), "")):
+        return None
     child, call = children.all[key], fold.progress.calls[key]
     cause = "child_budget" if child.cause in OUT_OF_BUDGET else "child"
     return Halt(cause, f"{call.call.name} (run {call.child}) is paused. {child.reason}")

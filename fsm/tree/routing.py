@@ -8,6 +8,7 @@ from ...phases.events import Event
 from .. import events as ev
 from ..fold import FINAL, Fold
 from ..workflow import Workflow
+from .children import route_of
 
 C = TypeVar("C", bound=ev.Command)
 
@@ -41,8 +42,7 @@ def is_child_listing(name: str) -> bool:
 
 def holder_of(fold: Fold, pending_id: str) -> str:
     """The id of the run that itself waits for this, which the keys that lead its id tell."""
-    keys = re.match(r"(\d+\.\d+-)+", pending_id) if fold.children.find(pending_id) else None
-    return f"{fold.id}-{keys[0][:-1]}" if keys else fold.id
+    return f"{fold.id}-{route_of(pending_id)}" if fold.children.find(pending_id) else fold.id
 
 
 def answered_by(fold: Fold, command: ev.Command) -> str:
@@ -73,10 +73,9 @@ def addressed(fold: Fold, command: ev.Command) -> Event:
     if isinstance(command, ev.Decided) and children.find(command.pending):
         return replace(command, to=command.pending.partition("-")[0])
     if isinstance(command, ev.Said) and command.consents:
-        theirs = children.find(command.consents)
-        return replace(command, to=command.consents.rpartition("-approval-")[0] if theirs else "")
-    if isinstance(command, ev.Said) and not (command.to or fold.wait.is_late(command)):
-        return replace(command, to=children.asker)
+        return replace(command, to=route_of(command.consents))
+    if isinstance(command, ev.Said) and not (command.to or command.for_all):
+        return command if fold.wait.is_late(command) else replace(command, to=children.asker)
     return command
 
 

@@ -57,6 +57,12 @@ class Progress:
     def calls(self) -> dict[str, CallState]:
         return self.ledger.calls
 
+    @property
+    def outcomes(self) -> list[ev.Pending]:
+        """The unknown ones. Nobody is asked about one while it is being looked up."""
+        lost = (each for key, each in self.ledger.unknown.items() if key not in self.busy)
+        return [each.model_copy(update={"revision": self.revision}) for each in lost]
+
     def recallable(self) -> list[CallState]:
         """The calls of earlier visits that have a result."""
         return [c for c in self.ledger.history(self.visit.earlier) if c.status == "settled"]
@@ -352,6 +358,10 @@ class Progress:
                 call, "not_run", f"A person found that this did not happen. {result}".strip()
             )
         return True
+
+    def confirm(self, key: str) -> None:
+        """A lost call of this call's child did happen, so the same task is not handed out again."""
+        self.visit.confirmed.append(key)
 
     def resume(self, cause: str, budget: Budget | None) -> None:
         """Go on after a pause that had this cause. `budget` replaces the limits that ran out."""

@@ -78,6 +78,17 @@ def test_what_waits_is_listed_oldest_first_and_stays_listed_after_a_cancel(db):
     assert [run["id"] for run in json.loads(cli("waiting", "--json"))] == [paused.id]
 
 
+def test_a_printed_retry_does_not_run_on_a_state_that_has_changed_since(db):
+    run = start(db, tills.unlucky)
+    listed = cli("waiting", *LOSES)
+    cli("resume", run.id, *LOSES, "--correct", '{"note": "new"}', status=3)
+    with pytest.raises(ValueError, match="since this was shown"):
+        printed(listed, "If it did not", 2)
+    with pytest.raises(ValueError, match="--seen needs"):
+        cli("resume", run.id, *LOSES, "--seen", "1")
+    assert "outcome-1.0-2" in printed(cli("waiting", *LOSES), "If it did not", 3)
+
+
 def test_an_answer_that_leaves_the_run_stuck_is_warned_of(db):
     run = start(db, tills.unlucky)
     told = cli("resume", run.id, *LOSES, "--happened", run.pending[0].id, status=4)

@@ -2,11 +2,13 @@
 const itemPath = (run, id) => `operator/runs/${run.id}/pending/${encodeURIComponent(id)}`;
 const lead = (text) => el("p", { className: "lead" }, inOrder(text));
 const subject = (...parts) => el("div", { className: "subject" }, parts);
+const forChild = (id) => el("p", { className: "soft" }, "For the child run ", el("a", { href: `#${id}` }, id));
 
 // A card keeps the words that it was made with, since they are part of what is decided on.
 function lastWords(run) {
-  const said = run.last_messages.findLast(({ role }) => role === "user")?.text;
-  return said && el("p", { className: "said" }, el("span", { className: "soft" }, "The customer wrote: "), el("bdi", {}, said));
+  const { role, text } = run.last_messages.findLast((each) => each.role !== "assistant") ?? {};
+  const whose = role === "parent" ? "Its parent run asked: " : "The customer wrote: ";
+  return text && el("p", { className: "said" }, el("span", { className: "soft" }, whose), el("bdi", {}, text));
 }
 
 async function decisionCard(run, pending) {
@@ -14,8 +16,7 @@ async function decisionCard(run, pending) {
   if (item.closed) return null;
   const make = pending.approver === "owner" ? consent : { approval, review, outcome }[pending.kind];
   const made = make(run, pending, item);
-  const child = item.run !== run.id && el("p", { className: "soft" }, "For the child run ", el("a", { href: `#${item.run}` }, item.run));
-  return card(run.id, { ...made, parts: [child, ...made.parts] });
+  return card(run.id, { ...made, parts: [item.run !== run.id && forChild(item.run), ...made.parts] });
 }
 
 const stateOf = ({ state }) => state.length > 0 && folded("The run’s state", table(valuesOf(state)));
@@ -38,6 +39,7 @@ function approval(run, pending, item) {
     title: "Approval needed",
     parts: [
       subject(lead(pending.description), table([["tool", tool], ...valuesOf(item.arguments)])),
+      item.consented && el("p", {}, "The customer has consented to this. If you correct it, they are asked again."),
       lastWords(run),
       item.arguments.length > 0 && folded("Correct the arguments", changed.node),
       stateOf(item),
@@ -119,7 +121,7 @@ function outcome(run, pending, item) {
     title: "Did this call take effect?",
     tone: "grave",
     parts: [
-      el("p", {}, ended && "The run has ended. ", "Look its key up in the other system."),
+      el("p", {}, ended && `The ${item.run === run.id ? "" : "child "}run has ended. `, "Look its key up in the other system."),
       subject(table([
         ["tool", pending.call.name], ...valuesOf(item.arguments),
         ["error", pending.error ?? pending.description], ["idempotency key", pending.idempotency_key ?? "unknown"],

@@ -16,7 +16,7 @@ function wantedCards(run) {
   const wanted = waits.slice(0, MOST_CARDS).map((each) => (each.kind === "signal"
     ? [{ signal: each.id, version: run.version }, () => signalCard(run, each)]
     : [{ pending: each.id, ended: hasEnded(run) }, () => decisionCard(run, each)]));
-  if (run.status === "paused") wanted.push([{ version: run.version }, () => resumeCard(run)]);
+  if (run.pause) wanted.push([{ version: run.version }, () => resumeCard(run)]);
   return new Map(wanted.map(([key, make]) => [JSON.stringify(key), make]));
 }
 

@@ -24,9 +24,10 @@ async function resumeCard(run) {
     if (budget.length && !limits.changes()) throw new Error("Raise a limit first, or the run would pause again at once.");
     return { verb: "resume", body: { budget: limits.changes(), seen: version } };
   };
+  const child = run.pause.match(new RegExp(`(?<=\\(run )${run.id}[-.\\d]+(?=\\) is paused)`, "g"))?.at(-1);
   return version === run.version && card(run.id, {
-    title: "Paused",
-    parts: [subject(lead(run.reason)), lastWords(run), budget.length > 0 && el("fieldset", {}, el("legend", {}, "New totals"), limits.node)],
+    title: run.status === "paused" ? "Paused" : "Part of this run is paused",
+    parts: [child && forChild(child), subject(lead(run.pause)), lastWords(run), budget.length > 0 && el("fieldset", {}, el("legend", {}, "New totals"), limits.node)],
     actions: [{ noun: "request", label: () => `Resume the run${limits.phrase()}`, done: () => `Resumed${limits.phrase()}.`, command }],
   });
 }
