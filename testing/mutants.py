@@ -17,10 +17,11 @@ class Mutant:
     workflow: Workflow
     place: str  # The phase that it is in, as reports name it.
     brief: str  # For that phase's box in a diagram.
+    shared: bool = False  # It is to an exit of every phase, and `place` is the first.
 
     @property
     def change(self) -> str:
-        return f"in {self.place}, {self.brief}"
+        return f"in {self.place}{' and every other phase' * self.shared}, {self.brief}"
 
 
 def mutants_of(workflow: Workflow, prefix: str = "") -> Iterator[Mutant]:
@@ -28,7 +29,8 @@ def mutants_of(workflow: Workflow, prefix: str = "") -> Iterator[Mutant]:
     for exit in workflow.exits:
         for other, brief in _weaker(exit):
             exits = [other if each is exit else each for each in workflow.exits]
-            yield Mutant(replace(workflow, exits=exits), prefix + workflow.phases[0].name, brief)
+            place, shared = prefix + workflow.phases[0].name, len(workflow.phases) > 1
+            yield Mutant(replace(workflow, exits=exits), place, brief, shared)
     tools = {tool.name: tool for phase in workflow.phases for tool in phase.static_tools.values()}
     for phase in workflow.phases:
         instead = partial(_with_phase, workflow, phase)

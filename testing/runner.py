@@ -16,6 +16,7 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 from ..fsm import Workflow
+from .explore.corpus import Trail
 from .explore.features import Goal
 from .explore.scout import Scout
 from .explore.seeds import Seeds
@@ -23,7 +24,7 @@ from .mutants import Mutant, mutants_of
 from .report.failure import CheckFailed, arguments_at
 from .report.progress import Progress
 from .report.shrink import replay, shrink
-from .report.summary import Report, is_certain, untaken
+from .report.summary import MORE, Report, is_certain, untaken
 from .stateful import machine_after, without_deadline
 from .subject import Options, Subject
 
@@ -102,7 +103,7 @@ def check(
     for warning in report.warnings:
         warnings.warn(f"{workflow.name}: {warning}", stacklevel=2)
     if report.faults:
-        raise _uncovered(workflow, report)
+        raise _uncovered(workflow, report, seconds)
     return report
 
 
@@ -198,10 +199,12 @@ class _Search:
         """Whether a short search of the mutant fails. It starts from the goals that are known."""
         first, self.progress.stage = self.scout, f"trying a change in {mutant.place}"
         first.subject.reset_fakes()
-        subject = replace(first.subject, workflow=mutant.workflow, previous=None, runs=())
+        subject = replace(first.subject, workflow=mutant.workflow, runs=first.subject.recorded)
         seeds = Seeds(subject)
-        seeds.examples = first.seeds.examples
-        goals = (entry.trail for f, entry in first.corpus.best.items() if isinstance(f, Goal))
+        # The change is to today's version, so no run starts on an older one.
+        subject.previous, seeds.loads, seeds.examples = None, [], first.seeds.examples
+        trails = (entry.trail for f, entry in first.corpus.best.items() if isinstance(f, Goal))
+        goals = (t for t in trails if not _is_on_previous(t))
         near = {repr(t): t for t in goals if any(played.place == mutant.place for played in t)}
         scout, most = Scout(seeds, self.seed or 0, mutant.place), max(self._most // 8, 600)
         try:
@@ -212,6 +215,10 @@ class _Search:
         except CheckFailed:
             pass
         return True
+
+
+def _is_on_previous(trail: Trail) -> bool:
+    return any(played.step.name == "load" or played.step.kwargs.get("previous") for played in trail)
 
 
 def _shrink_and_confirm(
@@ -228,10 +235,12 @@ def _shrink_and_confirm(
     return failure
 
 
-def _uncovered(workflow: Workflow, report: Report) -> CheckFailed:
+def _uncovered(workflow: Workflow, report: Report, seconds: float | None) -> CheckFailed:
     names = [fault.partition(" (")[0] for fault in report.faults]
     lines = "".join(f"\n- {fault}" for fault in report.faults)
     lines += "".join(f"\n{gap}" for gap in report.gaps if "never succeeded. " in gap)
+    if seconds and MORE in report.gaps:
+        lines += f"\nThe search was cut short by seconds={seconds:g}, so it may only need longer."
     failure = CheckFailed(f"These exits were never taken:{lines}", workflow, report.overlay)
     failure.details = (
         f"{report}\n\nIf an exit needs particular arguments or words, give them in examples= or "

@@ -16,12 +16,12 @@ from ..fsm import Event, Run, Workflow
 from ..fsm.audit.export import read_export
 from ..fsm.events import Live, Started
 from ..fsm.runtime.deps import opener, source_of
-from ..fsm.runtime.inputs import Source, read_files
+from ..fsm.runtime.inputs import Source, check_message, read_files
 from ..models import FallbackModel, Model, OpenAIModel, ProviderModel
 from ..phases import Phase
 from ..phases.exit import Route
 from ..tools import Tool
-from ..tools.text import explain
+from ..tools.text import cut, explain
 from .generate.ids import Ids
 from .member import Member
 from .report.coverage import Coverage
@@ -84,8 +84,9 @@ class Subject:
         self.files, self.recorded = read_files(self.files), [*map(self._read, self.runs)]
         if self.follow_ups is None:
             self.follow_ups = bool(self.workflow.keeps)
-        if self.stand_ins and any(callable(phase.tools) for phase in self.workflow.phases):
-            self.workflow = self._with_tools_listed()
+        if self.stand_ins:
+            self.workflow = self._with_tools_listed(self.workflow)
+            self.previous = self.previous and self._with_tools_listed(self.previous)
         self.coverage, self.ids = Coverage(), Ids()
         self.epoch = math.ceil(time.time())
         self.members: dict[tuple[Workflow, bool], Member] = {}
@@ -93,7 +94,7 @@ class Subject:
         self.tools: dict[str, Tool] = {}
         self.signals: list[str] = []
         self.root = self.member(self.workflow, None)
-        self.old_root = self.member(self.previous, None) if self.previous else None
+        self.old_root = self.member(self.previous, None, outdated=True) if self.previous else None
         self._check_names()
         self.risks = risks_of(self.invariants, self.workflow)
         source, opens = source_of(self.workflow, self.deps)
@@ -103,9 +104,9 @@ class Subject:
         fakes = [] if self.stand_ins else [source, *(m.workflow.deps for m in members if m.prefix)]
         self.fakes = RestorePoint(*fakes, *self.guides)
 
-    def member(self, workflow: Workflow, parent: Member | None) -> Member:
+    def member(self, workflow: Workflow, parent: Member | None, outdated: bool = False) -> Member:
         """A workflow's member. A child that comes from the deps joins when it is first seen."""
-        outdated = parent.outdated if parent else workflow is self.previous
+        outdated = parent.outdated if parent else outdated
         if known := self.members.get((workflow, outdated)):
             return known
         prefix = "previous/" * outdated + f"{workflow.name}/" * (
@@ -141,26 +142,33 @@ class Subject:
             raise ValueError(f"runs= has a run of {events[0].workflow!r}, not of this workflow.")
         return [event for event in events if not isinstance(event, Live)]
 
+    def follow_up_state(self) -> dict[str, Any]:
+        """The app gives a follow-up its `state` too, apart from the fields that are inherited."""
+        given = dict(self.state or {})
+        return {name: v for name, v in given.items() if name not in self.workflow.keeps}
+
     def reset_fakes(self) -> None:
         self.fakes.restore()
         if self.reset:
             self.reset()
 
-    def _with_tools_listed(self) -> Workflow:
+    def _with_tools_listed(self, workflow: Workflow) -> Workflow:
         """The workflow, with any tools that come from the deps as fixed lists.
 
         Stand-ins need the deps for nothing else, so they are opened just once.
         """
-        source, opens = source_of(self.workflow, self.deps)
+        if not any(callable(phase.tools) for phase in workflow.phases):
+            return workflow
+        source, opens = source_of(workflow, self.deps)
 
         async def listed() -> list[Phase]:
             options = dict(self.options or {})
             async with opener(source, options, None) if opens else nullcontext(source) as deps:
-                return [replace(p, tools=[*p.toolbox(deps).values()]) for p in self.workflow.phases]
+                return [replace(p, tools=[*p.toolbox(deps).values()]) for p in workflow.phases]
 
         with ThreadPoolExecutor(1) as beside:  # The caller may be in an event loop.
             try:
-                return replace(self.workflow, phases=beside.submit(asyncio.run, listed()).result())
+                return replace(workflow, phases=beside.submit(asyncio.run, listed()).result())
             except Exception as error:
                 raise ValueError(f"The deps gave no tools: {explain(error)}") from error
 
@@ -171,6 +179,11 @@ class Subject:
             raise TypeError("invariants= takes a list of functions of the Run.")
         if isinstance(self.messages, str):
             raise TypeError("messages= takes a list of things that the user may say.")
+        for message in self.messages or ():
+            try:
+                check_message(message)
+            except ValueError as error:
+                raise ValueError(f"A user cannot say {cut(repr(message), 40)}. {error}") from None
         if not all(isinstance(each, list | tuple) for each in self.examples.values()):
             raise TypeError('examples= takes a list for each tool: {"tool": [{"name": value}]}.')
         if isinstance(self.runs, str | os.PathLike):

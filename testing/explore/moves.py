@@ -136,8 +136,9 @@ class Moves:
     def call_with(self, tool: Any, values: list[str], dice: Dice) -> list[Step]:
         """A valid call, with one of its texts replaced by one of the values."""
         arguments = arguments_of(self._replies(dice).valid(tool)) or {}
-        if texts := [name for name, value in arguments.items() if isinstance(value, str)]:
-            arguments[dice.pick(texts)] = dice.pick(values)
+        texts = (name for name, value in arguments.items() if isinstance(value, str))
+        if pairs := [(name, v) for name in texts for v in self.seeds.pool.fitting(name, values)]:
+            arguments.update([dice.pick(pairs)])
         return [Step("reply", Call(tool.name, arguments))]
 
     def _answers(self) -> dict[str, Move]:
@@ -290,7 +291,7 @@ class Moves:
 
     @property
     def _seen(self) -> Pool:
-        """What this run has shown so far, in results, prompts, messages and the state."""
+        """What this run has shown so far: results, prompts, messages, state and code's calls."""
         log, pool = self.sim.oracle.log, self._pool
         for event in (e.event for e in log[self._read :] if not isinstance(e.event, str)):
             match event:
@@ -301,6 +302,8 @@ class Moves:
                     pool.read(event.text)
                 case turn.Asked(prompt=str(prompt)):
                     pool.read(prompt)
+                case turn.Replied(by_code=True):
+                    pool.add([*map(arguments_of, event.calls)])
                 case turn.Verified():
                     pool.read(as_text(" ".join(event.reasons)))
                 case turn.Returned() if INJECTED not in event.text:

@@ -16,6 +16,7 @@ from ..subject import Subject
 from .introspect import constants
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
+FILES_ONLY = "Here it is."  # For a recorded message with no text, since its files are not replayed.
 
 
 class Seeds:
@@ -41,6 +42,7 @@ class Seeds:
         for call in (*(e[1] for e in worked), *(arg for step in steps for arg in step.args)):
             if isinstance(call, Call):
                 self.learn_call(call)
+        self.pool.learn_formats()
         said = [step.args[0] for step in steps if step.name in ("start", "send")]
         others = [*said, *(example[0] for example in worked), *MESSAGES, *self._mentions()]
         self.messages = list(
@@ -128,9 +130,9 @@ def _recorded(guide: Run | Iterable[Event]) -> Iterator[Step]:
 def _again(event: Event) -> list[Step]:
     match event:
         case ev.Started():
-            return [Step("start", event.message)]
+            return [Step("start", event.message if event.message.strip() else FILES_ONLY)]
         case ev.Said():
-            return [Step("send", event.text)]
+            return [Step("send", event.text if event.text.strip() else FILES_ONLY)]
         case turn.Replied(by_code=False):
             return [Step("reply", *event.calls, text=event.text)]
         case turn.Verified():

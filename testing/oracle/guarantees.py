@@ -176,7 +176,7 @@ class RunOracle:
                 self._starts[event.key].append(start)
             case ev.Granted():
                 self._granted(event)
-            case turn.Refused() if event.why in ("argument", "limit"):
+            case turn.Refused() if event.why in ("argument", "limit") and not self.member.outdated:
                 self.coverage.failed(self.fold.progress.calls[event.key].call.name, event.text)
             case turn.Intent() if event.model:
                 self._within_budget("A request to a reviewer or summariser")
@@ -216,9 +216,9 @@ class RunOracle:
 
     def _returned(self, event: turn.Returned) -> None:
         name = self.fold.progress.calls[event.key].call.name
-        if event.kind in ("ok", "empty"):
+        if event.kind in ("ok", "empty") and not self.member.outdated:
             self.coverage.tools[name] += 1
-        elif event.key not in self.injected:
+        elif event.key not in self.injected and not self.member.outdated:
             self.coverage.failed(name, event.text)
         if event.traceback or (event.kind == "fatal" and event.key not in self.meant_to_fail):
             self.flag(f"accident in {name}", f"{event.text}.", event.traceback)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...fsm import Event, Run
+from ...fsm import Event, Run, Workflow
 from ...fsm.fold import FINAL, Fold
 from ...fsm.journal import decode
 from ...fsm.run import CallRecord, to_run
@@ -70,6 +70,7 @@ class Oracle:
         else:
             run = self.root = RunOracle(self, run_id, self.top, None)
             self.subject.coverage.runs += 1
+            self.subject.coverage.follow_ups += self.era == "follow-up"
         self.runs[run_id] = run
         run.begin(events)
 
@@ -92,9 +93,9 @@ class Oracle:
             member = callees.get((phase, tool)) or next(alike, None)
         return member
 
-    def whole(self) -> Run:
+    def whole(self, version: Workflow) -> Run:
         """The run as invariants get it: its `calls` include those of its children."""
-        run, calls = to_run(self.root.fold, self.subject.workflow), dict[object, CallRecord]()
+        run, calls = to_run(self.root.fold, version), dict[object, CallRecord]()
         if not self.root.fold.children.all:
             return run
         for event, each, _ in self.log:

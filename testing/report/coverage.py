@@ -39,7 +39,7 @@ class Coverage:
     follow_ups: int = 0
     migrations: int = 0
     old_bugs: dict[str, str] = field(default_factory=dict)  # The previous version's, by rule.
-    unfinished: bool = False  # The search stopped while it was still finding new things.
+    unfinished: bool = False  # The search stopped while it still had things to try.
 
     def failed(self, tool: str, text: str) -> None:
         why = text.partition("\n")[0].partition(" Received ")[0]

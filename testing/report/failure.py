@@ -34,6 +34,10 @@ _STAND_INS = (
     "Stand-ins wrote this state. If the real tools never could, rule it out with an invariant of "
     "the workflow, or check with the real tools."
 )
+_FOLLOW_UP = (
+    "It broke in a follow-up, where `run.calls` starts empty but the fakes and the fields in "
+    "`keeps` carry over. If the invariant is meant for a first run only, pass follow_ups=False."
+)
 
 
 class CheckFailed(AssertionError):
@@ -63,9 +67,9 @@ class CheckFailed(AssertionError):
         assert problem is not None
         failure = cls(problem.text, subject.workflow, _overlay(events))
         failure.rule, failure.steps, failure.story = problem.rule, list(steps), tell(oracle.log)
-        failure.details = "\n\n".join(
-            filter(None, [_users_frames(problem.traceback), _STAND_INS * subject.stand_ins])
-        )
+        followed = oracle.era == "follow-up" and problem.rule.startswith("invariant")
+        notes = _STAND_INS * subject.stand_ins, _FOLLOW_UP * followed
+        failure.details = "\n\n".join(filter(None, [_users_frames(problem.traceback), *notes]))
         failure.arguments |= {
             n: n for n in _SETTING if getattr(subject, n) not in (None, (), False)
         }

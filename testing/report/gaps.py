@@ -59,15 +59,16 @@ def _advice(subject: Subject, member: Member, tool: Tool) -> str:
 
 
 def idle_invariants(subject: Subject) -> Iterator[str]:
-    found = (risk.idle(subject.coverage, partial(_setters, subject)) for risk in subject.risks)
-    return filter(None, found)
+    unused = {tool.name for *_, tool in _boxes(subject) if not subject.coverage.tools[tool.name]}
+    named = {name for risk in subject.risks for name in risk.tools}  # Perhaps no phase has them.
+    unused |= {name for name in named if not subject.coverage.tools[name]}
+    return filter(None, (risk.idle(unused, partial(_setters, subject)) for risk in subject.risks))
 
 
-def _setters(subject: Subject, fields: list[str]) -> str:
+def _setters(subject: Subject, fields: list[str]) -> list[str]:
     state: type[BaseModel] = subject.workflow.state
     tools = [t for m, _, t in _boxes(subject) if m is subject.root and t.context]
-    found = [t.name for t in tools if {*written(t.fn, state)} & {*fields}]
-    return f", perhaps for {' or '.join([*dict.fromkeys(found)][:3])}" if found else ""
+    return [*dict.fromkeys(t.name for t in tools if {*written(t.fn, state)} & {*fields})]
 
 
 def idle_lines(subject: Subject) -> Iterator[str]:
@@ -82,7 +83,8 @@ def idle_lines(subject: Subject) -> Iterator[str]:
         file, node = code.co_filename, definition(code)
         real = {line for each in nested(code) for *_, line in each.co_lines() if line}
         ran = {line for line in real if (file, line) in seen.lines}
-        if ran and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        was_called = any(line in ran for *_, line in code.co_lines())
+        if was_called and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             for line, need in _unrun(node.body, real, ran, ""):
                 text = cut(ast.unparse(line).partition("\n")[0], 60)
                 where = f"{Path(file).name}:{line.lineno} never ran, in {code.co_name}: `{text}`."

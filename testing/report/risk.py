@@ -3,8 +3,9 @@
 import ast
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Number
 from pathlib import PurePath
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,12 +13,13 @@ from pydantic import BaseModel
 from ...fsm import Run, Workflow
 from ...tools.rules import wording
 from ...tools.text import cut
-from ..explore.introspect import enclosed, functions, names, nested
+from ..explore.introspect import constants, enclosed, functions, names, nested
 from ..sim.tracing import instructions
-from .coverage import Coverage
 from .source import definition, span, spans, within
 
 Rule = Callable[[Any], object]
+_DEEDS = {"calls", "path", "usage", "conversation"}  # The parts of a `Run` that tell of its past.
+_CONSTANT = Number, str, tuple, frozenset, ModuleType
 
 
 def risks_of(invariants: Sequence[Rule], workflow: Workflow) -> list["Risk"]:
@@ -29,62 +31,77 @@ def risks_of(invariants: Sequence[Rule], workflow: Workflow) -> list["Risk"]:
 class Risk:
     """Watches one invariant, for three signs that it could not have failed.
 
-    A tool that it names never succeeded; a part of it was never evaluated, as the right side of
+    A tool that it is about never succeeded; a part of it was never evaluated, as the right side of
     `not paid or approved`; or nothing that it reads ever changed.
     """
 
     def __init__(self, rule: Rule, state: type[BaseModel], of_run: bool) -> None:
         self.rule, self.of_run, self.tools = rule, of_run, getattr(rule, "tools", ())
-        own = [] if self.tools else functions(rule, state)
-        self._unreached = dict(part for fn in own for part in _parts(fn.__code__))
-        named = names(rule, state)
+        self._own = [] if self.tools else functions(rule, state)
+        self._unreached = dict(part for fn in self._own for part in _parts(fn.__code__))
+        named, outside = names(rule, state), self._outside()
         self._fields = [name for name in state.model_fields if name in named]
-        self._outside = [value for fn in own for value in _outside(fn)]
+        self._words = self.tools or [*constants(rule, state)] * (of_run and "calls" in named)
+        fakes = any(not isinstance(value, _CONSTANT) for value in outside)
+        self.reads_deeds = bool(fakes or named & _DEEDS or not self._fields)
         # Such as `run.calls`, which changes in every run.
         reads_run = of_run and named & {*Run.model_fields, "conversation"} - {"state"}
-        self.of_state_alone = not (reads_run or self._outside or self.tools)
-        self._changed = bool(reads_run or not (self._fields or self._outside))
+        self._changed = bool(reads_run or not (self._fields or outside))
+        self._still = [*self._fields]  # Those that have never changed.
         self._first: dict[str, object] = {}
-        self._note("outside", self._outside)  # A first step may change it already.
+        self._changed |= self._differs("", outside)  # A first step may change them already.
 
     def watch(self, run: Run) -> None:
         if self._unreached:
             ran = instructions(self.rule, run if self.of_run else run.state)
             self._unreached = {k: each for k, each in self._unreached.items() if not each & ran}
+        self._still = [
+            f for f in self._still if not self._differs(f, [getattr(run.state, f, None)])
+        ]
         if not self._changed:
-            self._note("fields", [getattr(run.state, name, None) for name in self._fields])
-            self._note("outside", self._outside)
+            self._changed = self._still != self._fields or self._differs("", self._outside())
 
-    def _note(self, what: str, values: list[Any]) -> None:
+    def _outside(self) -> list[Any]:
+        return [value for fn in self._own for value in _outside(fn)]
+
+    def _differs(self, what: str, values: list[Any]) -> bool:
+        """Whether the values are no longer those first seen under this name."""
         try:
             now: object = pickle.dumps(values)
         except Exception:  # As with a connection, whose changes cannot be seen from here.
             now = object()
         on_disk = any(isinstance(value, PurePath) for value in values)
-        self._changed |= self._first.setdefault(what, now) != now or on_disk
+        return self._first.setdefault(what, now) != now or on_disk
 
-    def idle(self, seen: Coverage, setters: Callable[[list[str]], str]) -> str | None:
-        """Why it was never at risk and what would help, or None. `setters` names fields' tools."""
-        about = f"The invariant '{wording(self.rule)}'"
-        if self.tools and not seen.tools[self.tools[0]]:
-            why = f"{self.tools[0]} never succeeded"
-            return f"{about} was never at risk: {why}. Give examples or messages that lead to it."
+    def idle(self, unused: set[str], setters: Callable[[list[str]], list[str]]) -> str | None:
+        """Why it was never at risk and what would help, or None.
+
+        `unused` are the tools that never succeeded, and `setters` names those that set some fields.
+        """
+        about, mend = f"The invariant '{wording(self.rule)}'", "Give examples or messages that"
+        helpers = " or ".join(setters(self._fields)[:3])
+        perhaps = f", perhaps for {helpers}" if helpers else ""
+        if tool := next((word for word in self._words if word in unused), None):
+            return f"{about} was never at risk: {tool} never succeeded. {mend} lead to it."
         if self._unreached:
-            part = next(iter(self._unreached))[1]
-            mend = f"Give examples or messages that make it matter{setters(self._fields)}."
-            return f"{about} was not wholly at risk: `{part}` was never evaluated. {mend}"
+            why = f"`{next(iter(self._unreached))[1]}` was never evaluated"
+            return f"{about} was not wholly at risk: {why}. {mend} make it matter{perhaps}."
         if not self._changed:
-            mend = f"Give examples or messages that change it{setters(self._fields)}."
-            return f"{about} was never at risk: nothing that it reads ever changed. {mend}"
+            why = "nothing that it reads ever changed"
+            return f"{about} was never at risk: {why}. {mend} change it{perhaps}."
+        for field in self._still:
+            if tool := next((name for name in setters([field]) if name in unused), None):
+                why = f"`{field}` never changed, as {tool} never succeeded"
+                return f"{about} was not wholly at risk: {why}. {mend} lead to it."
         return None
 
 
 def _outside(fn: FunctionType) -> Iterator[Any]:
     """The objects that it reads besides its argument, such as fakes."""
-    used = (name for code in nested(fn.__code__) for name in code.co_names)
+    # pytest's rewritten asserts read its own modules, by names that start with "@".
+    used = (name for code in nested(fn.__code__) for name in code.co_names if name[0] != "@")
     values = [*enclosed(fn), *(fn.__globals__[name] for name in used if name in fn.__globals__)]
-    ours = (v for v in values if not getattr(v, "__name__", "").startswith(("_pytest", "builtins")))
-    return (value for value in ours if not isinstance(value, FunctionType | type))
+    return (value for value in values if not isinstance(value, FunctionType | type))
 
 
 def _parts(code: CodeType) -> Iterator[tuple[tuple[object, str], set[tuple[CodeType, int]]]]:
@@ -103,8 +120,12 @@ def _skippable(node: ast.AST | None) -> Iterator[ast.expr]:
             return
         case ast.BoolOp():
             parts = node.values[1:]
-        case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
+        case ast.GeneratorExp():
             parts = [node.elt]
+        case ast.ListComp() | ast.SetComp():  # With a filter, it may be a list of offenders.
+            parts = node.generators[-1].ifs[:1] or [node.elt]
+        case ast.Call(args=[ast.ListComp(elt=item) | ast.SetComp(elt=item)]):  # As in sum([...]).
+            parts = [item]
         case ast.IfExp():
             parts = [node.body, node.orelse]
         case ast.If() | ast.Assert():

@@ -16,7 +16,7 @@ from ..subject import Subject
 from .gaps import idle_invariants, idle_lines, idle_tools
 
 MOST_TOOLS = 7
-MORE = "The search was still finding new situations when it stopped. Give it longer with seconds=."
+MORE = "The search still had things to try when it stopped. Give it longer with seconds=."
 
 
 def untaken(subject: Subject, expected: Collection[str] | bool = ()) -> list[Route]:
@@ -84,7 +84,11 @@ class Report:
             name: {*member.workflow.plan.tools(phase), *seen.toolboxes.get(name, ())}
             for name, (member, phase) in places.items()
         }
-        names = [*subject.tools, *(n for box in seen.toolboxes.values() for n in box), *seen.tools]
+        names = [
+            *subject.tools,
+            *(n for p in places for n in seen.toolboxes.get(p, ())),
+            *seen.tools,
+        ]
         self.tools = {name: seen.tools[name] for name in names}
         missed = list({route.exit: route for route in untaken(subject, expected)[::-1]}.values())
         self._missed = {route: self._why(route) for route in missed[::-1]}
@@ -99,7 +103,7 @@ class Report:
         ]
         self.unchecked = [*(self._stood_in() if subject.stand_ins else ()), *self._left_out()]
         self.unnoticed: list[str] = []
-        self._mutants: list[tuple[Mutant, bool]] = []
+        self._mutants: list[tuple[Mutant, bool]] | None = None
 
     def add_mutants(self, results: list[tuple[Mutant, bool]]) -> None:
         """Record each change to the workflow, and whether it was noticed. `check` calls this."""
@@ -116,7 +120,7 @@ class Report:
         """The coverage as an `Overlay`, for `phasegate.diagrams.diagram`."""
         title = f"checked: {counted(self.runs, 'run')}, {counted(self.turns, 'turn')}"
         notes = defaultdict[str, list[str]](list)
-        for mutant in (mutant for mutant, noticed in self._mutants if not noticed):
+        for mutant in (mutant for mutant, noticed in self._mutants or () if not noticed):
             notes[mutant.place].append(f"unnoticed: {mutant.brief}")
 
         def of(prefix: str, counts: Mapping[str, Any]) -> dict[str, Any]:
@@ -156,7 +160,7 @@ class Report:
         lines += [f"Replies repaired: {self.repairs}"] * bool(self.repairs)
         lines += [self._how_deep(), *(f"Gap: {gap}" for gap in self.gaps)]
         lines += [f"Warning: {warning}" for warning in self.warnings if warning not in self.gaps]
-        if self._mutants:
+        if self._mutants is not None:
             count = len(self._mutants)
             lines.append(
                 f"Changes that an invariant noticed: {count - len(self.unnoticed)} of {count}"

@@ -220,7 +220,8 @@ class Cluster:
         if oracle.top.outdated or not oracle.root.is_current:
             self._check_migration()
         if self.fold.position and self.subject.risks and not oracle.problem:
-            self._hold_to_invariants()
+            with self._loop.clocks_keep_up(), self._loop.user_code():
+                self._hold_to_invariants()
         self._count()
         if oracle.problem and oracle.top.outdated and oracle.problem.rule != "migration":
             self.subject.coverage.old_bugs.setdefault(oracle.problem.rule, oracle.problem.text)
@@ -235,7 +236,8 @@ class Cluster:
     def _count(self) -> None:
         seen, calls = self.subject.coverage, self.fold.progress.ledger.history()
         self.branches, self.oracle.branches = self.oracle.branches, defaultdict(set)
-        seen.lines |= {(file, line) for each in self.branches.values() for file, _, line in each}
+        for each in () if self.oracle.top.outdated else self.branches.values():
+            seen.lines |= {(file, line) for file, _, line in each}
         seen.depth |= Counter(
             turns=self.oracle.root.steps,
             moves=len(self.fold.path) - 1,
@@ -264,7 +266,8 @@ class Cluster:
     def _returned(self, task: asyncio.Task[Run]) -> None:
         error, oracle = task.exception(), self.oracle
         if error and not self.fold.position:
-            raise ValueError(f"The run cannot start: {error}. Give what it needs in state=.")
+            why = str(error).rstrip(".")
+            raise ValueError(f"The run cannot start: {why}. Give what it needs in state=.")
         if isinstance(error, Crashed | CommandError | StateError | _Livelock):
             return
         if error:
@@ -275,12 +278,18 @@ class Cluster:
     def _hold_to_invariants(self) -> None:
         if self.oracle.overruled:  # A person accepted rejected work, which may break them.
             return
-        run, outdated = self.oracle.whole(), self.oracle.top.outdated
+        run, outdated = self.oracle.whole(self.subject.workflow), self.oracle.top.outdated
         for number, rule in enumerate(self.subject.invariants):
-            # A migration can mend a state, so that is judged after it. It cannot undo a deed.
-            if outdated and self.subject.risks[number].of_state_alone:
-                continue
-            if found := breach(rule, run):
+            if (found := breach(rule, run)) and (not outdated or self._is_an_old_deed(number)):
                 self.oracle.flag(f"invariant {number}", *found)
-        for risk in self.subject.risks if not self.oracle.problem else ():
+        for risk in () if self.oracle.problem or outdated else self.subject.risks:
             risk.watch(run)
+
+    def _is_an_old_deed(self, number: int) -> bool:
+        """Whether the previous version broke this invariant by what it did.
+
+        No migration can undo that. Any other breach is judged after the deploy, as the migration's.
+        """
+        risk = self.subject.risks[number]
+        found = risk.reads_deeds and breach(risk.rule, self.oracle.whole(self.oracle.top.workflow))
+        return bool(found and not found[1])  # If it raises, it does not fit the old state.

@@ -201,8 +201,8 @@ class Simulation(People):
         if self.fold.status not in ("completed", "gave_up") or self.oracle.top.outdated:
             return False
         self.oracle.era, ended = "follow-up", self.fold.id
-        self.subject.coverage.follow_ups += 1
-        return self._do(lambda c: c.start(message, after=ended))
+        state = self.subject.follow_up_state()
+        return self._do(lambda c: c.start(message, after=ended, state=state))
 
     @step
     def send(self, message: str, *, relayed: bool = False) -> bool:

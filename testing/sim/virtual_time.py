@@ -14,8 +14,8 @@ from typing import Any
 
 SPEED_UP = 100  # Time runs this much faster while user code waits on no known socket or thread.
 PATIENCE = 300  # Virtual seconds after which work with no time-out counts as hung.
-# In the user's code: how many seconds the loop had skipped when that code began.
-_user_code = contextvars.ContextVar[float | None]("user_code", default=None)
+_CLOCKS = ("monotonic", "perf_counter", "time")
+_user_code = contextvars.ContextVar("user_code", default=False)
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -39,7 +39,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         """Run until nothing is ready, skipping from timer to timer until `enough` holds."""
         self._enough = enough
         self.allow(0)
-        with self._clocks_keep_up():
+        with self.clocks_keep_up():
             if asyncio._get_running_loop() is None:  # noqa: SLF001
                 self.run_forever()
                 return
@@ -47,14 +47,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
                 beside.submit(self.run_forever).result()
 
     @contextmanager
-    def _clocks_keep_up(self) -> Iterator[None]:
-        """Have the user's code see its skipped sleeps on `time`'s clocks, or a poll never ends."""
+    def clocks_keep_up(self) -> Iterator[None]:
+        """Have the user's code see the run's skipped time on the clocks, or a poll never ends."""
 
         def read(clock: Callable[[], float]) -> float:
-            began = _user_code.get()
-            return clock() if began is None else clock() + self._skipped - began
+            now = clock()
+            skipped = self._skipped if _user_code.get() else 0
+            return now + (round(skipped * 1e9) if isinstance(now, int) else skipped)
 
-        real = {name: getattr(time, name) for name in ("monotonic", "perf_counter", "time")}
+        real = {name + unit: getattr(time, name + unit) for name in _CLOCKS for unit in ("", "_ns")}
         vars(time).update({name: partial(read, clock) for name, clock in real.items()})
         try:
             yield
@@ -69,7 +70,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def user_code(self) -> Iterator[None]:
         """Marks code that may wait on a socket or a thread, which virtual time must not outrun."""
         self.users += 1
-        token = _user_code.set(self._skipped)
+        token = _user_code.set(True)
         try:
             yield
         finally:
@@ -77,7 +78,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             _user_code.reset(token)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        if _user_code.get() is not None and args and isinstance(args[0], asyncio.Future):
+        if _user_code.get() and args and isinstance(args[0], asyncio.Future):
             self._sleeps = [sleep for sleep in (*self._sleeps, args[0]) if not sleep.done()]
         return super().call_at(when, callback, *args, context=context)
 
@@ -104,7 +105,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return (timeout or 1) / SPEED_UP * all(sleep.done() for sleep in self._sleeps)
 
     def begin(self) -> None:
-        self.now = self._limit = 0.0
+        self.now = self._limit = self._skipped = 0.0
         self._old_threads = set(threading.enumerate())
 
     def skip(self, seconds: float, waited: float = 0) -> None:

@@ -13,7 +13,7 @@ from phasegate.fsm import SyncController
 from phasegate.models import Call, ScriptedModel
 from phasegate.phases import Exit, Phase
 from phasegate.testing import CheckFailed, Simulation, at_most_once, check
-from phasegate.tools import Context, tool
+from phasegate.tools import BusinessError, Context, tool
 
 pytestmark = pytest.mark.filterwarnings("ignore:shop")
 QUICK = settings(max_examples=10, database=None, derandomize=True)
@@ -72,8 +72,18 @@ def test_a_follow_up_finds_a_field_that_should_not_be_kept():
     options = {"invariants": [never_free], "examples": {"verify": [{"pin": "4711"}]}}
     with pytest.raises(CheckFailed, match="A follow-up starts") as found:
         check(kept, settings=QUICK, **options)
-    assert "sim.follow_up(" in found.value.code
+    assert "sim.follow_up(" in found.value.code and "follow_ups=False" in str(found.value)
     assert "follow-up" in str(check(replace(kept, keeps=["tries"]), settings=QUICK, **options))
+
+
+def test_a_follow_up_gets_the_given_state_but_for_what_it_keeps():
+    kept = replace(SIMPLE, keeps=["amount"])
+    with Simulation(kept, deps=Bank(), state={"kind": "gold", "amount": 7}) as sim:
+        sim.start("Go")
+        sim.reply(Call("set_amount"))
+        sim.reply(Call("charge"))
+        sim.follow_up("Again")
+        assert (sim.run.state.kind, sim.run.state.amount) == ("gold", 1)
 
 
 def in_cents(migrate):
@@ -118,6 +128,32 @@ def test_a_deed_of_the_previous_version_is_named_and_not_blamed_on_the_new_one()
     once = [lambda _: len(bank.charges) <= 1]
     report = check(mended, previous=SIMPLE, deps=bank, invariants=once, settings=QUICK)
     assert "the previous version went wrong by itself" in report.unchecked[0]
+
+
+def test_what_only_the_previous_version_did_is_not_counted_as_covered():
+    @tool(name="charge")
+    async def broken(ctx: Context[Shop]) -> None:
+        raise BusinessError("The bank is shut.")
+
+    pay = replace(PAY, tools=[broken])
+    shut = flow(ordering(Exit("pay")), pay, version=2, migrations={1: forgets})
+    report = check(shut, previous=SIMPLE, deps=Bank(), unreached=True, settings=QUICK)
+    assert report.tools["charge"] == 0
+
+
+@pytest.mark.slow
+def test_mutants_are_of_today_s_version_alone():
+    options = {"invariants": [whole_dollars], "mutants": True, "settings": QUICK}
+    today = in_cents(converts)
+    assert check(today, previous=SIMPLE, **options).unnoticed == check(today, **options).unnoticed
+
+
+def test_a_stored_message_with_files_and_no_words_is_replayed():
+    model = ScriptedModel([Call("set_amount"), Call("charge")])
+    with SyncController(SIMPLE, model=model, store=":memory:", deps=Bank()) as controller:
+        run = controller.start("", files=[(b"One, please.", "text/plain")])
+        events = [*controller.events(run.id)]
+    assert check(SIMPLE, runs=[events], deps=Bank(), settings=QUICK).exits["pay>done"]
 
 
 def stored(workflow, replies, folder):

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import settings
 from planted_bugs import PAY, Bank, Shop, charge, flow, ordering, set_amount, verify
 
+from phasegate.models import Call
 from phasegate.phases import Exit, Phase
-from phasegate.testing import CheckFailed, at_most_once, check
+from phasegate.testing import CheckFailed, Simulation, at_most_once, check
+from phasegate.testing.mutants import mutants_of
 from phasegate.testing.report import progress
 from phasegate.tools import Context, tool
 
@@ -49,6 +51,19 @@ def test_it_says_what_never_happened_and_what_would_help():
     assert "`run.state.verified` was never evaluated" in gap(report, "refunds are verified")
     assert "nothing that it reads ever changed" in gap(report, "shipped")
     assert "`code == 'SPRING-SALE'` holds" in gap(report, "never ran, in discount")
+
+
+def test_an_invariant_is_idle_if_the_tool_that_it_depends_on_never_worked():
+    def one_login(run):
+        return sum(call.name == "verify" and call.outcome == "ok" for call in run.calls) <= 1
+
+    def paid_or_unverified(run):
+        return run.state.paid >= run.state.verified
+
+    rules = [one_login, paid_or_unverified]
+    report = check(only(verify, charge), invariants=rules, settings=QUICK)
+    assert "verify never succeeded" in gap(report, "one login")
+    assert "`verified` never changed, as verify never" in gap(report, "paid or unverified")
 
 
 def test_the_gaps_close_when_the_advice_is_taken():
@@ -97,6 +112,21 @@ def test_it_reports_the_changes_that_no_invariant_noticed():
     assert "unnoticed: charge needs no approval" in report.diagram("mermaid")
 
 
+def test_a_change_to_a_shared_exit_is_said_to_be_in_every_phase():
+    shared = replace(SIMPLE, exits=[Exit("gave_up", lambda s: s.tries > 3)])
+    assert next(mutants_of(shared)).change.startswith("in order and every other phase, ")
+
+
+def test_a_search_that_is_cut_short_says_so_beside_the_exits_that_it_missed():
+    with pytest.raises(CheckFailed, match="cut short by seconds="):
+        check(only(verify, when=lambda s: s.verified), seconds=0.001, settings=QUICK)
+
+
+def test_a_message_that_no_user_could_send_is_refused():
+    with pytest.raises(ValueError, match="A user cannot say ' '"):
+        check(SIMPLE, messages=["Hello", " "])
+
+
 def polling(clock):
     @tool(idempotent=True, timeout=1)
     async def poll(ctx: Context[Shop]) -> None:
@@ -108,8 +138,28 @@ def polling(clock):
     return only(poll)
 
 
-def test_a_tool_that_waits_by_the_clock_passes():
-    assert check(polling(lambda: time.monotonic()), settings=QUICK).tools["poll"]
+@pytest.mark.parametrize("clock", [lambda: time.monotonic(), lambda: time.time_ns() / 1e9])
+def test_a_tool_that_waits_by_the_clock_passes(clock):
+    assert check(polling(clock), settings=QUICK).tools["poll"]
+
+
+def test_the_clock_does_not_run_backwards_between_tools_and_invariants():
+    times = []
+
+    @tool(idempotent=True)
+    async def slow(ctx: Context[Shop]) -> None:
+        ctx.deps.append(time.monotonic())
+        await asyncio.sleep(5)
+        ctx.deps.append(time.monotonic())
+
+    def in_order(run):
+        return times == sorted(times) and max(times, default=0) <= time.monotonic()
+
+    with Simulation(only(slow), deps=times, invariants=[in_order]) as sim:
+        sim.start("Go")
+        sim.reply(Call("slow"))
+        sim.reply(Call("slow"))
+        assert times[-1] - times[0] >= 10
 
 
 @pytest.mark.slow
