@@ -24,7 +24,8 @@ def _steps(draw: st.DrawFn, *kinds: str) -> list[Step]:
     moves = draw(_MACHINE).moves
     if moves.over:
         return []
-    return [step for kind in kinds for step in getattr(moves, kind)(Dice.of(draw))]
+    steps = (step for kind in kinds for step in getattr(moves, kind)(Dice.of(draw)))
+    return [*map(moves.plausible, steps)]
 
 
 @st.composite

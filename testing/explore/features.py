@@ -165,6 +165,7 @@ class Features:
         )
         if result.kind != "ok" or (state.idempotent and not result.patch):
             return
+        self.seeds.misfits.learn(arguments_of(state.call))
         self._counts[tool] += 1
         self._given[tool] = example
         if not state.idempotent:

@@ -136,9 +136,8 @@ class Moves:
     def call_with(self, tool: Any, values: list[str], dice: Dice) -> list[Step]:
         """A valid call, with one of its texts replaced by one of the values."""
         arguments = arguments_of(self._replies(dice).valid(tool)) or {}
-        texts = (name for name, value in arguments.items() if isinstance(value, str))
-        if pairs := [(name, v) for name in texts for v in self.seeds.pool.fitting(name, values)]:
-            arguments.update([dice.pick(pairs)])
+        if texts := [name for name, value in arguments.items() if isinstance(value, str)]:
+            arguments[dice.pick(texts)] = dice.pick(values)
         return [Step("reply", Call(tool.name, arguments))]
 
     def _answers(self) -> dict[str, Move]:
@@ -278,6 +277,9 @@ class Moves:
         return [
             Step(dice.pick(("crash", "crash", "freeze")), dice.pick((1, 2, 1, 2, 3, 4)), **after)
         ]
+
+    def plausible(self, step: Step) -> Step:
+        return self.seeds.misfits.removed(step, lambda text: text in self._seen.ids)
 
     def _replies(self, dice: Dice) -> Replies:
         tools = self.sim.request.tools if self.sim.request else ()

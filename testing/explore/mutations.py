@@ -68,7 +68,7 @@ def odd_values(seeds: Seeds, trail: Trail, place: int) -> Iterator[Mutation]:
         if not isinstance(given, dict):
             return iter([*variants(given), *(e for e in values.edges(schema) if e is not None)])
         parts = values.fields(schema).items()
-        rows = [[*variants(given.get(key)), *values.edges(part, key)] for key, part in parts]
+        rows = [[*variants(given.get(key)), *values.edges(part)] for key, part in parts]
         named = ([given | {key: v} for v in row] for (key, _), row in zip(parts, rows, strict=True))
         return islice(_by_turns(named), 30)
 

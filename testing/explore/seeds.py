@@ -14,6 +14,7 @@ from ..generate.values import Pool, Schema
 from ..sim.steps import Step, arguments_of
 from ..subject import Subject
 from .introspect import constants
+from .misfits import Misfits
 
 MESSAGES = ("Hello", "Yes, please.", "No, I have changed my mind.")
 FILES_ONLY = "Here it is."  # For a recorded message with no text, since its files are not replayed.
@@ -42,7 +43,7 @@ class Seeds:
         for call in (*(e[1] for e in worked), *(arg for step in steps for arg in step.args)):
             if isinstance(call, Call):
                 self.learn_call(call)
-        self.pool.learn_formats()
+        self.misfits = Misfits(self.pool)
         said = [step.args[0] for step in steps if step.name in ("start", "send")]
         others = [*said, *(example[0] for example in worked), *MESSAGES, *self._mentions()]
         self.messages = list(

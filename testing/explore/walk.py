@@ -53,7 +53,7 @@ class Walk:
         for step in steps:
             place, first, count = sim.focus.place, self.arrived, len(sim.steps)
             visit = sim.focus.fold.visit
-            sim.play([step])
+            sim.play([self.moves.plausible(step)])
             if len(sim.steps) == count or sim.void:
                 continue
             found, self._visit = self.features.since_last(), visit

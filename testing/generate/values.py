@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -70,7 +70,6 @@ class Pool:
         self.ids: dict[str, None] = {}  # Such as "A-17" or an address.
         self.words: dict[str, None] = {}
         self.numbers: dict[float, None] = {}
-        self._misfits: dict[str, set[str]] = {}  # By field name.
 
     def add(self, value: Any, name: str = "") -> None:
         if isinstance(value, dict):
@@ -104,28 +103,6 @@ class Pool:
         """The values seen under a similar name: `order_id` matches `id` and `ids`."""
         stem = _stem(name)
         return [v for key, values in self.named.items() if _stem(key) == stem for v in values]
-
-    def learn_formats(self) -> None:
-        """Take the texts that it has now as samples of what each field holds.
-
-        Another customer's id is worth trying as a customer's id. As a country it finds nothing,
-        and it would pass for a leak wherever that country is shown.
-        """
-        texts = {n: {v for v in each if isinstance(v, str)} for n, each in self.named.items()}
-        every = {text: _characters(text) for each in texts.values() for text in each}
-        for name, own in texts.items():
-            formats = {every[text] for text in own}
-            self._misfits[name] = {text for text in every if own and every[text] not in formats}
-
-    def fitting(self, name: str, texts: Iterable[str]) -> list[str]:
-        """These texts, less the samples of other fields that look nothing like this field's."""
-        misfits = self._misfits.get(name, ())
-        return [text for text in texts if text not in misfits]
-
-
-def _characters(text: str) -> frozenset[str]:
-    """The kinds of character in it: "A-17" has letters, hyphens and digits."""
-    return frozenset("a" if each.isalpha() else "9" if each.isdigit() else each for each in text)
 
 
 @cache
@@ -188,16 +165,15 @@ class Values:
                 return self._scalar(scalar, schema, name)
         return None
 
-    def edges(self, schema: Schema | bool, name: str = "") -> list[Any]:
+    def edges(self, schema: Schema | bool) -> list[Any]:
         """The values at which code tends to branch."""
         schema = self._resolved(schema)
         if branches := schema.get("anyOf") or schema.get("oneOf"):
-            return [edge for branch in branches for edge in self.edges(branch, name)]
+            return [edge for branch in branches for edge in self.edges(branch)]
         kind = str(schema.get("type"))
         if kind not in _WILD or "enum" in schema or "const" in schema:
             return list(schema.get("enum") or _EDGES.get(kind, ()))
-        ids = self.known.fitting(name, self.known.ids)[:4]
-        texts = ["", " ", *_plain(kind, schema)[:2] * ("format" in schema), *ids]
+        texts = ["", " ", *_plain(kind, schema)[:2] * ("format" in schema), *[*self.known.ids][:4]]
         numbers = [0, -1, 100_000, *self.known.numbers]
         met = texts if kind == "string" else numbers
         return [
@@ -259,8 +235,8 @@ class Values:
         if kind != "string":
             return [plain, same, named, [*seen.numbers][-12:], [*known.numbers], plain, *wild]
         hinted = _TOKEN.findall(schema.get("description", ""))
-        ids, words = known.fitting(name, seen.ids), [*[*seen.words][-30:], *known.words]
-        others = [ids, ids[-3:], ids[-1:], known.fitting(name, known.ids), hinted, words]
+        ids, words = [*seen.ids], [*seen.words][-30:]
+        others = [ids, ids[-3:], ids[-1:], [*known.ids], hinted, [*words, *known.words]]
         return [plain, plain, same, same, same, named, *others, *wild]
 
 

@@ -6,7 +6,9 @@ from planted_bugs import Shop, flow
 from phasegate.models import Call
 from phasegate.phases import Exit, Phase
 from phasegate.testing import check
-from phasegate.testing.generate.values import variants
+from phasegate.testing.explore.misfits import Misfits
+from phasegate.testing.generate.values import Pool, variants
+from phasegate.testing.sim.steps import Step
 from phasegate.tools import BusinessError, Context, tool
 
 QUICK = settings(max_examples=10, database=None, derandomize=True)
@@ -17,8 +19,8 @@ def test_another_example_s_id_is_tried_only_where_such_an_id_belongs():
     tried = []
 
     @tool(idempotent=True)
-    async def log_in(user: str) -> str:
-        return f"Hello, {user}"
+    async def log_in(user: str) -> None:
+        pass
 
     @tool(idempotent=True)
     async def send(ctx: Context[Shop], to: str, country: str) -> None:
@@ -27,9 +29,25 @@ def test_another_example_s_id_is_tried_only_where_such_an_id_belongs():
 
     examples = {"log_in": [{"user": "ann_17"}], "send": [{"to": "bo_4", "country": "Peru"}]}
     workflow = flow(Phase("work", "Work.", tools=[log_in, send], exits=[DONE]))
-    check(workflow, examples=examples, settings=QUICK)
+    check(
+        workflow, examples=examples, messages=["Hello"], settings=settings(QUICK, max_examples=100)
+    )
     receivers, countries = map(set, zip(*tried, strict=True))
     assert "ann_17" in receivers and not countries & {"ann_17", "bo_4"}
+
+
+def test_a_field_that_takes_any_word_gets_only_the_ids_that_the_run_has_shown():
+    given = Pool()
+    given.add([{"user": "ann_17"}, {"user": "bo_4"}])
+    misfits = Misfits(given)
+
+    def move(street):
+        return Step("reply", Call("move", {"user": "bo_4", "to": [{"street": street}]}))
+
+    assert misfits.removed(move("bo_4"), "ann_17".__eq__) == move("bo_4")
+    misfits.learn({"user": "anyone", "to": [{"street": "Elm"}]})
+    assert misfits.removed(move("bo_4"), "ann_17".__eq__) == move("Some words.")
+    assert misfits.removed(move("ann_17"), "ann_17".__eq__) == move("ann_17")
 
 
 def test_a_value_that_code_gave_to_a_call_is_tried_under_that_name():
