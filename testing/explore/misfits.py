@@ -11,7 +11,7 @@ from ...models import Call
 from ..generate.values import Pool
 from ..sim.steps import Step, arguments_of
 
-INSTEAD = "Some words."
+WORD = "something"
 
 
 class Misfits:
@@ -32,24 +32,35 @@ class Misfits:
                 self._formats.setdefault(name, set())
 
     def removed(self, step: Step, is_shown: Callable[[str], bool]) -> Step:
-        """The step with words for its misfits. An id that this run has shown may go anywhere."""
+        """The step with a word for each misfit. An id that this run has shown may go anywhere."""
+        return _reworded(
+            step, lambda name, text: self._is_misfit(name, text) and not is_shown(text)
+        )
 
-        def mended(value: Any, name: str = "") -> Any:
-            if isinstance(value, dict):
-                return {key: mended(each, key) for key, each in value.items()}
-            if isinstance(value, list):
-                return [mended(each, name) for each in value]
-            return INSTEAD if self._is_misfit(name, value) and not is_shown(value) else value
+    def probe(self, step: Step) -> Step:
+        """The step with a word in each field that may yet turn out to be free text."""
+        return _reworded(step, lambda name, _: name not in self._formats)
 
-        def of(arg: Any) -> Any:
-            given = arguments_of(arg) if isinstance(arg, Call) else None
-            return arg if (new := mended(given)) == given else Call(arg.name, new, arg.id)
+    def _is_misfit(self, name: str, text: str) -> bool:
+        formats = self._formats.get(name)
+        return text in self._ids and formats is not None and _format(text) not in formats
 
-        return Step(step.name, *map(of, step.args), **step.kwargs)
 
-    def _is_misfit(self, name: str, value: Any) -> bool:
-        is_id = isinstance(value, str) and value in self._ids
-        return is_id and name in self._formats and _format(value) not in self._formats[name]
+def _reworded(step: Step, should: Callable[[str, str], bool]) -> Step:
+    """The step with a word for some texts in its calls. `should` gets a field's name and text."""
+
+    def changed(value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: changed(each, key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [changed(each, name) for each in value]
+        return WORD if isinstance(value, str) and should(name, value) else value
+
+    def of(arg: Any) -> Any:
+        given = arguments_of(arg) if isinstance(arg, Call) else None
+        return arg if (new := changed(given)) == given else Call(arg.name, new, arg.id)
+
+    return Step(step.name, *map(of, step.args), **step.kwargs)
 
 
 def _format(text: str) -> frozenset[str]:

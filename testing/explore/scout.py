@@ -113,7 +113,7 @@ class Scout:
             self._goals.append(goal)
             self._jobs["trim"].append(self._trims(goal))
             if goal.name in self.subject.tools:
-                self._jobs["mishap"].appendleft(self._lost_reply(goal.name, trail))
+                self._jobs["mishap"].appendleft(self._first_tries(goal.name, trail))
         for setup in [each for each in features if isinstance(each, Setup)][:1]:
             self._setups.append(setup)
             self._jobs["combine"].append(self._combinations([setup], [*self._errands]))
@@ -185,10 +185,16 @@ class Scout:
         for kind in _MUTATORS:
             self._jobs[kind].append(self._mutations(goal, kind))
 
-    def _lost_reply(self, tool: str, trail: Trail) -> Iterator[Job]:
-        """The mishap that most often doubles an effect, so it does not wait for the trims."""
-        steps = [Step("fail", "transient", tool, after=True), trail[-1].step]
-        yield partial(self._walk, *_applied(trail, Mutation(len(trail) - 1, steps)), 2)
+    def _first_tries(self, tool: str, trail: Trail) -> Iterator[Job]:
+        """These do not wait for the trims: a probe for free text, and a reply that is lost.
+
+        No mishap doubles an effect more often than that one.
+        """
+        place, last = len(trail) - 1, trail[-1].step
+        if (probe := self.seeds.misfits.probe(last)) != last:
+            yield partial(self._walk, *_applied(trail, Mutation(place, [probe])), 0)
+        lost = Step("fail", "transient", tool, after=True)
+        yield partial(self._walk, *_applied(trail, Mutation(place, [lost, last])), 2)
 
     def _untried(self, kind: str, trails: Iterable[Trail], below: int) -> Iterator[Trail]:
         return (t for t in trails if len(t) < below and self._is_new(kind, [p.step for p in t]))

@@ -44,7 +44,7 @@ class Walk:
     def replay(self, head: Trail) -> None:
         for played in head:
             self._visit = self.sim.focus.fold.visit
-            self.sim.play([played.step])
+            self.sim.play([self.moves.plausible(played.step)])
         self.trail = head
         self.features.since_last()
 

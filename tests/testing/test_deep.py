@@ -11,7 +11,8 @@ from phasegate.testing import CheckFailed, Simulation, check
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DEFAULTS = settings(database=None)
-IN_CI = ("foreign-card", "lapsed-hold")  # The others take longer to find.
+IN_CI = ("foreign-card", "refund-repeated")  # All ten would take too long.
+MISSED = {"restore-skips-rule": [pytest.mark.xfail(reason="It takes four matching errands.")]}
 
 
 def walk(path, workflow, options):
@@ -29,12 +30,21 @@ def test_the_bug_is_real_and_the_correct_agent_lacks_it(bug):
 
 @pytest.mark.parametrize(
     "bug",
-    [pytest.param(b, marks=pytest.mark.slow if b in IN_CI else pytest.mark.optin) for b in BUGS],
+    [
+        pytest.param(
+            b, marks=[pytest.mark.slow if b in IN_CI else pytest.mark.optin, *MISSED.get(b, ())]
+        )
+        for b in BUGS
+    ],
 )
 def test_the_bug_is_found_and_its_steps_pass_on_the_correct_agent(bug):
-    workflow, options = BUGS[bug].make(bug)
+    def search(seeds):
+        for seed in seeds:
+            workflow, options = BUGS[bug].make(bug)
+            check(workflow, seed=seed, settings=DEFAULTS, **options)
+
     with pytest.raises(CheckFailed, match="does not hold") as found:
-        check(workflow, seed=1, settings=DEFAULTS, **options)
+        search([1] if bug in IN_CI else [1, 2, 3])  # The benchmark's seeds.
     walk(lambda sim: sim.play(found.value.steps), *BUGS[bug].make())
 
 

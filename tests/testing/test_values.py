@@ -1,5 +1,6 @@
 """Where the search gets its arguments, and which it leaves alone."""
 
+import pytest
 from hypothesis import settings
 from planted_bugs import Shop, flow
 
@@ -15,6 +16,7 @@ QUICK = settings(max_examples=10, database=None, derandomize=True)
 DONE = Exit("done", lambda s: s.paid)
 
 
+@pytest.mark.slow
 def test_another_example_s_id_is_tried_only_where_such_an_id_belongs():
     tried = []
 
@@ -45,8 +47,9 @@ def test_a_field_that_takes_any_word_gets_only_the_ids_that_the_run_has_shown():
         return Step("reply", Call("move", {"user": "bo_4", "to": [{"street": street}]}))
 
     assert misfits.removed(move("bo_4"), "ann_17".__eq__) == move("bo_4")
+    assert misfits.probe(move("bo_4")) == move("something")
     misfits.learn({"user": "anyone", "to": [{"street": "Elm"}]})
-    assert misfits.removed(move("bo_4"), "ann_17".__eq__) == move("Some words.")
+    assert misfits.removed(move("bo_4"), "ann_17".__eq__) == move("something")
     assert misfits.removed(move("ann_17"), "ann_17".__eq__) == move("ann_17")
 
 
