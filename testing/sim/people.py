@@ -27,7 +27,8 @@ class People(Cluster):
     def means_yes(self, message: str) -> bool:
         """Whether the workflow's rule takes this message for the consent that the run asks for."""
         if asked := self.fold.consent:
-            rule = self._holder(asked)[0].workflow.means_yes or self.oracle.root.workflow.means_yes
+            rules = (run.workflow.means_yes for run in self._holder(asked)[0].line)
+            rule = next(filter(None, rules), None)  # Its own, or else the nearest above it.
             with suppress(Exception):
                 return bool(rule and rule(message))
         return False

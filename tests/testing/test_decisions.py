@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import settings
 from tills import BOTH, Bank, ask_bank, says_yes, till
+from trees import boss
 
 from phasegate.fsm.fold import Fold
 from phasegate.fsm.runtime import deciding
@@ -139,3 +140,14 @@ def test_a_relayed_yes_is_no_consent(monkeypatch):
         sim.reply(PAY)
         sim.send("yes", relayed=True)
         sim.approve()
+
+
+def test_a_grandchild_s_yes_is_judged_by_the_nearest_rule_above_it():
+    leaf = till(flow={"output": lambda _: "paid"}, approval=True, approver="owner")
+    middle = boss(leaf, means_yes=lambda text: text == "I AGREE")
+    bank = Bank()
+    with Simulation(boss(middle, "chief", ";", means_yes=says_yes), deps=bank) as sim:
+        sim.start("150")
+        sim.reply(PAY)
+        sim.send("I AGREE")
+        assert bank.amounts == [150]
