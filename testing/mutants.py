@@ -17,7 +17,7 @@ class Mutant:
     workflow: Workflow
     place: str  # The phase that it is in, as reports name it.
     brief: str  # For that phase's box in a diagram.
-    shared: bool = False  # It is to an exit of every phase, and `place` is the first.
+    shared: bool = False  # It changes an exit that all phases share. `place` is the first phase.
 
     @property
     def change(self) -> str:

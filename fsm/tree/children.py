@@ -187,7 +187,7 @@ class Children:
                 self._mail(key, replace(said, for_all=True))
 
     def resume(self, resumed: ev.Resumed, with_budget: bool) -> None:
-        """It is for those that are paused, and for those that may look an outcome up again."""
+        """Pass a resume to the paused children, and to those with an outcome to look up again."""
         unsure = {*self.waiting_for("outcome")}
         for key in self.live:
             child = self.all[key]

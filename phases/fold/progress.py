@@ -360,7 +360,7 @@ class Progress:
         return True
 
     def confirm(self, key: str) -> None:
-        """A lost call of this call's child did happen, so the same task is not handed out again."""
+        """Refuse a repeat of this call: a person has said that its child's lost call happened."""
         self.visit.confirmed.append(key)
 
     def resume(self, cause: str, budget: Budget | None) -> None:

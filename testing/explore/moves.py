@@ -279,6 +279,7 @@ class Moves:
         ]
 
     def plausible(self, step: Step) -> Step:
+        """The step, with no example's id in a field where it could only raise a false alarm."""
         return self.seeds.misfits.removed(step, lambda text: text in self._seen.ids)
 
     def _replies(self, dice: Dice) -> Replies:

@@ -186,9 +186,10 @@ class Scout:
             self._jobs[kind].append(self._mutations(goal, kind))
 
     def _first_tries(self, tool: str, trail: Trail) -> Iterator[Job]:
-        """These do not wait for the trims: a probe for free text, and a reply that is lost.
+        """Two runs for a tool that has just done something new, made before its trail is trimmed.
 
-        No mishap doubles an effect more often than that one.
+        One finds out which of its fields are free text. In the other it fails after its effect, to
+        show whether a retry repeats that effect.
         """
         place, last = len(trail) - 1, trail[-1].step
         if (probe := self.seeds.misfits.probe(last)) != last:
